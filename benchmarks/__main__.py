@@ -1,0 +1,116 @@
+"""Prints Markdown tables. Nothing else should run on the machine meanwhile."""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from pyspark.ml.evaluation import BinaryClassificationEvaluator, RegressionEvaluator
+from pyspark.sql import DataFrame, SparkSession
+
+from benchmarks import data, memory
+from benchmarks.cases import Case, cases
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def quality(model: Any, test: DataFrame) -> str:
+    scored = model.transform(test)
+    if model.getLabelCol() == "value":
+        return f"RMSE {RegressionEvaluator(labelCol='value').evaluate(scored):.5f}"
+    return f"AUC {BinaryClassificationEvaluator(numBins=0).evaluate(scored):.5f}"
+
+
+def row(*cells: Any) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*cells: str) -> None:
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def race(case: Case, train: DataFrame, test: DataFrame, repeats: int, scoring: bool) -> None:
+    models = [estimator.fit(train) for estimator in (case.ours, case.peer)]
+    works = [partial(estimator.fit, train) for estimator in (case.ours, case.peer)]
+    if scoring:
+        sinks = [m.transform(train).drop("features").write.format("noop") for m in models]
+        works = [sink.mode("overwrite").save for sink in sinks]
+        for work in works:
+            work()
+    turns, peaks = [], []
+    for _ in range(repeats):
+        memory.reset_peaks()
+        ours = timed(works[0])[0]
+        peaks.append(memory.read_peaks())
+        turns.append((ours, timed(works[1])[0]))
+    ours, peer = map(median, zip(*turns, strict=True))
+    report, peak = models[0].fitReport, memory.Peaks(*map(max, zip(*peaks, strict=True)))
+    row(
+        case.name,
+        case.data.name,
+        f"{ours:.2f}",
+        f"{peer:.2f}",
+        f"{peer / ours:.1f}x",
+        *(quality(model, test) for model in models),
+        f"{report.execution}, {report.solver}, {report.passes}",
+        f"{peak.driver} / {peak.worker} / {peak.jvm}",
+    )
+
+
+def compare(spark: SparkSession, chosen: list[Case], repeats: int, scoring: bool) -> None:
+    times = "Work", "Data", "Ours, s", "Peer, s", "Speed-up", "Ours, held out", "Peer, held out"
+    header(*times, "Execution, solver, passes", "Peak MB: driver / worker / JVM")
+    for source, group in groupby(chosen, lambda case: case.data):
+        train = data.frame(spark, source.draw, source.rows, seed=1).cache()
+        test = data.frame(spark, source.draw, max(source.rows // 10, 10_000), seed=2).cache()
+        train.count()
+        for case in group:
+            race(case, train, test, repeats, scoring)
+        spark.catalog.clearCache()
+
+
+def scale(spark: SparkSession, chosen: list[Case]) -> None:
+    """From two uncached partitions, so that a partition grows with the rows."""
+    header("Work", "Rows", "Seconds, with making the rows", "Driver peak, MB", "Worker peak, MB")
+    for case in chosen:
+        for factor in (0.1, 1, 10):
+            rows = int(case.data.rows * factor)
+            train = data.frame(spark, case.data.draw, rows, seed=1, partitions=2)
+            memory.reset_peaks()
+            seconds, _ = timed(partial(case.ours.fit, train))
+            peaks = memory.read_peaks()
+            if factor >= 1:  # the first only warms up
+                row(case.name, f"{rows:,}", f"{seconds:.1f}", peaks.driver, peaks.worker)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("cases", nargs="*", help="names of rows; all by default")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--transform", action="store_true", help="time scoring, not fitting")
+    parser.add_argument("--scale", action="store_true", help="memory at ten times the rows")
+    options = parser.parse_args()
+    os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parents[1] / "conf"))
+    settings = {"spark.driver.memory": "10g", "spark.ui.showConsoleProgress": "false"}
+    spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    known = {case.name: case for case in cases()}
+    if unknown := set(options.cases) - set(known):
+        parser.error(f"unknown {sorted(unknown)}; choose from {list(known)}")
+    chosen = [case for name, case in known.items() if name in (options.cases or known)]
+    if options.scale:
+        scale(spark, chosen)
+    else:
+        compare(spark, chosen, options.repeats, options.transform)
+
+
+main()

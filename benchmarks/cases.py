@@ -1,0 +1,53 @@
+"""What is timed: a data set, and the estimators that meet on it."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pyspark.ml import classification as mllib_classification
+from pyspark.ml import regression as mllib_regression
+
+from benchmarks import data
+from sparkml_course import classification, regression
+
+
+@dataclass(frozen=True)
+class Data:
+    name: str
+    draw: data.Draw
+    rows: int
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    data: Data
+    ours: Any
+    peer: Any
+
+
+def cases() -> list[Case]:
+    tall = Data("2M x 50", partial(data.dense, 50), 2_000_000)
+    wide = Data("200k x 600", partial(data.dense, 600), 200_000)
+    text = Data("1M x 262,144 sparse", partial(data.words, 1 << 18), 1_000_000)
+    small = Data("1,000 x 5", partial(data.dense, 5), 1_000)
+
+    def pair(name: str, source: Data, kind: str, solver: str = "auto", **params: Any) -> Case:
+        ours, peer = classification, mllib_classification
+        if kind == "LinearRegression":
+            ours, peer, params = regression, mllib_regression, {**params, "labelCol": "value"}
+        estimator = getattr(ours, kind)(solver=solver, **params)
+        return Case(name, source, estimator, getattr(peer, kind)(**params))
+
+    return [
+        pair("logistic", tall, "LogisticRegression", regParam=1e-4),
+        pair("logistic-sgd", tall, "LogisticRegression", "sgd", regParam=1e-4),
+        pair("logistic-l1", tall, "LogisticRegression", regParam=1e-3, elasticNetParam=1.0),
+        pair("svm", tall, "LinearSVC", regParam=1e-4),
+        pair("ridge", tall, "LinearRegression", regParam=0.01),
+        pair("ridge-wide", wide, "LinearRegression", regParam=0.01),
+        pair("logistic-wide", wide, "LogisticRegression", regParam=1e-3),
+        pair("logistic-sparse", text, "LogisticRegression", regParam=0.01),
+        pair("svm-sparse", text, "LinearSVC", regParam=0.01),
+        pair("logistic-small", small, "LogisticRegression", regParam=1e-3),
+    ]

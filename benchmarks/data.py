@@ -1,0 +1,61 @@
+"""Synthetic data, made on the executors. The truth is fixed; `seed` draws the rows."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
+from scipy import sparse
+
+from sparkml_course.numerics.matrices import Array, Matrix
+
+Draw = Callable[[np.random.Generator, int], tuple[Matrix, Array]]
+_SCHEMA = T.StructType().add("features", VectorUDT()).add("label", "double").add("value", "double")
+
+
+def dense(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Array]:
+    """Correlated features on different scales, and their linear score."""
+    truth = np.random.default_rng(width)
+    z = rng.normal(size=(rows, width))
+    z += 0.5 * np.roll(z, 1, axis=1) + 0.3 * rng.normal(size=(rows, 1))
+    score = z @ truth.normal(size=width) * (2 / np.sqrt(width))
+    return z * truth.lognormal(size=width) + truth.normal(size=width), score
+
+
+def words(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Array]:
+    """Counts of 40 hashed words a row, whose frequencies follow Zipf's law."""
+    ranks = (width ** rng.random(rows * 40)).astype(np.int64)
+    parts = np.ones(len(ranks)), ranks * 40503 % width, np.arange(rows + 1) * 40
+    x = sparse.csr_array(parts, shape=(rows, width))
+    x.sum_duplicates()
+    return x, x @ np.random.default_rng(width).normal(size=width) * 0.3
+
+
+def frame(spark: SparkSession, draw: Draw, rows: int, seed: int, partitions: int = 8) -> DataFrame:
+    """`features`, a class in `label` and a number in `value`."""
+    ids = spark.range(rows, numPartitions=partitions)
+    return ids.mapInArrow(partial(_generate, draw, seed), _SCHEMA)
+
+
+def _generate(draw: Draw, seed: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for first, rows in [(batch["id"][0].as_py(), len(batch)) for batch in batches]:
+        rng = np.random.default_rng([seed, first])
+        x, score = draw(rng, rows)
+        label, value = (score + rng.logistic(size=rows) > 0) * 1.0, score + rng.normal(size=rows)
+        yield pa.record_batch([_vectors(x), pa.array(label), pa.array(value)], _SCHEMA.names)
+
+
+def _vectors(x: Matrix) -> pa.Array:
+    rows, width = x.shape
+    if isinstance(x, np.ndarray):
+        values = pa.ListArray.from_arrays(np.arange(rows + 1, dtype="i4") * width, x.ravel())
+        parts = [np.ones(rows, "i1"), pa.nulls(rows, "int32"), pa.nulls(rows, pa.list_(pa.int32()))]
+    else:
+        starts = x.indptr.astype("i4")
+        values = pa.ListArray.from_arrays(starts, x.data)
+        indices = pa.ListArray.from_arrays(starts, x.indices.astype("i4"))
+        parts = [np.zeros(rows, "i1"), np.full(rows, width, "i4"), indices]
+    return pa.StructArray.from_arrays([*parts, values], ["type", "size", "indices", "values"])

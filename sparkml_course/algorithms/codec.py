@@ -1,0 +1,48 @@
+"""A fitted model as JSON and flat arrays, and back. Nothing is pickled and nothing is imported."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.algorithms.fitted import FitReport, Fitted
+from sparkml_course.algorithms.linear.state import LinearState
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.encoding import Encoding, Levels
+from sparkml_course.inputs.schema import Feature, FeatureSchema, Target
+from sparkml_course.numerics.matrices import Array
+
+FORMAT_VERSION = 1
+
+# All that a saved model may hold. The names, and the classes' fields, are the saved format.
+_TYPES = {
+    kind.__name__: kind
+    for kind in (Encoding, Feature, FeatureSchema, FitReport, Fitted, Levels, LinearState, Target)
+}
+
+
+def encode(value: Any, buffers: list[bytes]) -> Any:
+    """Return JSON data in which each array is a reference to what was appended to `buffers`."""
+    if isinstance(value, np.ndarray):
+        little: Array = value.astype(value.dtype.newbyteorder("<"), copy=False)
+        buffers.append(little.tobytes())
+        return {"array": len(buffers) - 1, "dtype": little.dtype.str, "shape": list(value.shape)}
+    if is_dataclass(value):
+        held = {field.name: encode(getattr(value, field.name), buffers) for field in fields(value)}
+        return {"type": _TYPES[type(value).__name__].__name__, "fields": held}
+    if isinstance(value, tuple):
+        return [encode(item, buffers) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def decode(data: Any, buffers: Mapping[int, bytes]) -> Any:
+    if isinstance(data, list):
+        return tuple(decode(item, buffers) for item in data)
+    if not isinstance(data, dict):
+        return data
+    if "array" in data:
+        if np.dtype(data["dtype"]).kind not in "biuf":
+            raise InputError(f"An array has the type {data['dtype']}.")
+        return np.frombuffer(buffers[data["array"]], data["dtype"]).reshape(data["shape"])
+    return _TYPES[data["type"]](**{k: decode(v, buffers) for k, v in data["fields"].items()})

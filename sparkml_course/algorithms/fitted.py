@@ -1,0 +1,78 @@
+"""What a fit leaves behind: a state that scores rows, the meaning of its outputs, and a report."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.raw import RawFeatures
+from sparkml_course.inputs.schema import FeatureSchema, Target
+from sparkml_course.numerics.matrices import Array
+
+
+class State(ABC):
+    """A frozen dataclass of arrays. `__post_init__` checks their shapes, for loading's sake."""
+
+    @property
+    @abstractmethod
+    def schema(self) -> FeatureSchema: ...
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of feature names."""
+
+    @abstractmethod
+    def feature_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def raw(self, features: RawFeatures) -> Array:
+        """Rows x outputs: the predicted values, or a score for each class."""
+
+    @property
+    def has_probability(self) -> bool:
+        return False
+
+    def probability(self, raw: Array) -> Array:
+        raise InputError("This model gives no probabilities.")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    solver: str
+    history: tuple[float, ...] = ()
+    trouble: str | None = None  # why the fit did not converge
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """How a fit went. `passes` counts reads of all the rows; only the first reads the input."""
+
+    rows: int
+    passes: int
+    execution: str
+    converged: bool
+    seconds: float
+    solver: str
+    objectiveHistory: tuple[float, ...]
+
+    def __repr__(self) -> str:
+        shown = (f"{k}={v!r}" for k, v in vars(self).items() if k != "objectiveHistory")
+        return f"FitReport({', '.join(shown)})"
+
+
+@dataclass(frozen=True)
+class Fitted:
+    state: State
+    target: Target
+    classes: tuple[Any, ...]  # empty for regression
+    report: FitReport
+
+    def __post_init__(self) -> None:
+        if self.target.is_class and len(self.classes) != self.state.outputs:
+            raise InputError("The classes do not match the model's outputs.")

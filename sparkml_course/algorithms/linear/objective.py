@@ -1,0 +1,116 @@
+"""A linear model's objective, with its derivatives, as passes over the rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from sparkml_course.algorithms.linear.basis import Basis
+from sparkml_course.numerics.blocks import Block
+from sparkml_course.numerics.descent import Curvature, Evaluation
+from sparkml_course.numerics.losses import Loss, SmoothedLoss, softmax
+from sparkml_course.numerics.matrices import Array, add_column_sums, add_gram
+from sparkml_course.numerics.penalties import ElasticNet
+from sparkml_course.numerics.rows import Rows, Sums
+
+
+@dataclass
+class LossSums(Sums):
+    value: float
+    gap: float
+    columns: Array  # of `[x, 1]`: the slope per output, then for a diagonal the curvature
+    grams: Array  # one per output, or per pair of outputs where they are coupled
+
+
+def gram_count(loss: Loss, outputs: int) -> int:
+    return outputs * (outputs - 1) // 2 if loss.coupled else outputs
+
+
+def _shapes(loss: Loss, curvature: Curvature, size: int, outputs: int) -> list[tuple[int, ...]]:
+    grams = gram_count(loss, outputs) if curvature is Curvature.FULL else 0
+    return [(size, outputs * (1 + (curvature is Curvature.DIAGONAL))), (grams, size, size)]
+
+
+def loss_sums(
+    loss: Loss, curvature: Curvature, weights: Array, offsets: Array, blocks: Iterable[Block]
+) -> LossSums:
+    outputs = len(offsets)
+    sums = LossSums(0.0, 0.0, *map(np.zeros, _shapes(loss, curvature, len(weights) + 1, outputs)))
+    for block in blocks:
+        raw = block.x @ weights + offsets
+        terms, w = loss.terms(block.y, raw), block.w[:, None]
+        sums.value += block.w @ terms.value
+        if isinstance(loss, SmoothedLoss):
+            sums.gap += block.w @ loss.gap(block.y, raw)
+        slope = w * terms.slope
+        bend = w * terms.curvature[:, : sums.columns.shape[1] - outputs]
+        add_column_sums(sums.columns[:-1], block.x, slope, bend)
+        sums.columns[-1] += np.concatenate([slope.sum(axis=0), bend.sum(axis=0)])
+        if curvature is Curvature.FULL:
+            bends: Iterable[Array] = terms.curvature.T
+            if loss.coupled:
+                bends = (p * q for p, q in combinations(softmax(raw).T.copy(), 2))
+            for gram, row_bends in zip(sums.grams, bends, strict=True):
+                add_gram(gram, block.x, block.w * row_bends)
+    return sums
+
+
+def _losses_along(
+    loss: Loss, weights: Array, offsets: Array, steps: Array, blocks: Iterable[Block]
+) -> Array:
+    values = np.zeros(len(steps))
+    for block in blocks:
+        raw, change = (part.copy() for part in np.hsplit(block.x @ weights + offsets, 2))
+        values += [block.w @ loss.terms(block.y, raw + step * change).value for step in steps]
+    return values
+
+
+@dataclass(frozen=True)
+class LinearObjective:
+    rows: Rows[Block]
+    weight: float
+    loss: Loss
+    penalty: ElasticNet
+    basis: Basis
+    mean_squares: Array
+
+    def evaluate(self, point: Array, curvature: Curvature) -> Evaluation:
+        outputs, size = point.shape
+        task = partial(loss_sums, self.loss, curvature, *self.basis.weights(point))
+        result_size = sum(map(np.prod, _shapes(self.loss, curvature, size, outputs)))
+        sums = self.rows.reduce(task, 8 * int(result_size))
+        columns = np.ascontiguousarray(sums.columns.T) / self.weight
+        gradient = self.basis.pull_back(columns[:outputs]) + self.penalty.l2 * point
+        if curvature is Curvature.FULL:
+            hessian = self._hessian(sums.grams / self.weight, outputs)
+        else:
+            hessian = self._diagonal(columns[outputs:])
+        value = sums.value / self.weight + self.penalty.value(point)
+        return Evaluation(point, value, gradient, hessian, sums.gap / self.weight)
+
+    def values_along(self, point: Array, direction: Array, steps: Array) -> Array:
+        weights = self.basis.weights(np.vstack([point, direction]))
+        values = self.rows.reduce(partial(_losses_along, self.loss, *weights, steps)) / self.weight
+        return values + [self.penalty.value(point + step * direction) for step in steps]
+
+    def _diagonal(self, squares: Array) -> Array:
+        """With features of unit spread, about the mean curvature over the rows that have each."""
+        overall = np.maximum(squares[:, -1:], max(1e-6, 1e-3 * squares[:, -1].max(initial=0)))
+        mean_squares = np.append(self.mean_squares, 1)
+        average = squares / np.where(mean_squares > 0, mean_squares, np.inf)
+        least = self.loss.least_curvature_share * overall
+        return np.maximum(average, least) + self.penalty.l2
+
+    def _hessian(self, grams: Array, outputs: int) -> Array:
+        grams = self.basis.pull_back(self.basis.pull_back(grams).transpose(0, 2, 1))
+        ridge, size = np.diag(self.penalty.l2), grams.shape[1]
+        if not self.loss.coupled:
+            return grams + ridge
+        hessian = np.zeros((outputs, size, outputs, size))
+        for gram, (one, other) in zip(grams, combinations(range(outputs), 2), strict=True):
+            hessian[one, :, other] = hessian[other, :, one] = -gram
+        for output in range(outputs):
+            hessian[output, :, output] = ridge - hessian[output].sum(axis=1)
+        return hessian.reshape(1, outputs * size, outputs * size)

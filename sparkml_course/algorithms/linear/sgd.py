@@ -1,0 +1,179 @@
+"""Distributed SGD with variance reduction. Two passes a step.
+
+One pass takes the exact gradient at the anchor. In the other, every shard takes mini-batch steps
+from the anchor, with Nesterov momentum, and the driver averages where they arrive. A batch
+contributes only how its gradient has changed since the anchor (SVRG), so shards that are not
+alike, even one class each, still descend the same objective. Step sizes come from the rows'
+curvature. Between rounds the driver corrects the averaged move by what earlier rounds showed of
+the curvature (the L-BFGS recursion), and refuses a move that is no better.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from sparkml_course.algorithms.linear.basis import Basis
+from sparkml_course.algorithms.linear.objective import LinearObjective
+from sparkml_course.numerics.blocks import Block
+from sparkml_course.numerics.descent import Evaluation
+from sparkml_course.numerics.lbfgs import LBFGS, Memory
+from sparkml_course.numerics.losses import Loss
+from sparkml_course.numerics.matrices import Array, Matrix, squared, stored_values
+from sparkml_course.numerics.penalties import ElasticNet
+from sparkml_course.numerics.rows import Sums
+
+_MOMENTUM = 0.9
+_STEPS_PER_ROUND = 500  # the batch grows with the shard to keep near this; small shards repeat
+_UPDATES_PER_ROUND = 1e6  # of single coefficients: wide models take fewer steps
+_LEAST_BATCH, _MOST_BATCH = 256, 2048
+_PROBE_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Round:
+    """What a shard needs for its steps."""
+
+    loss: Loss
+    penalty: ElasticNet
+    basis: Basis
+    anchor: Evaluation
+    mean_weight: float
+    shard_rows: float
+    boldness: float
+    seed: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Arrival(Sums):
+    weight: float
+    weighted_point: Array
+    ends_off_zero: Array
+
+
+@dataclass(frozen=True)
+class SGD(LBFGS):
+    patience: ClassVar[float] = 1e3
+    forgotten_steps: ClassVar[int] = 2
+    row_count: int
+    seed: int
+
+    def first_guess(
+        self, objective: LinearObjective, here: Evaluation, memory: Memory, slope: Array
+    ) -> Array:
+        rows, penalty = objective.rows, objective.penalty
+        # The shards apply the penalty themselves.
+        penalty_slope = penalty.steepest_slope(here.point, here.gradient) - here.gradient
+        gradient = slope - penalty_slope - penalty.l2 * here.point
+        plan = Round(
+            objective.loss,
+            penalty,
+            objective.basis,
+            replace(here, gradient=gradient),
+            objective.weight / self.row_count,
+            self.row_count / rows.shard_count,
+            memory.boldness,
+            (self.seed % 2**64, memory.steps),
+        )
+        arrival = rows.reduce(partial(descend_shard, plan), 9 * here.point.size)
+        return here.point - arrival.weighted_point / arrival.weight * arrival.ends_off_zero
+
+
+def descend_shard(plan: Round, blocks: Iterable[Block]) -> Arrival:
+    anchor = plan.anchor.point
+    gradient = plan.anchor.gradient
+    point, previous, average = anchor, anchor, anchor.copy()
+    weight, steps = 0.0, 0
+    for block in blocks:
+        weight += block.w.sum()
+        rng = np.random.default_rng([*plan.seed, int(block.key[0])])
+        local = _LocalProblem(plan, block, rng)
+        for _ in range(local.epochs):
+            for batch in rng.permutation(len(local.batches)):
+                ahead = point + _MOMENTUM * (point - previous)
+                slope = gradient + local.gradient_change(batch, ahead)
+                previous, point = (
+                    point,
+                    plan.penalty.proximal(ahead - local.step * slope, local.step),
+                )
+                steps += 1
+                average += (point - average) * (4 / (steps + 3))  # late steps count most
+    return Arrival(weight, weight * average, point != 0)
+
+
+class _LocalProblem:
+    """One block, dealt into batches, with a step size that is stable on them."""
+
+    def __init__(self, plan: Round, block: Block, rng: np.random.Generator) -> None:
+        self._plan, basis, anchor = plan, plan.basis, plan.anchor
+        rows, width = block.x.shape
+        # A step costs the whole width, so a batch of sparse rows holds at least that many values.
+        steps = np.clip(_UPDATES_PER_ROUND / anchor.point.size, 30, _STEPS_PER_ROUND)
+        size = np.clip(plan.shard_rows / steps, _LEAST_BATCH, _MOST_BATCH)
+        size = max(size, width * rows / max(stored_values(block.x).size, 1))
+        count = max(1, round(rows / size))
+        size = rows / count
+        self.epochs = int(np.clip(steps * size / plan.shard_rows, 1, steps))
+
+        order = rng.permutation(rows)
+        x, y, w = block.x[order], block.y[order], block.w[order, None] / plan.mean_weight
+        weights, offsets = basis.weights(anchor.point)
+        terms = plan.loss.terms(y, x @ weights + offsets)
+        inverse, squares = 1 / anchor.hessian, squared(x)
+        # A row can meet more curvature than it has at the anchor.
+        bend = w * np.maximum(terms.curvature, anchor.hessian[:, -1])
+        leverage = bend * _row_norms(basis, x, squares, inverse)
+        noise = 1 / (size * (1 - _MOMENTUM))
+        probe = slice(0, _PROBE_ROWS)
+        top = _top_eigenvalue(basis, x[probe], (w * terms.curvature)[probe], inverse, rng)
+        rate = plan.boldness / (1.2 * top + 1 + 2 * noise * leverage.mean())
+        self.step = rate * inverse
+        # Outlying rows would set the step size for all; they count for less instead. That leaves
+        # the optimum in place, since at the anchor no row contributes anything.
+        w = w / np.maximum(1, rate * leverage.max(axis=1, keepdims=True) * (3 / size))
+        # Curvature that these rows lack, as for a level they never have, is made up by a spring.
+        own = _column_norms(basis, x, squares, w * terms.curvature) / rows
+        self._spring = np.maximum(anchor.hessian - plan.penalty.l2 - own, 0)
+        edges = np.linspace(0, rows, count + 1).astype(int)
+        cuts = map(slice, edges, edges[1:])
+        self.batches = [(x[cut], y[cut], w[cut] / size, terms.slope[cut]) for cut in cuts]
+
+    def gradient_change(self, batch: int, point: Array) -> Array:
+        plan, (x, y, w, anchor_slope) = self._plan, self.batches[batch]
+        weights, offsets = plan.basis.weights(point)
+        change = w * (plan.loss.slope(y, x @ weights + offsets) - anchor_slope)
+        return _pulled_back(plan.basis, x, change) + self._spring * (point - plan.anchor.point)
+
+
+def _pulled_back(basis: Basis, x: Matrix, factors: Array) -> Array:
+    sums = np.empty((factors.shape[1], x.shape[1] + 1))
+    sums[:, :-1], sums[:, -1] = factors.T @ x, factors.sum(axis=0)
+    return basis.pull_back(sums)
+
+
+def _row_norms(basis: Basis, x: Matrix, squares: Matrix, metric: Array) -> Array:
+    """Each standardised row's squared length under each output's diagonal metric."""
+    scaled = (metric * basis.inverse_scale**2).T
+    centred = scaled[:-1] * basis.centre[:, None]
+    return squares @ scaled[:-1] - 2 * (x @ centred) + basis.centre @ centred + scaled[-1]
+
+
+def _column_norms(basis: Basis, x: Matrix, squares: Matrix, factors: Array) -> Array:
+    """Weighted sums of squares of the standardised columns, outputs x parameters."""
+    totals = factors.sum(axis=0)[:, None]
+    sums = factors.T @ squares - basis.centre * (2 * (factors.T @ x) - totals * basis.centre)
+    return np.hstack([sums, totals]) * basis.inverse_scale**2
+
+
+def _top_eigenvalue(
+    basis: Basis, x: Matrix, bend: Array, inverse: Array, rng: np.random.Generator
+) -> float:
+    """Of the diagonally scaled Hessian of these rows, by power iteration."""
+    root, vector, value = np.sqrt(inverse), rng.random(inverse.shape) - 0.3, 0.0
+    for _ in range(6):
+        weights, offsets = basis.weights(root * vector / (np.linalg.norm(vector) or 1))
+        vector = root * _pulled_back(basis, x, bend * (x @ weights + offsets)) / len(bend)
+        value = float(np.linalg.norm(vector))
+    return value

@@ -1,0 +1,81 @@
+"""Choose a solver and run it to the optimum, tightening a smoothed loss on the way."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sparkml_course.algorithms.linear.objective import LinearObjective, gram_count
+from sparkml_course.numerics.descent import Iterate, Solver
+from sparkml_course.numerics.losses import Loss, SmoothedLoss
+from sparkml_course.numerics.matrices import Array
+
+MOST_NEWTON_PARAMETERS = 8192
+_MOST_HESSIAN_BYTES = 1 << 30
+_TIGHTENING = 0.2
+
+
+@dataclass(frozen=True)
+class Stopping:
+    most_steps: int
+    tolerance: float  # on what a step could still gain, as a share of the objective
+    gap_tolerance: float  # likewise, on the bound for a smoothed loss
+    least_objective: float  # stands in for the objective as that nears zero
+
+
+@dataclass(frozen=True)
+class Solution:
+    point: Array
+    loss: Loss  # as smoothed in the end
+    history: tuple[float, ...]
+    converged: bool
+
+
+def minimise(
+    objective: LinearObjective, solver: Solver, start: Array, stopping: Stopping
+) -> Solution:
+    state = Iterate(objective.evaluate(start, solver.curvature))
+    history, wider_optimum = [state.here.value], None
+    while True:
+        here, loss = state.here, objective.loss
+        scale = max(here.value, stopping.least_objective)
+        too_smooth = here.gap > stopping.gap_tolerance * scale
+        if len(history) > stopping.most_steps or state.stuck:
+            return Solution(here.point, loss, tuple(history), converged=False)
+        # There is no use in solving a smoothed problem much more finely than it is true.
+        state = solver.step(objective, state, max(stopping.tolerance * scale, here.gap / 30))
+        if state.answer is not None:
+            if not isinstance(loss, SmoothedLoss):
+                return Solution(state.answer, loss, tuple(history), converged=True)
+            if not too_smooth:
+                # A step that no pass has checked could cross corners.
+                return Solution(here.point, loss, tuple(history), converged=True)
+            # For small widths the optimum moves in a straight line as the width shrinks.
+            start = optimum = state.answer
+            if wider_optimum is not None:
+                start = (optimum + _TIGHTENING * (optimum - wider_optimum)) * (optimum != 0)
+            objective = replace(objective, loss=loss.with_width(loss.width * _TIGHTENING))
+            state, wider_optimum = Iterate(objective.evaluate(start, solver.curvature)), optimum
+        history.append(state.here.value)
+        objective.rows.monitor.stepped(len(history) - 1, stopping.most_steps, history[-1])
+
+
+def hessian_fits(loss: Loss, outputs: int, size: int) -> bool:
+    solved = size * outputs if loss.coupled else size
+    held = 8 * gram_count(loss, outputs) * size**2
+    return solved <= MOST_NEWTON_PARAMETERS and held <= _MOST_HESSIAN_BYTES
+
+
+def hessian_is_cheap(
+    loss: Loss, outputs: int, size: int, shard_rows: float, row_values: float, shards: int
+) -> bool:
+    """Whether a Newton step costs under eight first-order passes, about what it saves.
+
+    The rates are one core's, measured roughly; only their ratios matter.
+    """
+    grams = gram_count(loss, outputs)
+    solved, solves = (size * outputs, 1) if loss.coupled else (size, outputs)
+    row_seconds = min(size**2 / 25e9 + size / 1e9, row_values**2 / 1e9) + 1e-8
+    newton = grams * (shard_rows * row_seconds + 1e-4 + min(shards, 32) * 8 * size**2 / 3e8)
+    newton += solves * solved**3 / 3e10
+    first_order = 0.12 + shard_rows * (row_values * (2 + outputs / 4) + 30 * outputs) / 1e9
+    return hessian_fits(loss, outputs, size) and newton < 8 * first_order

@@ -1,0 +1,72 @@
+"""From features to predictions: the one path behind `transform` and `predict`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparkml_course.algorithms.fitted import Fitted
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.reader import feature_faults, raise_faults, read_features
+from sparkml_course.numerics.matrices import Array, stored_values
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How a classifier picks a class; with nothing given, the highest score. Ties go first."""
+
+    threshold: float | None = None
+    thresholds: Sequence[float] | None = None
+    costs: Sequence[Sequence[float]] | None = None
+
+    def check(self, classes: Sequence[object], has_probability: bool) -> None:
+        count = len(classes)
+        if self.costs is not None and (self.threshold, self.thresholds) != (None, None):
+            raise InputError("Set costMatrix or a threshold, not both.")
+        for name, value, shape in [
+            ("thresholds", self.thresholds, (count,)),
+            ("costMatrix", self.costs, (count, count)),
+        ]:
+            if value is not None and not has_probability:
+                raise InputError(f"{name} needs probabilities, and this model gives none.")
+            if value is not None and np.shape(value) != shape:
+                raise InputError(f"{name} must have the shape {shape} for classes {list(classes)}.")
+        if self.threshold is not None and count > 2:
+            raise InputError(f"threshold needs two classes, and there are {count}.")
+
+    def choose(self, raw: Array, probability: Array | None) -> Array:
+        if self.costs is not None:
+            return (probability @ np.array(self.costs)).argmin(axis=1)
+        if self.thresholds is not None:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return np.nan_to_num(probability / np.array(self.thresholds)).argmax(axis=1)
+        if self.threshold is not None and raw.shape[1] == 2:
+            return ((raw if probability is None else probability)[:, 1] > self.threshold) * 1
+        return raw.argmax(axis=1)
+
+
+class Scores(NamedTuple):
+    prediction: Array
+    raw: Array
+    probability: Array | None
+
+
+@dataclass(frozen=True)
+class Scorer:
+    fitted: Fitted
+    decision: Decision = Decision()
+
+    def __call__(self, arrays: Sequence[pa.Array]) -> Scores:
+        """`arrays` are as `inputs.reader` describes them."""
+        state = self.fitted.state
+        features = read_features(state.schema, arrays)
+        if not np.isfinite(stored_values(features.x)).all():
+            raise_faults(feature_faults(state.schema, features.x))
+        raw = state.raw(features)
+        if not self.fitted.target.is_class:
+            return Scores(raw if self.fitted.target.kind == "vector" else raw[:, 0], raw, None)
+        probability = state.probability(raw) if state.has_probability else None
+        chosen = self.decision.choose(raw, probability)
+        return Scores(np.array(self.fitted.classes)[chosen], raw, probability)

@@ -1,0 +1,202 @@
+"""From a DataFrame's columns to a schema, and to the flat arrays that cross to Python."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.schema import (
+    CALENDAR_PARTS,
+    Feature,
+    FeatureSchema,
+    Kind,
+    LabelKind,
+    Target,
+    TrainingSchema,
+)
+
+_NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
+_KINDS: dict[Kind, Any] = {
+    "number": _NUMBERS,
+    "category": (T.StringType, T.CharType, T.VarcharType),
+    "date": T.DateType,
+    "timestamp": (T.TimestampType, T.TimestampNTZType),
+    "vector": VectorUDT,
+}
+
+
+def quoted(name: str) -> str:
+    """A column's name as SQL, so that dots, spaces and backticks in it stay text."""
+    return "`" + name.replace("`", "``") + "`"
+
+
+def column(name: str) -> Column:
+    return F.col(quoted(name))
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    listed = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {listed}."
+
+
+def find_field(schema: T.StructType, name: str) -> T.StructField:
+    """Letter case counts only where it tells columns apart, as in Spark."""
+    found = [f for f in schema if f.name == name] or [
+        f for f in schema if f.name.lower() == name.lower()
+    ]
+    if not found:
+        raise InputError(f"There is no column '{name}'. {suggestion(name, schema.names)}")
+    if len(found) > 1:
+        raise InputError(f"{len(found)} columns are named '{name}'. Rename or drop all but one.")
+    return found[0]
+
+
+def kind_of(field: T.StructField) -> Kind:
+    data_type = field.dataType
+    if isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, _NUMBERS):
+        return "vector"
+    for kind, types in _KINDS.items():
+        if isinstance(data_type, types):
+            return kind
+    raise InputError(
+        f"Column '{field.name}' is of type {data_type.simpleString()}. Use numbers, booleans, "
+        "strings, dates, timestamps, arrays of numbers or pyspark.ml.linalg vectors."
+    )
+
+
+def vector_schema(frame: DataFrame, name: str) -> FeatureSchema:
+    field = find_field(frame.schema, name)
+    if kind_of(field) != "vector":
+        raise InputError(
+            f"featuresCol '{name}' is of type {field.dataType.simpleString()}, not a vector or an "
+            "array of numbers. Pass raw columns as featureCols=[...]."
+        )
+    return FeatureSchema((_feature(field),), allows_missing=False)
+
+
+def raw_schema(frame: DataFrame, names: Sequence[str]) -> FeatureSchema:
+    schema = frame.schema
+    fields = [find_field(schema, name) for name in names]
+    name, count = Counter(field.name for field in fields).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"featureCols names '{name}' {count} times.")
+    features = tuple(_feature(field, frame) for field in fields)
+    zone = str(frame.sparkSession.conf.get("spark.sql.session.timeZone"))
+    return FeatureSchema(features, allows_missing=True, time_zone=_arrow_zone(zone))
+
+
+def _arrow_zone(zone: str) -> str:
+    """Java also spells a fixed offset as Z, GMT+8 or UTC-03:30, which Arrow does not read."""
+    if offset := re.fullmatch(r"(?:GMT|UTC|UT)?([+-])(\d\d?):?(\d\d)?", zone):
+        return f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}"
+    return "UTC" if zone in ("Z", "UT") else zone
+
+
+def _feature(field: T.StructField, to_measure: DataFrame | None = None) -> Feature:
+    kind = kind_of(field)
+    if kind != "vector":
+        return Feature(field.name, kind)
+    attributes = field.metadata.get("ml_attr", {})
+    width = attributes.get("num_attrs")
+    if width is None and to_measure is not None:
+        width = _measure(to_measure, field)
+    groups = attributes.get("attrs", {}).values()
+    named = {slot["idx"]: slot["name"] for group in groups for slot in group if "name" in slot}
+    names = (named.get(i, f"{field.name}_{i}") for i in range(width if named and width else 0))
+    return Feature(field.name, kind, width, tuple(names))
+
+
+def _measure(frame: DataFrame, field: T.StructField) -> int:
+    """Among other columns a vector's width must be known before a block of nulls is met."""
+    values, _, size = _vector_arrays(field)
+    width = F.when(size < 0, F.size(values)).otherwise(size)
+    first = frame.where(column(field.name).isNotNull()).select(width).first()
+    if first is None:
+        raise InputError(f"Column '{field.name}' has no value in any row.")
+    return int(first[0])
+
+
+def target_of(frame: DataFrame, name: str, is_class: bool) -> Target:
+    field = find_field(frame.schema, name)
+    found = "boolean" if isinstance(field.dataType, T.BooleanType) else kind_of(field)
+    kinds: dict[str, LabelKind] = {"number": "number", "boolean": "number", "vector": "vector"}
+    if is_class:
+        kinds = {"number": "number", "boolean": "boolean", "category": "string"}
+    if found not in kinds:
+        wanted = "numbers, booleans or strings" if is_class else "a number or an array of numbers"
+        raise InputError(
+            f"Label column '{name}' is of type {field.dataType.simpleString()}; a "
+            f"{'classifier' if is_class else 'regressor'} needs {wanted}."
+        )
+    declared, attribute = 0, field.metadata.get("ml_attr", {})
+    if is_class and kinds[found] == "number" and attribute.get("type") in ("nominal", "binary"):
+        declared = attribute.get("num_vals") or len(attribute.get("vals", ()))
+        declared = 2 if attribute["type"] == "binary" else declared
+    return Target(field.name, kinds[found], is_class, declared)
+
+
+def feature_arrays(frame: DataFrame, schema: FeatureSchema) -> list[Column]:
+    """In the order that `inputs.reader` expects."""
+    available = frame.schema
+    fields = {f.name: find_field(available, f.name) for f in schema.features}
+    for feature in schema.features:
+        field = fields[feature.name]
+        if kind_of(field) != feature.kind and not isinstance(field.dataType, T.NullType):
+            raise InputError(
+                f"Column '{field.name}' is of type {field.dataType.simpleString()}, but the model "
+                f"was fitted on a {feature.kind}. Cast it."
+            )
+    arrays = []
+    if numbers := schema.of_kind("number"):
+        # One expression, since a call to the JVM for each of a thousand columns takes seconds.
+        casts = (f"CAST({quoted(fields[f.name].name)} AS DOUBLE)" for f in numbers)
+        arrays.append(F.expr(f"array({', '.join(casts)})"))
+    for feature in schema.of_kind("vector"):
+        arrays += _vector_arrays(fields[feature.name])
+    for feature in schema.of_kind("category", *CALENDAR_PARTS):
+        field = fields[feature.name]
+        source = column(field.name)
+        if feature.kind == "category" or isinstance(field.dataType, T.NullType):
+            source = source.cast("string" if feature.kind == "category" else feature.kind)
+        arrays.append(source)
+    return arrays
+
+
+def _vector_arrays(field: T.StructField) -> list[Column]:
+    no_indices, dense = F.expr("CAST(array() AS ARRAY<INT>)"), F.lit(-1)
+    if not isinstance(field.dataType, VectorUDT):
+        return [column(field.name).cast("array<double>"), no_indices, dense]
+    # Null indices, which dense rows have, make Spark's Arrow writer six times slower.
+    vector = F.unwrap_udt(column(field.name))
+    indices, size = F.coalesce(vector["indices"], no_indices), F.coalesce(vector["size"], dense)
+    return [vector["values"], indices, size]
+
+
+def training_arrays(frame: DataFrame, schema: TrainingSchema) -> DataFrame:
+    arrays = feature_arrays(frame, schema.features)
+    selected = [array.alias(f"feature{i}") for i, array in enumerate(arrays)]
+    field = find_field(frame.schema, schema.target.name)
+    if isinstance(field.dataType, VectorUDT):
+        raise InputError(f"Label column '{field.name}' is a Vector. Apply vector_to_array to it.")
+    types = {"number": "double", "vector": "array<double>"}
+    selected.append(
+        column(field.name).cast(types.get(schema.target.kind, schema.target.kind)).alias("label")
+    )
+    if schema.weight_name:
+        weight = find_field(frame.schema, schema.weight_name)
+        if kind_of(weight) != "number":
+            raise InputError(f"weightCol '{weight.name}' must hold numbers.")
+        selected.append(column(weight.name).cast("double").alias("weight"))
+    if schema.id_name:
+        selected.append(
+            F.xxhash64(column(find_field(frame.schema, schema.id_name).name)).alias("id")
+        )
+    return frame.select(*selected)

@@ -1,0 +1,33 @@
+"""Files on any Hadoop file system, through calls that Spark Connect also has."""
+
+import re
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.ml.util import MLWriter
+from pyspark.sql import SparkSession
+
+
+def literal(path: str) -> str:
+    """Spark reads every path as a glob; this one matches only itself."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
+
+
+def list_files(spark: SparkSession, pattern: str) -> list[str]:
+    """The full names of the files at or under `pattern`, but for empty and hidden ones."""
+    try:
+        files = spark.read.format("binaryFile").load(pattern, recursiveFileLookup=True)
+    except AnalysisException as error:
+        if error.getCondition() == "PATH_NOT_FOUND":
+            return []
+        raise
+    return sorted(map(unquote, files.inputFiles()))
+
+
+def delete(spark: SparkSession, path: str) -> None:
+    if hasattr(type(spark), "sparkContext"):
+        MLWriter().session(spark)._handleOverwrite(path)
+    else:
+        from pyspark.ml.connect.readwrite import RemoteMLWriter
+
+        RemoteMLWriter.handleOverwrite(path, True)

@@ -1,0 +1,71 @@
+"""Run a learner on a DataFrame: read it once, choose the execution, and clean up after."""
+
+import logging
+import uuid
+from collections.abc import Callable
+from contextlib import closing
+from typing import TypeVar
+
+from pyspark.sql import DataFrame
+
+from sparkml_course.engine.columns import training_arrays
+from sparkml_course.engine.jobs import CachedRows, FileRows, JobRows, SnapshotLost
+from sparkml_course.engine.layout import is_enabled, plan_layout
+from sparkml_course.engine.tasks import FirstPass
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.training import Streamed, Training
+from sparkml_course.numerics.rows import LocalRows, Monitor
+
+T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
+
+# The first pass brings back a sample of this size. If that is all the rows, `auto` stays local.
+SAMPLE_BYTES = 8 << 20
+MOST_LOCAL_BYTES = 256 << 20
+
+
+def fit_frame(
+    frame: DataFrame,
+    schema: TrainingSchema,
+    learn: Callable[[Training], T],
+    execution: str,
+    monitor: Monitor,
+    streamed: Streamed | None = None,
+) -> T:
+    if frame.isStreaming:
+        raise InputError("A model cannot be fitted on a streaming DataFrame.")
+    layout = plan_layout(training_arrays(frame, schema))
+    is_local = execution == "local"
+    budget = 2 * MOST_LOCAL_BYTES if is_local else SAMPLE_BYTES
+    plan = FirstPass(
+        schema,
+        uuid.uuid4().hex,
+        stages=False,
+        streamed=streamed if schema.features.is_plain and not is_local else None,
+        shard_sample_bytes=budget if is_local else max(budget // layout.likely_shards, 1 << 16),
+        sample_bytes=budget,
+    )
+
+    def attempt(rows: JobRows) -> T:
+        with closing(rows):
+            overview = rows.first_pass(MOST_LOCAL_BYTES if is_local else None)
+            survey, sample = overview.survey, overview.sample
+            survey.check()
+            if execution == "jobs" or sum(map(len, sample.blocks)) < survey.rows:
+                return learn(Training(rows, survey, sample, overview.streamed))
+        return learn(Training(LocalRows([sample.blocks], monitor), survey, sample))
+
+    if not is_enabled(frame.sparkSession, "spark.io.encryption.enabled"):
+        try:
+            return attempt(FileRows(layout, plan, monitor))
+        except SnapshotLost as reason:
+            _log.warning("Starting the fit again on rows cached by Spark: %s", reason)
+    try:
+        return attempt(CachedRows(layout, plan, monitor))
+    except SnapshotLost as reason:
+        raise InputError(
+            f"The fit lost cached rows, and {reason}. It is not deterministic (a sample, rand() "
+            "or a changing table): write it out or checkpoint it, and fit on that."
+        ) from None

@@ -1,0 +1,190 @@
+"""The `jobs` execution: every round is an ordinary Spark job over persisted handles.
+
+The handles give a round's tasks their locality, and their lineage stages a lost executor's share
+again. Locality is only a preference, so a shard that was missed is asked for once more, and then
+rebuilt from the source. Every answer carries a checksum, since a source can differ when re-read.
+"""
+
+import logging
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkml_course.engine import exchange, staging, tasks
+from sparkml_course.engine.layout import Layout
+from sparkml_course.engine.tasks import FirstPass, Handle, Overview, RoundResult, Task
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.numerics.rows import Monitor, Rows
+
+_log = logging.getLogger(__name__)
+_REBUILDS_PER_ROUND = 2
+
+
+class SnapshotLost(Exception):
+    """The rows of the first pass can no longer be had."""
+
+
+class JobRows(Rows[RawBlock]):
+    """Holds what a fit keeps on the cluster; `close` lets go of it."""
+
+    def __init__(self, layout: Layout, plan: FirstPass, monitor: Monitor) -> None:
+        super().__init__("jobs", 0, monitor)
+        self._layout, self._plan = layout, plan
+        self._persisted: list[DataFrame] = []
+        self.handles: dict[int, Handle] = {}
+
+    def _persist(self, frame: DataFrame) -> DataFrame:
+        self._persisted.append(frame.persist(StorageLevel.MEMORY_AND_DISK))
+        return frame
+
+    def _source(self) -> DataFrame:
+        return self._layout.sharded()
+
+    def first_pass(self, most_bytes: int | None = None) -> Overview:
+        self._first = self._persist(
+            self._source().mapInArrow(partial(self._plan), tasks.HANDLE_SCHEMA)
+        )
+        # Small overviews come along with the handles, which spares a second job.
+        allowance = exchange.DRIVER_BYTES // self._layout.likely_shards
+        if most_bytes or not self._layout.most_shards:
+            allowance = min(allowance, 1 << 16)
+        size = F.length("result")
+        small = F.when(size <= allowance, F.col("result")).alias("result")
+        table = self._first.select("shard", "handle", size.alias("size"), small).toArrow()
+        self.monitor.passed()
+        self._adopt(table)
+        if not self.handles:
+            raise InputError("There are no rows to learn from.")
+        nbytes = sum(handle.nbytes for handle in self.handles.values())
+        if most_bytes and nbytes > most_bytes:
+            raise InputError(
+                f"execution='local' takes up to {most_bytes >> 20} MB, and these rows are "
+                f"{nbytes >> 20} MB. Use execution='auto'."
+            )
+        if table["result"].null_count:
+            results, largest = self._first.select("shard", "result"), table["size"].to_numpy().max()
+            overview = exchange.merge_results(results, max(self.handles) + 1, int(largest))
+        else:
+            overview = exchange.merge_table(table)
+        if isinstance(overview, InputError):
+            raise overview
+        return overview
+
+    def _adopt(self, table: Any) -> dict[int, Handle]:
+        found = dict(zip(table["shard"].to_pylist(), exchange.values(table["handle"]), strict=True))
+        self.handles |= found
+        self.shard_count = len(self.handles)
+        return found
+
+    def _run(self, results: DataFrame, shards: Iterable[int], result_bytes: int) -> RoundResult:
+        result = exchange.merge_results(results, max(shards) + 1, result_bytes)
+        if isinstance(result, InputError):
+            raise result
+        return result or RoundResult(None, {})
+
+    def close(self) -> None:
+        for frame in self._persisted:
+            frame.unpersist()
+        self._persisted = []
+
+
+class FileRows(JobRows):
+    """Blocks in files on the executors: the quick store."""
+
+    def __init__(self, layout: Layout, plan: FirstPass, monitor: Monitor) -> None:
+        super().__init__(layout, replace(plan, stages=True), monitor)
+        self._replaced: list[Handle] = []
+        self._shards: DataFrame | None = None
+        self._is_untidy = True  # whether files may exist that the driver has not heard of
+
+    def first_pass(self, most_bytes: int | None = None) -> Overview:
+        try:
+            return super().first_pass(most_bytes)
+        finally:
+            if self.handles:
+                self._shards, self._is_untidy = self._first.select("shard", "handle"), False
+
+    def reduce(self, task: Task, result_bytes: int = 0) -> Any:
+        assert self._shards is not None
+        was_untidy, self._is_untidy = self._is_untidy, True
+        result, rebuilds, asked = RoundResult(None, {}), 0, 0
+        while wanted := sorted(self.handles.keys() - result.checksums.keys()):
+            if asked == 2 or not all(self.handles[shard].file for shard in wanted):
+                if rebuilds == _REBUILDS_PER_ROUND:
+                    raise SnapshotLost("staged files keep going missing")
+                self._rebuild(wanted if asked else [s for s in wanted if not self.handles[s].file])
+                rebuilds, asked, was_untidy = rebuilds + 1, 0, True
+                continue
+            shards = self._shards
+            if result.checksums:
+                shards = shards.where(F.col("shard").isin(wanted))
+            answers = shards.mapInArrow(partial(tasks.run_on_files, task), exchange.RESULT_SCHEMA)
+            part = self._run(answers, wanted, result_bytes)
+            if any(
+                self.handles.get(s, _NO_HANDLE).checksum != c for s, c in part.checksums.items()
+            ):
+                raise SnapshotLost("the input gave other rows when it was read again")
+            result, asked = result + part, asked + 1
+        self._is_untidy = was_untidy
+        self.monitor.passed()
+        return result.value
+
+    def _rebuild(self, shards: list[int]) -> None:
+        assert self._shards is not None
+        _log.info("Staging %d of %d shards again", len(shards), len(self.handles))
+        plan = replace(self._plan, surveys=False, streamed=None, first_shard=max(self.handles) + 1)
+        lost = [self.handles.pop(shard) for shard in shards]
+        self._replaced += lost
+        source = self._layout.sharded([number for handle in lost for number in handle.partitions])
+        made = source.mapInArrow(partial(plan), tasks.HANDLE_SCHEMA).select("shard", "handle")
+        found = self._adopt(self._persist(made).toArrow()).values()
+        self._shards = self._shards.where(~F.col("shard").isin(shards)).union(made)
+        if (sum(h.checksum for h in found) - sum(h.checksum for h in lost)) % 2**64:
+            raise SnapshotLost("the input gave other rows when it was read again")
+
+    def close(self) -> None:
+        files = [h.file for h in (*self.handles.values(), *self._replaced) if h.file]
+        elsewhere = [file for file in files if not staging.remove(file.path)]
+        if self._persisted and (elsewhere or self._is_untidy):
+            spark, count = self._layout.source.sparkSession, 2 * self._layout.likely_shards
+            # The handles lead to the files; but if a failure lost them, using them would stage anew.
+            visits = spark.range(count, numPartitions=count)
+            if self._shards is not None and not self._is_untidy:
+                visits = self._shards
+            # What this does not reach is swept when its lease runs out.
+            with suppress(Exception):
+                visits.mapInArrow(partial(tasks.remove_files, self._plan.fit), "n int").collect()
+        super().close()
+
+
+_NO_HANDLE = Handle((), -1, 0, None)
+
+
+class CachedRows(JobRows):
+    """Rows in Spark's own cache, which cross to Python in every round: the safe store.
+
+    Spark encrypts what it spills if told to, and hands a cached partition to any executor.
+    """
+
+    def _source(self) -> DataFrame:
+        # Equal plans share a cache entry; the tag keeps this one apart from other fits'.
+        tagged = self._layout.sharded().withColumn("fit", F.lit(uuid.uuid4().hex))
+        self._rows = self._persist(tagged).drop("fit")
+        return self._rows
+
+    def reduce(self, task: Task, result_bytes: int = 0) -> Any:
+        run = partial(tasks.run_on_rows, task, self._plan.schema)
+        answers = self._rows.mapInArrow(run, exchange.RESULT_SCHEMA)
+        result = self._run(answers, self.handles, result_bytes)
+        if result.checksums != {shard: h.checksum for shard, h in self.handles.items()}:
+            raise SnapshotLost("the input gave other rows when it was read again")
+        self.monitor.passed()
+        return result.value

@@ -1,0 +1,51 @@
+"""A progress bar on a terminal or in a notebook, and log lines anywhere else."""
+
+import logging
+import sys
+import time
+import warnings
+
+from sparkml_course.numerics.rows import Monitor
+
+_log = logging.getLogger(__name__)
+
+# Short fits say nothing.
+QUIET_SECONDS = 3.0
+SECONDS_BETWEEN_LINES = 10.0
+
+
+class Progress(Monitor):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name, self._status, self._bar = name, "", None
+        self._next_line = time.monotonic() + QUIET_SECONDS
+        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+            with warnings.catch_warnings(action="ignore"):  # about notebooks without widgets
+                from tqdm.auto import tqdm
+
+            self._bar = tqdm(desc=name, unit="step", delay=QUIET_SECONDS, leave=False, miniters=0)
+
+    def passed(self) -> None:
+        super().passed()
+        self._show(0)
+
+    def stepped(self, step: int, most_steps: int, objective: float) -> None:
+        self._status = f", objective {objective:.6g}"
+        if self._bar is None:
+            self._status += f" at step {step} of at most {most_steps}"
+        else:
+            self._bar.total = most_steps
+            self._show(step - self._bar.n)
+
+    def _show(self, steps: int) -> None:
+        status = f"pass {self.passes}{self._status}"
+        if self._bar is not None:
+            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.update(steps)
+        elif time.monotonic() >= self._next_line:
+            self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES
+            _log.info("%s: %s", self._name, status)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,175 @@
+"""What runs on executors: the first pass over a shard, and the rounds after it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import TaskContext
+
+from sparkml_course.engine import staging
+from sparkml_course.engine.exchange import binary, result_batch, settle_worker, values
+from sparkml_course.engine.layout import PARTITION_SHIFT
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.reader import read_block
+from sparkml_course.inputs.sample import Sample
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.survey import Survey, Surveyor
+from sparkml_course.inputs.training import Streamed
+
+HANDLE_SCHEMA = "shard long, handle binary, result binary"
+
+Batches = Iterator[pa.RecordBatch]
+Task = Callable[[Iterable[RawBlock]], Any]
+
+
+@dataclass(frozen=True)
+class Handle:
+    """Where a shard is, and what it takes to make it again and know that it is the same."""
+
+    partitions: tuple[int, ...]  # of the source
+    checksum: int
+    nbytes: int
+    file: staging.StagedFile | None
+
+
+@dataclass(frozen=True)
+class Overview:
+    survey: Survey
+    sample: Sample
+    streamed: Any
+    sample_bytes: int
+
+    def __add__(self, other: "Overview") -> "Overview":
+        survey = self.survey + other.survey
+        sample = (self.sample + other.sample).within(self.sample_bytes)
+        both = self.streamed is not None and other.streamed is not None
+        streamed = self.streamed + other.streamed if both else None
+        return Overview(survey, sample, streamed, self.sample_bytes)
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """Reads a shard once, and emits its handle and its overview as one row."""
+
+    schema: TrainingSchema
+    fit: str
+    stages: bool
+    surveys: bool = True
+    streamed: Streamed | None = None
+    shard_sample_bytes: int = 0
+    sample_bytes: int = 0
+    first_shard: int = 0
+
+    def __call__(self, batches: Batches) -> Batches:
+        shard = _ShardReading(self, self.first_shard + _partition())
+        result: Any
+        try:
+            for batch in filter(len, batches):
+                shard.add(batch)
+            if not shard.partitions:
+                return
+            handle, result = shard.finish()
+        except BaseException as error:
+            if shard.writer:
+                shard.writer.discard()
+            if not isinstance(error, InputError):
+                raise
+            handle, result = Handle((), 0, 0, None), error
+        row = [pa.array([shard.number], pa.int64()), binary(handle), binary(result)]
+        yield pa.record_batch(row, ["shard", "handle", "result"])
+
+
+class _ShardReading:
+    def __init__(self, plan: FirstPass, number: int) -> None:
+        self._plan, self.number = plan, number
+        self.partitions: set[int] = set()
+        self.writer: staging.StagingWriter | None = None
+        self._surveyor, self._sample = Surveyor(plan.schema), Sample()
+        self._streams, self._streamed = plan.streamed is not None, None
+        self._checksum = self._bytes = 0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        plan, block = self._plan, read_block(self._plan.schema, batch)
+        is_first = not self.partitions
+        partitions = batch["position"].to_numpy() >> PARTITION_SHIFT
+        self.partitions.update(partitions[np.diff(partitions, prepend=-1) != 0].tolist())
+        self._checksum += block.checksum()
+        self._bytes += block.nbytes
+        if plan.surveys:
+            finite = self._surveyor.add(block)
+            if self._surveyor.is_faulty:
+                return  # the rest is read only to count the faults
+            if self._streams and plan.streamed:
+                part = plan.streamed(block) if finite else None
+                self._streams = part is not None
+                joins = self._streams and not is_first
+                self._streamed = self._streamed + part if joins else part
+            if not self._streams:
+                self._sample = self._sample.offer(block, plan.shard_sample_bytes)
+        # A shard that gives up streaming half way has no file, and is read again when needed.
+        if is_first and plan.stages and not self._streams:
+            self.writer = staging.StagingWriter(plan.fit, self.number)
+        if self.writer:
+            self.writer.add(block)
+
+    def finish(self) -> tuple[Handle, Overview | None]:
+        plan, file = self._plan, self.writer.finish() if self.writer else None
+        handle = Handle(tuple(sorted(self.partitions)), self._checksum % 2**64, self._bytes, file)
+        if not plan.surveys:
+            return handle, None
+        survey, sample = self._surveyor.result(), self._sample.within(plan.shard_sample_bytes)
+        return handle, Overview(survey, sample, self._streamed, plan.sample_bytes)
+
+
+@dataclass(frozen=True)
+class RoundResult:
+    value: Any  # None where every shard was missed
+    checksums: dict[int, int]  # of the shards that `value` covers
+
+    def __add__(self, other: "RoundResult") -> "RoundResult":
+        if not (self.checksums and other.checksums):
+            return self if self.checksums else other
+        return RoundResult(self.value + other.value, self.checksums | other.checksums)
+
+
+def run_on_files(task: Task, batches: Batches) -> Batches:
+    """A shard whose file is elsewhere is left out of the results: raising could abort the job."""
+    for batch in list(batches):
+        for shard, handle in zip(batch["shard"].to_pylist(), values(batch["handle"]), strict=True):
+            if handle.file and (file := handle.file.open()):
+                with file:
+                    value = task(handle.file.read(file))
+                yield result_batch(shard, RoundResult(value, {shard: handle.checksum}))
+    settle_worker()
+
+
+def run_on_rows(task: Task, schema: TrainingSchema, batches: Batches) -> Batches:
+    checksums: list[int] = []
+
+    def read(batch: pa.RecordBatch) -> RawBlock:
+        block = read_block(schema, batch)
+        checksums.append(block.checksum())
+        return block
+
+    blocks, shard = map(read, filter(len, batches)), _partition()
+    if (first := next(blocks, None)) is not None:
+        value = task(chain([first], blocks))
+        yield result_batch(shard, RoundResult(value, {shard: sum(checksums) % 2**64}))
+    settle_worker()
+
+
+def remove_files(fit: str, batches: Batches) -> Batches:
+    for _ in batches:
+        pass
+    staging.sweep(fit)
+    yield from ()
+
+
+def _partition() -> int:
+    context = TaskContext.get()
+    assert context is not None
+    return context.partitionId()

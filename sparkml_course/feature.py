@@ -1,0 +1,3 @@
+"""MLlib's feature stages, passed through."""
+
+from pyspark.ml.feature import *  # noqa: F403

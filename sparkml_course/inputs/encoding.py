@@ -1,0 +1,207 @@
+"""Raw features as numbers: means for missing values, with indicators, and a column per level.
+
+Encoded columns follow the user's order of features; the indicators of missing numbers come last.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.raw import Coded, RawFeatures
+from sparkml_course.inputs.schema import FeatureSchema
+from sparkml_course.inputs.survey import Survey, Tally
+from sparkml_course.numerics.compiled import kernel
+from sparkml_course.numerics.matrices import Array, Matrix, is_dense, stored_values
+from sparkml_course.numerics.moments import ColumnMoments
+
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+@dataclass(frozen=True)
+class Levels:
+    values: tuple[Any, ...]  # sorted
+    shares: Array  # of the weight, per value and then for the missing level if training had it
+
+    def __post_init__(self) -> None:
+        if self.shares.shape not in ((len(self.values),), (len(self.values) + 1,)):
+            raise InputError("A category's levels and shares differ in number.")
+
+    @classmethod
+    def of(cls, tally: Tally) -> "Levels":
+        values = sorted(level for level, weight in tally.items() if level is not None and weight)
+        weights = np.array([tally[level] for level in [*values, None] if tally[level]], float)
+        return cls(tuple(values), weights / weights.sum())
+
+    @property
+    def has_missing(self) -> bool:
+        return len(self.shares) > len(self.values)
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {value: place for place, value in enumerate(self.values)}
+
+    def places(self, column: Coded) -> Array:
+        """Each row's level. Null and unseen values get the missing level, or -1 without one."""
+        other = len(self.values) if self.has_missing else -1
+        known = self._places
+        found = [known.get(level, other) for level in column.levels.to_pylist()]
+        return column.spread(np.array(found, np.int32), other)
+
+
+class _Layout(NamedTuple):
+    numeric: Array  # the encoded column of each raw numeric column
+    indicator: Array  # that of its missing indicator, or -1
+    category: Array  # the first encoded column of each category
+    width: int
+
+
+@dataclass(frozen=True)
+class Encoding:
+    schema: FeatureSchema
+    fill: Array  # per numeric column; empty where missing values are refused
+    indicated: Array  # the numeric columns that had missing values in training
+    levels: tuple[Levels, ...]
+
+    def __post_init__(self) -> None:
+        width = sum(feature.numeric_width for feature in self.schema.features)
+        if not (
+            self.fill.shape == (width * self.schema.allows_missing,)
+            and len(self.levels) == len(self.schema.category_names)
+            and ((self.indicated >= 0) & (self.indicated < width)).all()
+        ):
+            raise InputError("The encoding does not match the features.")
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Encoding":
+        schema = survey.features
+        fill = survey.columns.mean if schema.allows_missing else np.empty(0)
+        levels = tuple(map(Levels.of, survey.levels))
+        return cls(schema, fill, np.flatnonzero(survey.missing), levels)
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        starts, categories, width = {}, [], 0
+        sizes = (len(levels.shares) for levels in self.levels)
+        for feature in self.schema.features:
+            starts[feature.name] = width
+            width += feature.numeric_width
+            for _ in feature.category_names:
+                categories.append(width)
+                width += next(sizes)
+        runs = [starts[f.name] + np.arange(f.numeric_width) for f in self.schema.numeric_features]
+        numeric = np.concatenate(runs or [np.empty(0)]).astype(np.int32)
+        indicator = np.full(len(numeric), -1, np.int32)
+        indicator[self.indicated] = width + np.arange(len(self.indicated))
+        width += len(self.indicated)
+        return _Layout(numeric, indicator, np.array(categories, np.int32), width)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The layout of a wide vector is megabytes, and is quicker to make again than to send.
+        return {name: value for name, value in vars(self).items() if name != "_layout"}
+
+    @property
+    def width(self) -> int:
+        numeric = sum(feature.numeric_width for feature in self.schema.features)
+        return numeric + sum(len(levels.shares) for levels in self.levels) + len(self.indicated)
+
+    @property
+    def level_columns(self) -> list[slice]:
+        """The encoded columns of each category."""
+        pairs = zip(self._layout.category, self.levels, strict=True)
+        return [slice(start, start + len(levels.shares)) for start, levels in pairs]
+
+    def names(self) -> list[str]:
+        names, levels = [], iter(self.levels)
+        for feature in self.schema.features:
+            names += feature.numeric_names
+            for name in feature.category_names:
+                level = next(levels)
+                weekdays = feature.kind != "category" and name.endswith(".weekday")
+                names += [f"{name}={_WEEKDAYS[v] if weekdays else v}" for v in level.values]
+                names += [f"{name} is missing"] * level.has_missing
+        return names + [f"{names[i]} is missing" for i in self._layout.numeric[self.indicated]]
+
+    def moments(self, survey: Survey) -> ColumnMoments:
+        """Those of the encoded columns, which follow from the survey without another pass."""
+        layout, columns = self._layout, survey.columns
+        mean = np.zeros(layout.width)
+        for place, levels in zip(self.level_columns, self.levels, strict=True):
+            mean[place] = levels.shares
+        absent = 1 - columns.weight[self.indicated] / survey.weight
+        mean[layout.indicator[self.indicated]] = absent.clip(0, 1)
+        squares = mean * (1 - mean) * survey.weight
+        mean[layout.numeric], squares[layout.numeric] = columns.mean, columns.squares
+        return ColumnMoments(np.full(layout.width, survey.weight), mean, squares)
+
+    def encode(self, raw: RawFeatures) -> Matrix:
+        """For rows of the training data, whose levels are all known."""
+        return self._encode(raw, self._places(raw))
+
+    def product(self, raw: RawFeatures, weights: Array) -> Array:
+        """`encoded @ weights` for any rows. A level with no column counts as the average one."""
+        places = self._places(raw)
+        result = self._encode(raw, places) @ weights
+        for found, columns, levels in zip(places, self.level_columns, self.levels, strict=True):
+            if (found < 0).any():
+                result[found < 0] += levels.shares @ weights[columns]
+        return result
+
+    def _places(self, raw: RawFeatures) -> Array:
+        places = np.empty((len(self.levels), raw.x.shape[0]), np.int32)
+        for found, levels, column in zip(places, self.levels, raw.categories, strict=True):
+            found[:] = levels.places(column)
+        return places
+
+    def _encode(self, raw: RawFeatures, places: Array) -> Matrix:
+        x, schema = raw.x, self.schema
+        unchanged = schema.is_plain and not len(self.indicated)
+        if unchanged and not (schema.allows_missing and np.isnan(stored_values(x)).any()):
+            return x
+        rows, width = x.shape
+        if is_dense(x):
+            stored = x.ravel(), np.tile(np.arange(width, dtype=np.int32), rows)
+            starts = np.arange(rows + 1, dtype=np.int32) * np.int32(width)
+        else:
+            stored, starts = (x.data, x.indices), x.indptr
+        layout = self._layout
+        parts = _expand(*stored, starts, self.fill, places, *layout[:3])
+        encoded = sparse.csr_array(parts, shape=(rows, layout.width))
+        return encoded.toarray() if encoded.nnz > 0.4 * rows * layout.width else encoded
+
+
+@kernel
+def _expand(
+    values: Array,
+    indices: Array,
+    starts: Array,
+    fill: Array,
+    places: Array,
+    numeric: Array,
+    indicator: Array,
+    category: Array,
+) -> tuple[Array, Array, Array]:
+    size = len(values) + places.size
+    for value in values:
+        size += np.isnan(value)
+    data, columns = np.ones(size), np.empty(size, np.int32)
+    ends, used = np.zeros(len(starts), np.int32), 0
+    for row in range(len(starts) - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            column, value = indices[entry], values[entry]
+            if np.isnan(value):
+                value = fill[column]
+                if indicator[column] >= 0:
+                    columns[used] = indicator[column]
+                    used += 1
+            data[used], columns[used] = value, numeric[column]
+            used += 1
+        for which in range(len(category)):
+            if places[which, row] >= 0:
+                columns[used] = category[which] + places[which, row]
+                used += 1
+        ends[row + 1] = used
+    return data[:used], columns[:used], ends

@@ -1,0 +1,75 @@
+"""A classifier's classes: their order, their numbers and their weights."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.raw import Coded, RawBlock
+from sparkml_course.inputs.survey import Survey
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.matrices import Array
+
+
+def find_classes(survey: Survey) -> tuple[Any, ...]:
+    target = survey.schema.target
+    assert isinstance(survey.label, Counter)
+    seen = sorted(survey.label)
+    if target.kind == "number" and max(map(abs, seen)) >= 2**53:
+        raise InputError(
+            f"Label column '{target.name}' holds numbers too large for a double to tell apart. "
+            "Cast it to string."
+        )
+    if not target.declared_classes:
+        return tuple(seen)
+    declared = tuple(map(float, range(target.declared_classes)))
+    if strays := sorted(set(seen) - set(declared)):
+        raise InputError(
+            f"Label column '{target.name}' holds {strays[0]}, but its metadata declares only "
+            f"the classes 0 to {len(declared) - 1}."
+        )
+    return declared
+
+
+def class_totals(survey: Survey, classes: Sequence[Any]) -> Array:
+    assert isinstance(survey.label, Counter)
+    return np.array([survey.label[label] for label in classes], float)
+
+
+def class_numbers(classes: Sequence[Any], block: RawBlock) -> Array:
+    """Each row's place in `classes`. Only rows of no weight can be outside, and they get zero."""
+    label = block.label
+    assert isinstance(label, Coded)
+    places = pc.index_in(label.levels, pa.array(classes, label.levels.type))
+    return label.spread(places.fill_null(0).to_numpy(), 0)
+
+
+def weigh_classes(
+    training: Training, classes: Sequence[Any], weights: str | Sequence[Any] | None
+) -> Training:
+    """`weights` is "balanced", one number for each class, or (class, number) pairs."""
+    if weights is None:
+        return training
+    if isinstance(weights, str):
+        totals = class_totals(training.survey, classes)
+        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    elif isinstance(weights[0], Sequence):
+        named = dict(weights)
+        if strays := [label for label in named if label not in classes]:
+            raise InputError(f"classWeight names {strays[0]!r}; the classes are {list(classes)}.")
+        factors = np.array([named.get(label, 1.0) for label in classes])
+    elif len(weights) != len(classes):
+        raise InputError(f"classWeight has {len(weights)} values for the classes {list(classes)}.")
+    else:
+        factors = np.array(weights)
+    return training.reweighted(partial(_weighed, classes, factors))
+
+
+def _weighed(classes: Sequence[Any], factors: Array, block: RawBlock) -> RawBlock:
+    return replace(block, w=block.w * factors[class_numbers(classes, block)])

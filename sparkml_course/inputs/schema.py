@@ -1,0 +1,92 @@
+"""Which columns a model reads, and how. Saved with the model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.matrices import Array
+
+Kind = Literal["number", "vector", "category", "date", "timestamp"]
+LabelKind = Literal["number", "boolean", "string", "vector"]
+
+CALENDAR_PARTS: dict[str, tuple[str, ...]] = {
+    "date": ("month", "weekday"),
+    "timestamp": ("month", "weekday", "hour"),
+}
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Kind
+    width: int | None = None  # of a vector; None until a row has been seen
+    slot_names: tuple[str, ...] = ()  # of a vector, from its ML attributes
+
+    @property
+    def numeric_width(self) -> int:
+        return 1 if self.kind == "number" else self.width or 0
+
+    @property
+    def numeric_names(self) -> list[str]:
+        if self.kind == "number":
+            return [self.name]
+        return list(self.slot_names) or [f"{self.name}_{i}" for i in range(self.numeric_width)]
+
+    @property
+    def category_names(self) -> list[str]:
+        if self.kind == "category":
+            return [self.name]
+        return [f"{self.name}.{part}" for part in CALENDAR_PARTS.get(self.kind, ())]
+
+
+@dataclass(frozen=True)
+class FeatureSchema:
+    """A raw block's numeric matrix holds the numbers and then the vectors, each in this order."""
+
+    features: tuple[Feature, ...]
+    allows_missing: bool
+    time_zone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        for feature in self.features:
+            if feature.slot_names and len(feature.slot_names) != feature.width:
+                raise InputError(f"The names of '{feature.name}' do not match its size.")
+
+    def of_kind(self, *kinds: str) -> list[Feature]:
+        return [feature for feature in self.features if feature.kind in kinds]
+
+    @cached_property
+    def numeric_features(self) -> list[Feature]:
+        return self.of_kind("number") + self.of_kind("vector")
+
+    @cached_property
+    def numeric_ends(self) -> Array:
+        return np.cumsum([feature.numeric_width for feature in self.numeric_features], dtype=int)
+
+    @cached_property
+    def category_names(self) -> list[str]:
+        return [name for feature in self.features for name in feature.category_names]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the numeric matrix is all there is, in the user's order."""
+        return list(self.features) == self.numeric_features
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    kind: LabelKind
+    is_class: bool
+    declared_classes: int = 0  # from the column's nominal metadata
+
+
+@dataclass(frozen=True)
+class TrainingSchema:
+    features: FeatureSchema
+    target: Target
+    weight_name: str | None = None
+    id_name: str | None = None

@@ -1,0 +1,200 @@
+"""What one look at every row tells: counts, faults, levels, classes and column moments."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.raw import Coded, RawBlock
+from sparkml_course.inputs.reader import Faults, feature_faults, raise_faults, unequal_sizes
+from sparkml_course.inputs.schema import FeatureSchema, TrainingSchema
+from sparkml_course.numerics.matrices import Array, stored_values
+from sparkml_course.numerics.moments import ColumnAccumulator, ColumnMoments
+
+MOST_LEVELS = 1_000_000
+MOST_CLASSES = 10_000
+MOST_FRACTIONAL_CLASSES = 32
+MOST_FEATURES = 1 << 25
+
+# Weight by level; None is the missing level.
+Tally = Counter[Any]
+
+
+@dataclass(frozen=True)
+class Survey:
+    schema: TrainingSchema
+    rows: int
+    stored_values: int
+    weight: float
+    squared_weight: float
+    faults: Faults
+    columns: ColumnMoments
+    missing: Array  # per numeric column
+    levels: tuple[Tally, ...]
+    label: Tally | ColumnMoments
+
+    def __add__(self, other: "Survey") -> "Survey":
+        _check_same_shape(self.schema, self._shape, other._shape)
+        levels = tuple(map(_joined, self.levels, other.levels))
+        label: Any = other.label
+        label = (
+            _joined(self.label, label) if isinstance(self.label, Counter) else self.label + label
+        )
+        _check_counts(self.schema, levels, label)
+        return Survey(
+            self.schema,
+            self.rows + other.rows,
+            self.stored_values + other.stored_values,
+            self.weight + other.weight,
+            self.squared_weight + other.squared_weight,
+            self.faults + other.faults,
+            self.columns + other.columns,
+            self.missing | other.missing,
+            levels,
+            label,
+        )
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        outputs = 0 if isinstance(self.label, Counter) else len(self.label.mean)
+        return len(self.missing), outputs
+
+    @property
+    def features(self) -> FeatureSchema:
+        """The schema, with the width that a lone vector turned out to have."""
+        schema = self.schema.features
+        sized = (
+            replace(f, width=len(self.missing)) if f.kind == "vector" and f.width is None else f
+            for f in schema.features
+        )
+        return replace(schema, features=tuple(sized))
+
+    def check(self) -> None:
+        raise_faults(self.faults)
+        if not self.weight > 0:
+            raise InputError("Every row has a weight of zero.")
+        spreads = [self.columns, *([] if isinstance(self.label, Counter) else [self.label])]
+        if not all(np.isfinite(moments.squares).all() for moments in spreads):
+            raise InputError(
+                "A feature, label or weight is too large to square in double precision "
+                "(beyond about 1e150). Rescale it."
+            )
+
+
+class Surveyor:
+    """Surveys one shard, a block at a time."""
+
+    def __init__(self, schema: TrainingSchema) -> None:
+        self._schema = schema
+        self._rows = self._stored = 0
+        self._weight = self._squared_weight = 0.0
+        self._faults: Faults = Counter()
+        self._levels: tuple[Tally, ...] = tuple(Counter() for _ in schema.features.category_names)
+        self._classes: Tally = Counter()
+        self._shape: tuple[int, int] | None = None
+
+    def add(self, block: RawBlock) -> bool:
+        """Take in a block; say whether its numeric features are all finite."""
+        schema, x, label, w = self._schema, block.features.x, block.label, block.w
+        valid = (w >= 0) & (w < np.inf)
+        if not valid.all():
+            text = "is negative, null or infinite in {rows}. Weights must be zero or more."
+            self._faults[str(schema.weight_name), text] += int((~valid).sum())
+            w = np.where(valid, w, 0.0)
+        unlabelled = (
+            label.codes < 0 if isinstance(label, Coded) else ~np.isfinite(label).all(axis=1)
+        )
+        text = "is null, NaN or infinite in {rows}. Every row needs a label: filter those out."
+        self._faults[schema.target.name, text] += int(unlabelled.sum())
+        self._rows += len(block)
+        self._stored += stored_values(x).size + len(block) * len(self._levels)
+        self._weight += float(w.sum())
+        self._squared_weight += float(w @ w)
+
+        self._expect_shape(x.shape[1], 0 if isinstance(label, Coded) else label.shape[1])
+        finite = self._columns.add(x, w)
+        if not finite:
+            self._faults += feature_faults(schema.features, x)
+        for tally, column in zip(self._levels, block.features.categories, strict=True):
+            _count(tally, column, w)
+        if isinstance(label, Coded):
+            _count(self._classes, label, w)
+        else:
+            self._outputs.add(label, w)
+        _check_counts(schema, self._levels, self._classes)
+        return finite
+
+    def _expect_shape(self, width: int, outputs: int) -> None:
+        if self._shape is None:
+            if width > MOST_FEATURES:
+                raise InputError(f"{width:,} features are more than the {MOST_FEATURES:,} allowed.")
+            self._shape = width, outputs
+            self._columns, self._outputs = ColumnAccumulator(width), ColumnAccumulator(outputs)
+        _check_same_shape(self._schema, self._shape, (width, outputs))
+
+    @property
+    def is_faulty(self) -> bool:
+        return any(self._faults.values())
+
+    def result(self) -> Survey:
+        return Survey(
+            self._schema,
+            self._rows,
+            self._stored,
+            self._weight,
+            self._squared_weight,
+            self._faults,
+            self._columns.result(),
+            self._columns.missing,
+            self._levels,
+            self._classes if self._schema.target.is_class else self._outputs.result(),
+        )
+
+
+def survey_blocks(schema: TrainingSchema, blocks: Iterable[RawBlock]) -> Survey:
+    surveyor = Surveyor(schema)
+    for block in blocks:
+        surveyor.add(block)
+    return surveyor.result()
+
+
+def _count(tally: Tally, column: Coded, w: Array) -> None:
+    weights = np.bincount(column.codes + 1, w, minlength=len(column.levels) + 1).tolist()
+    tally.update(dict(zip(column.levels.to_pylist(), weights[1:], strict=True)))
+    if weights[0]:
+        tally[None] += weights[0]  # type: ignore[assignment]
+
+
+def _joined(one: Tally, other: Tally) -> Tally:
+    joined = one.copy()
+    joined.update(other)  # unlike `+`, this keeps levels whose weight is zero
+    return joined
+
+
+def _check_same_shape(schema: TrainingSchema, one: tuple[int, int], other: tuple[int, int]) -> None:
+    names = schema.features.features[0].name, schema.target.name
+    for name, size, other_size in zip(names, one, other, strict=True):
+        if size != other_size:
+            raise unequal_sizes(name, size, other_size)
+
+
+def _check_counts(schema: TrainingSchema, levels: tuple[Tally, ...], label: Any) -> None:
+    for name, tally in zip(schema.features.category_names, levels, strict=True):
+        if len(tally) > MOST_LEVELS:
+            raise InputError(
+                f"Column '{name}' has more than {MOST_LEVELS:,} levels. Leave it out if it is "
+                "an id, or hash it with FeatureHasher."
+            )
+    if not isinstance(label, Counter) or len(label) <= MOST_FRACTIONAL_CLASSES:
+        return
+    fractional = any(isinstance(value, float) and value % 1 for value in label)
+    if fractional or len(label) > MOST_CLASSES:
+        limit = f"{MOST_FRACTIONAL_CLASSES} fractional" if fractional else f"{MOST_CLASSES:,}"
+        raise InputError(
+            f"Label column '{schema.target.name}' has more than {limit} distinct values, too "
+            "many for classes. To predict a quantity, use a regressor from "
+            "sparkml_course.regression."
+        )

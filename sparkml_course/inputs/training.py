@@ -1,0 +1,41 @@
+"""What an algorithm is given to learn from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.sample import Sample
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.survey import Survey, survey_blocks
+from sparkml_course.numerics.rows import LocalRows, Rows
+
+# A statistic taken while the rows first stream by, which spares staging them. It sees only
+# blocks of finite numbers, and returns None for one that it cannot take.
+Streamed = Callable[[RawBlock], Any]
+
+
+@dataclass(frozen=True)
+class Training:
+    rows: Rows[RawBlock]
+    survey: Survey
+    sample: Sample
+    streamed: Any = None  # the streamed statistic, if every block gave one
+
+    @classmethod
+    def of_shards(cls, schema: TrainingSchema, shards: Sequence[Sequence[RawBlock]]) -> "Training":
+        """Learn from blocks in this process, without a DataFrame."""
+        rows = LocalRows(shards)
+        survey = rows.reduce(partial(survey_blocks, schema))
+        survey.check()
+        return cls(rows, survey, Sample())
+
+    def reweighted(self, view: Callable[[RawBlock], RawBlock]) -> "Training":
+        """The rows under other weights, surveyed again so that nothing reflects the old ones."""
+        rows = self.rows.derive(view)
+        size = 32 * len(self.survey.missing) + 64 * sum(map(len, self.survey.levels))
+        survey = rows.reduce(partial(survey_blocks, self.survey.schema), size)
+        survey.check()
+        sample = replace(self.sample, blocks=tuple(map(view, self.sample.blocks)))
+        return Training(rows, survey, sample)

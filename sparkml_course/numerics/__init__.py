@@ -1,0 +1,1 @@
+"""Blocks, losses, penalties, moments and optimisers. No Spark."""

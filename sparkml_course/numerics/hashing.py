@@ -1,0 +1,55 @@
+"""Hashes of row keys, for random draws, and of row contents, for checksums."""
+
+import numpy as np
+
+from sparkml_course.numerics.compiled import kernel
+from sparkml_course.numerics.matrices import Array, Matrix, is_dense
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def mix(words: Array) -> Array:
+    """The SplitMix64 finaliser: every bit of a uint64 affects every bit of the result."""
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return words ^ (words >> np.uint64(31))
+
+
+def uniform(keys: Array, seed: int) -> Array:
+    """A draw in [0, 1) for each key, the same wherever and whenever it is made."""
+    stream = mix(np.array([seed % 2**64], np.uint64) + _GOLDEN)
+    return (mix(keys * _GOLDEN + stream) >> np.uint64(11)) * 2.0**-53
+
+
+def hash_rows(x: Matrix) -> Array:
+    """A uint64 per row. A zero adds nothing, so dense and sparse forms hash alike."""
+    if is_dense(x):
+        return _hash_dense(x.view(np.uint64))
+    return _hash_sparse(x.data.view(np.uint64), x.indices, x.indptr)
+
+
+@kernel
+def _hash_value(bits: np.uint64, column: int) -> np.uint64:
+    return (bits ^ (bits >> np.uint64(32))) * np.uint64(2 * column + 1)
+
+
+@kernel
+def _hash_dense(bits: Array) -> Array:
+    hashes = np.empty(len(bits), np.uint64)
+    for row in range(len(bits)):
+        total = np.uint64(0)
+        for column in range(bits.shape[1]):
+            total += _hash_value(bits[row, column], column)
+        hashes[row] = total
+    return hashes
+
+
+@kernel
+def _hash_sparse(bits: Array, indices: Array, starts: Array) -> Array:
+    hashes = np.empty(len(starts) - 1, np.uint64)
+    for row in range(len(hashes)):
+        total = np.uint64(0)
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total += _hash_value(bits[entry], indices[entry])
+        hashes[row] = total
+    return hashes

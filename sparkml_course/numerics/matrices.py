@@ -1,0 +1,145 @@
+"""Operations on a matrix of rows, dense or CSR, so that no algorithm is written twice."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sparkml_course.numerics.compiled import kernel
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a C-ordered float64 array or a scipy.sparse.csr_array
+
+# A scaled tile of this many values stays in the L2 cache while BLAS reads it.
+_TILE_VALUES = 1 << 15
+# BLAS needs a few hundred rows to reach its speed, however wide they are.
+_MIN_TILE_ROWS = 512
+
+
+def is_dense(x: Matrix) -> bool:
+    return isinstance(x, np.ndarray)
+
+
+def stored_values(x: Matrix) -> Array:
+    return x if is_dense(x) else x.data
+
+
+def byte_size(x: Matrix) -> int:
+    return x.nbytes if is_dense(x) else x.data.nbytes + x.indices.nbytes + x.indptr.nbytes
+
+
+def stack_rows(parts: Sequence[Matrix]) -> Matrix:
+    if all(map(is_dense, parts)):
+        return np.concatenate(parts)
+    return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+
+
+def stack_columns(parts: Sequence[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    if all(map(is_dense, parts)):
+        return np.hstack(parts)
+    return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+
+
+def subtract_row(x: Matrix, row: Array) -> Matrix:
+    """`x - row`. A sparse matrix fills in only the columns where `row` is not zero."""
+    if not row.any():
+        return x
+    if is_dense(x):
+        return x - row
+    return x - sparse.csr_array(np.ones((x.shape[0], 1))) @ sparse.csr_array(row[None, :])
+
+
+def squared(x: Matrix) -> Matrix:
+    return x * x if is_dense(x) else sparse.csr_array((x.data**2, x.indices, x.indptr), x.shape)
+
+
+def add_column_sums(total: Array, x: Matrix, factors: Array, square_factors: Array) -> None:
+    """`total += [x.T @ factors, (x * x).T @ square_factors]`, side by side; the second may be
+    empty. The time follows the stored values, not the width."""
+    if not is_dense(x):
+        both = np.hstack([factors, square_factors])
+        _add_sparse_sums(total, x.data, x.indices, x.indptr, both, factors.shape[1])
+        return
+    total[:, : factors.shape[1]] += x.T @ factors
+    if square_factors.size:
+        step = max(1, _TILE_VALUES // x.shape[1])
+        for start in range(0, len(x), step):
+            tile = slice(start, start + step)
+            total[:, factors.shape[1] :] += squared(x[tile]).T @ square_factors[tile]
+
+
+def add_gram(total: Array, x: Matrix, weights: Array, origin: Array | None = None) -> None:
+    """`total += z.T @ diag(weights) @ z`, where `z` is `x - origin` and then a column of ones."""
+    rows, width = x.shape
+    origin = np.zeros(width) if origin is None else origin
+    if not is_dense(x):
+        x = subtract_row(x, origin)
+        _add_sparse_gram(total, x.data, x.indices, x.indptr, weights)
+        return
+    tile = np.empty(
+        (min(rows, max(_MIN_TILE_ROWS, 4 * width, _TILE_VALUES // (width + 1))), width + 1)
+    )
+    position = 0
+    while position < rows:
+        position, filled = _fill_tile(tile, x, origin, weights, position)
+        total += tile[:filled].T @ tile[:filled]
+
+
+@kernel
+def _fill_tile(tile: Array, x: Array, origin: Array, weights: Array, row: int) -> tuple[int, int]:
+    filled, width = 0, x.shape[1]
+    while row < len(x) and filled < len(tile):
+        if weights[row] > 0:
+            root = np.sqrt(weights[row])
+            source, target = x[row], tile[filled]
+            for column in range(width):
+                target[column] = root * (source[column] - origin[column])
+            target[width] = root
+            filled += 1
+        row += 1
+    return row, filled
+
+
+@kernel
+def _add_sparse_sums(
+    total: Array, values: Array, indices: Array, starts: Array, factors: Array, plain: int
+) -> None:
+    columns = factors.shape[1]
+    for row in range(len(starts) - 1):
+        # Unsigned indices spare Numba's test for negative ones.
+        first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        if plain == 1 and columns == 2:  # a binary fit, where the inner loops would be the cost
+            factor, square_factor = factors[row, 0], factors[row, 1]
+            for entry in range(first, last):
+                feature, value = np.uint32(indices[entry]), values[entry]
+                total[feature, 0] += value * factor
+                total[feature, 1] += value * value * square_factor
+        else:
+            for entry in range(first, last):
+                feature, value = np.uint32(indices[entry]), values[entry]
+                for column in range(plain):
+                    total[feature, column] += value * factors[row, column]
+                for column in range(plain, columns):
+                    total[feature, column] += value * value * factors[row, column]
+
+
+@kernel
+def _add_sparse_gram(
+    total: Array, values: Array, indices: Array, starts: Array, weights: Array
+) -> None:
+    ones = len(total) - 1
+    for row in range(len(starts) - 1):
+        weight = weights[row]
+        if weight > 0:
+            first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
+            for entry in range(first, last):
+                target, scaled = total[indices[entry]], weight * values[entry]
+                for other in range(first, last):
+                    target[np.uint32(indices[other])] += scaled * values[other]
+                target[ones] += scaled
+                total[ones, indices[entry]] += scaled
+            total[ones, ones] += weight

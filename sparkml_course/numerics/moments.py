@@ -1,0 +1,184 @@
+"""Weighted means and centred sums of squares that merge without losing digits.
+
+Sums are taken about an origin that is one of the rows, never about zero, so a column such as
+1e9 + noise keeps its variance and a constant column has exactly none.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparkml_course.numerics.compiled import kernel
+from sparkml_course.numerics.matrices import Array, Matrix, add_gram, is_dense, subtract_row
+
+# A column whose mean is this many standard deviations from zero is moved before it is multiplied.
+FAR_FROM_ZERO = 100.0
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)
+
+
+@dataclass(frozen=True)
+class ColumnMoments:
+    """Per column, over the values that are present."""
+
+    weight: Array
+    mean: Array
+    squares: Array
+
+    def __add__(self, other: "ColumnMoments") -> "ColumnMoments":
+        weight = self.weight + other.weight
+        share, gap = _ratio(other.weight, weight), other.mean - self.mean
+        squares = self.squares + other.squares + gap * gap * share * self.weight
+        return ColumnMoments(weight, self.mean + gap * share, squares)
+
+    @property
+    def variance(self) -> Array:
+        return _ratio(self.squares, self.weight)
+
+
+_ORIGIN, _WEIGHT, _SUM, _SQUARES = range(4)
+
+
+class ColumnAccumulator:
+    """Builds `ColumnMoments` in place, so a wide sparse block costs only its stored values."""
+
+    def __init__(self, width: int) -> None:
+        self._dense = np.zeros((4, width))  # a row of data updates whole vectors
+        self._sparse = np.zeros((width, 4))  # an entry updates one cache line
+        self._sparse_weight = 0.0
+        self._sparse_missing = np.zeros(width)
+        self.missing = np.zeros(width, bool)  # whether a row with weight lacks the column
+
+    def add(self, x: Matrix, w: Array) -> bool:
+        """Take in a block, skipping what is not finite; say whether everything was."""
+        if is_dense(x):
+            return _add_dense(self._dense, self.missing, x, w)
+        self._sparse_weight += w.sum()
+        return _add_sparse(
+            self._sparse, self._sparse_missing, self.missing, x.data, x.indices, x.indptr, w
+        )
+
+    def result(self) -> ColumnMoments:
+        moments = _about_mean(self._dense)
+        if not self._sparse_weight:
+            return moments
+        stored = _about_mean(self._sparse.T)
+        unstored = self._sparse_weight - self._sparse_missing - stored.weight
+        # What rounding leaves must not give a full, constant column a variance.
+        unstored[unstored < 1e-11 * self._sparse_weight] = 0
+        zeros = np.zeros_like(unstored)
+        return moments + stored + ColumnMoments(unstored, zeros, zeros)
+
+
+def _about_mean(table: Array) -> ColumnMoments:
+    offset = _ratio(table[_SUM], table[_WEIGHT])
+    squares = np.maximum(table[_SQUARES] - offset * table[_SUM], 0)
+    return ColumnMoments(table[_WEIGHT].copy(), table[_ORIGIN] + offset, squares)
+
+
+@kernel
+def _add_dense(table: Array, missing: Array, x: Array, w: Array) -> bool:
+    origin, weights, sums, squares = table[_ORIGIN], table[_WEIGHT], table[_SUM], table[_SQUARES]
+    width, finite, anchored = x.shape[1], True, False
+    for row in range(len(x)):
+        values, weight, whole = x[row], w[row], True
+        for column in range(width):
+            whole &= abs(values[column]) < np.inf
+        finite &= whole
+        if not weight > 0:
+            continue
+        if not (whole and anchored):
+            for column in range(width):
+                if not abs(values[column]) < np.inf:
+                    missing[column] = True
+                elif weights[column] == 0:
+                    origin[column] = values[column]
+            anchored |= whole
+        for column in range(width):
+            gap = values[column] - origin[column]
+            present = abs(gap) < np.inf
+            gap = gap if present else 0.0
+            weights[column] += weight if present else 0.0
+            sums[column] += weight * gap
+            squares[column] += weight * gap * gap
+    return finite
+
+
+@kernel
+def _add_sparse(
+    table: Array,
+    missing_weight: Array,
+    missing: Array,
+    values: Array,
+    indices: Array,
+    starts: Array,
+    w: Array,
+) -> bool:
+    finite = True
+    for row in range(len(w)):
+        weight = w[row]
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column, value = np.uint32(indices[entry]), values[entry]
+            if not abs(value) < np.inf:
+                finite = False
+                missing[column] |= weight > 0
+                missing_weight[column] += weight
+            elif weight > 0:
+                origin = table[column, _ORIGIN] if table[column, _WEIGHT] > 0 else value
+                table[column, _ORIGIN] = origin
+                table[column, _WEIGHT] += weight
+                table[column, _SUM] += weight * (value - origin)
+                table[column, _SQUARES] += weight * (value - origin) ** 2
+    return finite
+
+
+@dataclass(frozen=True)
+class CrossMoments:
+    """The mean of some columns, and the sum of their centred products."""
+
+    weight: float
+    mean: Array
+    products: Array
+
+    def __add__(self, other: "CrossMoments") -> "CrossMoments":
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight = self.weight + other.weight
+        share, gap = other.weight / weight, other.mean - self.mean
+        products = np.outer(gap, gap * (share * self.weight))
+        products += self.products
+        products += other.products
+        return CrossMoments(weight, self.mean + gap * share, products)
+
+
+def cross_moments(x: Matrix, y: Array, w: Array) -> CrossMoments:
+    """Of the columns of `x` and then those of `y`."""
+    width, weight = x.shape[1], float(w.sum())
+    size = width + y.shape[1]
+    if not weight > 0:
+        return CrossMoments(0.0, np.zeros(size), np.zeros((size, size)))
+    heaviest = int(w.argmax())
+    if is_dense(x):
+        origin = np.array(x[heaviest])
+    else:
+        # Moving only columns that are full keeps the matrix as sparse as it was.
+        full = np.bincount(x[w > 0].indices, minlength=width) == np.count_nonzero(w)
+        origin = x[[heaviest]].toarray()[0] * full
+    gram = np.zeros((width + 1, width + 1))
+    add_gram(gram, x, w, origin)
+    x_offset = gram[width, :width] / weight
+
+    y_mean = y[heaviest] + w @ (y - y[heaviest]) / weight
+    centred = y - y_mean
+    weighted = centred * w[:, None]
+    far = origin * (origin**2 * weight > FAR_FROM_ZERO**2 * gram.diagonal()[:width])
+    mixed = subtract_row(x, far).T @ weighted
+    mixed -= np.outer(origin - far + x_offset, weighted.sum(axis=0))
+
+    products = np.empty((size, size))
+    products[:width, :width] = gram[:width, :width] - np.outer(x_offset, gram[width, :width])
+    products[:width, width:], products[width:, :width] = mixed, mixed.T
+    products[width:, width:] = centred.T @ weighted
+    return CrossMoments(weight, np.concatenate([origin + x_offset, y_mean]), products)

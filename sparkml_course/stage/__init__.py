@@ -1,0 +1,1 @@
+"""What all estimators and models share: Params, the input contract and persistence."""

@@ -1,0 +1,79 @@
+"""Converters for Params. Each returns a plain value that JSON can hold, or says what it wants."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pyspark.ml.param import TypeConverters
+
+text, flag, texts = TypeConverters.toString, TypeConverters.toBoolean, TypeConverters.toListString
+
+
+@dataclass(frozen=True)
+class Number:
+    low: float = -math.inf
+    high: float = math.inf
+    whole: bool = False
+    above_low: bool = False
+    may_be_infinite: bool = False
+
+    def __call__(self, value: Any) -> Any:
+        number = TypeConverters.toInt(value) if self.whole else TypeConverters.toFloat(value)
+        inside = self.low <= number <= self.high and not (self.above_low and number == self.low)
+        if not (inside and (self.may_be_infinite or math.isfinite(number))):
+            raise ValueError(
+                f"must lie in {'(' if self.above_low else '['}{self.low}, {self.high}]"
+            )
+        return number
+
+
+class OneOf:
+    def __init__(self, *choices: str) -> None:
+        self.choices = choices
+
+    def __call__(self, value: Any) -> str:
+        for choice in self.choices:
+            if choice.lower() == text(value).lower():
+                return choice
+        raise ValueError(f"must be one of {', '.join(map(repr, self.choices))}")
+
+
+def refused(reason: str) -> Callable[[Any], Any]:
+    def refuse(value: Any) -> Any:
+        raise ValueError(f"is not supported: {reason}")
+
+    return refuse
+
+
+def names(value: Any) -> list[str]:
+    if isinstance(value, str) or not (listed := texts(value)):
+        raise ValueError("must be a list of one or more column names")
+    return listed
+
+
+def thresholds(value: Any) -> list[float]:
+    listed = list(map(Number(0), TypeConverters.toList(value)))
+    if len(listed) < 2 or listed.count(0) > 1:
+        raise ValueError("must hold a number for each class, of which at most one is zero")
+    return listed
+
+
+def square_matrix(value: Any) -> list[list[float]]:
+    matrix = np.array(value.toArray() if hasattr(value, "toArray") else value, float)
+    if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not np.isfinite(matrix).all():
+        raise ValueError("must be a square matrix of finite numbers")
+    return matrix.tolist()
+
+
+def class_weights(value: Any) -> Any:
+    """A mapping becomes pairs, since JSON would turn its keys into strings."""
+    if isinstance(value, str):
+        return OneOf("balanced")(value)
+    listed = list(value.items()) if isinstance(value, Mapping) else TypeConverters.toList(value)
+    if not listed:
+        raise ValueError("must not be empty")
+    if not isinstance(listed[0], list | tuple):
+        return list(map(Number(0), listed))
+    return [[np.asarray(label).item(), Number(0)(weight)] for label, weight in listed]

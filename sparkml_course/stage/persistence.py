@@ -1,0 +1,174 @@
+"""Save and load a stage, without pickle, on any Hadoop file system.
+
+    metadata/part-*     one line of JSON, in the form that Pipeline and CrossValidator read
+    state-<id>/part-*   a model's fitted state as Parquet: numbered buffers cut into chunks
+
+A save writes a new state folder, then adds a metadata file that points to it, and only then
+removes what was there. So a failure at any point leaves a whole model, without the rename that
+object stores and Spark Connect lack.
+"""
+
+import hashlib
+import json
+import time
+import uuid
+from collections import defaultdict
+from typing import Any, Self
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import SparkSession
+
+from sparkml_course.algorithms import codec
+from sparkml_course.algorithms.fitted import Fitted
+from sparkml_course.engine import files
+from sparkml_course.errors import InputError
+from sparkml_course.stage.params import Configurable
+
+_CHUNK_BYTES = 4 << 20
+
+
+class Persistent(Configurable, MLWritable, MLReadable[Any]):
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> MLReader[Self]:
+        return _Reader(cls)
+
+    @classmethod
+    def load(cls, path: str) -> Self:
+        return cls.read().load(path)
+
+    def _state_to_save(self) -> Fitted | None:
+        return None
+
+    def _restore(self, fitted: Fitted | None) -> None:
+        pass
+
+
+def public_name(kind: type) -> str:
+    """Ours are named by their public module, which stays while files move."""
+    package, *inner = kind.__module__.split(".")
+    module = f"{package}.{inner[0]}" if package == "sparkml_course" else kind.__module__
+    return f"{module}.{kind.__name__}"
+
+
+class _Writer(MLWriter):
+    def __init__(self, stage: Persistent) -> None:
+        super().__init__()
+        self._stage = stage
+
+    def save(self, path: str) -> None:
+        spark, stage, path = self.sparkSession, self._stage, str(path).rstrip("/")
+        old_files = files.list_files(spark, files.literal(path))
+        if old_files and not self.shouldOverwrite:
+            raise InputError(
+                f"{path} exists already. To replace it, use write().overwrite().save()."
+            )
+        older = read_metadata(spark, path) if old_files else None
+        metadata = {
+            "class": public_name(type(stage)),
+            "timestamp": int(time.time() * 1000),
+            "sparkVersion": spark.version,
+            "uid": stage.uid,
+            "paramMap": {param.name: value for param, value in stage._paramMap.items()},
+            "defaultParamMap": {param.name: v for param, v in stage._defaultParamMap.items()},
+            "formatVersion": codec.FORMAT_VERSION,
+            "generation": (older or {}).get("generation", 0) + 1,
+        }
+        folder = f"state-{uuid.uuid4().hex[:12]}"
+        try:
+            if (fitted := stage._state_to_save()) is not None:
+                digest = _write_state(spark, fitted, f"{path}/{folder}")
+                metadata["state"] = {"folder": folder, "sha256": digest}
+            _write_metadata(spark, metadata, path)
+        except Exception:
+            if (read_metadata(spark, path) or {}).get("state", {}).get("folder") != folder:
+                files.delete(spark, f"{path}/{folder}")
+            raise
+        if old_files:
+            _remove_old(spark, path, old_files)
+
+
+def _write_metadata(spark: SparkSession, metadata: dict[str, Any], path: str) -> None:
+    line = spark.createDataFrame(pa.table({"value": [json.dumps(metadata)]}))
+    line.coalesce(1).write.mode("append").text(f"{path}/metadata")
+
+
+def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> str:
+    buffers = [b""]
+    buffers[0] = json.dumps(codec.encode(fitted, buffers)).encode()
+    chunks = [
+        {"buffer": number, "start": start, "bytes": buffer[start : start + _CHUNK_BYTES]}
+        for number, buffer in enumerate(buffers)
+        for start in range(0, len(buffer) or 1, _CHUNK_BYTES)
+    ]
+    frame = spark.createDataFrame(pa.Table.from_pylist(chunks))
+    frame.coalesce(1 + sum(map(len, buffers)) // (16 * _CHUNK_BYTES)).write.parquet(path)
+    return _digest(buffers)
+
+
+def _digest(buffers: list[bytes]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(b).digest() for b in buffers)).hexdigest()
+
+
+def _remove_old(spark: SparkSession, path: str, old_files: list[str]) -> None:
+    new_files = set(files.list_files(spark, files.literal(f"{path}/metadata"))) - set(old_files)
+    root = new_files.pop().rpartition("/metadata/")[0] + "/"
+    inside = [file.removeprefix(root) for file in old_files if file.startswith(root)]
+    old_metadata = [name for name in inside if name.startswith("metadata/")]
+    others = {name.split("/")[0] for name in inside} - {"metadata"}
+    for name in (*old_metadata, *others):
+        files.delete(spark, root + name)
+
+
+def read_metadata(spark: SparkSession, path: str) -> dict[str, Any] | None:
+    """The newest, since an interrupted overwrite can leave two. None if there is none."""
+    pattern, found = files.literal(f"{path}/metadata"), []
+    for row in spark.read.text(pattern).take(100) if files.list_files(spark, pattern) else ():
+        try:
+            found.append(dict(json.loads(row[0])))
+        except (ValueError, TypeError):
+            continue
+    return max(found, key=lambda metadata: metadata.get("generation", 0), default=None)
+
+
+class _Reader(MLReader[Any]):
+    def __init__(self, kind: type[Persistent]) -> None:
+        super().__init__()
+        self._kind = kind
+
+    def load(self, path: str) -> Persistent:
+        spark, path = self.sparkSession, str(path).rstrip("/")
+        metadata = read_metadata(spark, path)
+        if metadata is None:
+            raise InputError(f"There is no saved model at {path}: its metadata cannot be read.")
+        if metadata.get("class") != public_name(self._kind):
+            raise InputError(
+                f"{path} holds a {metadata.get('class')}, not a {public_name(self._kind)}."
+            )
+        if metadata.get("formatVersion", 0) > codec.FORMAT_VERSION:
+            raise InputError(f"{path} was saved by a newer sparkml_course. Upgrade to load it.")
+        try:
+            stage = self._kind()._resetUid(metadata["uid"])
+            stage._setDefault(**metadata["defaultParamMap"])._set(**metadata["paramMap"])
+            state = metadata.get("state")
+            stage._restore(_read_state(spark, path, state) if state else None)
+        except (ValueError, TypeError, LookupError, AttributeError, PySparkException) as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(f"The model at {path} is damaged: {reason}") from error
+        return stage
+
+
+def _read_state(spark: SparkSession, path: str, state: dict[str, str]) -> Fitted:
+    reader = spark.read.schema("buffer long, start long, bytes binary")
+    chunks = reader.parquet(files.literal(f"{path}/{state['folder']}")).toArrow().to_pylist()
+    parts = defaultdict(list)
+    for chunk in sorted(chunks, key=lambda chunk: (chunk["buffer"], chunk["start"])):
+        parts[chunk["buffer"]].append(chunk["bytes"])
+    buffers = [b"".join(pieces) for pieces in parts.values()]
+    if _digest(buffers) != state["sha256"]:
+        raise InputError("its state is incomplete or altered.")
+    return codec.decode(json.loads(buffers[0]), dict(enumerate(buffers)))

@@ -1,0 +1,116 @@
+"""The Params that every estimator takes, and those that cut across families."""
+
+from typing import Any
+
+from pyspark.ml.param.shared import HasWeightCol
+
+from sparkml_course.stage import checks
+from sparkml_course.stage.checks import Number, OneOf
+from sparkml_course.stage.params import Configurable, Setting, setting
+
+
+class SupervisedParams(Configurable):
+    featuresCol: Setting[str] = setting(
+        default="features", check=checks.text, doc="A column of Vectors or of arrays of numbers."
+    )
+    featureCols: Setting[list[str] | None] = setting(
+        default=None,
+        check=checks.names,
+        doc="Instead of featuresCol: raw columns of any type, with missing values.",
+    )
+    labelCol: Setting[str] = setting(
+        default="label", check=checks.text, doc="The column to predict."
+    )
+    weightCol: Setting[str | None] = setting(
+        default=None, check=checks.text, doc="Non-negative weights that multiply each row's loss."
+    )
+    predictionCol: Setting[str] = setting(
+        default="prediction",
+        check=checks.text,
+        doc="The output column of predictions; '' leaves it out.",
+    )
+    seed: Setting[int] = setting(default=0, check=Number(whole=True), doc="Seeds random draws.")
+    idCol: Setting[str | None] = setting(
+        default=None,
+        check=checks.text,
+        doc="A unique id that random draws follow, instead of a row's position.",
+    )
+    groupCol: Setting[str | None] = setting(
+        default=None,
+        check=checks.text,
+        doc="Where rows are held out, those of one group stay together.",
+    )
+    timeCol: Setting[str | None] = setting(
+        default=None,
+        check=checks.text,
+        doc="Where rows are held out, they are the latest by this column.",
+    )
+    execution: Setting[str] = setting(
+        default="auto",
+        check=OneOf("auto", "local", "jobs"),
+        doc="'jobs' runs on the executors, 'local' on the driver (small data only), and 'auto' "
+        "is local only for a few megabytes.",
+    )
+
+
+# OneVsRest passes weights only to what it knows for a HasWeightCol.
+HasWeightCol.register(SupervisedParams)
+
+
+class ClassifierParams(SupervisedParams):
+    rawPredictionCol: Setting[str] = setting(
+        default="rawPrediction",
+        check=checks.text,
+        doc="The output column of scores by class; '' leaves it out.",
+    )
+    probabilityCol: Setting[str] = setting(
+        default="probability",
+        check=checks.text,
+        doc="The output column of probabilities, where the model has them; '' leaves it out.",
+    )
+    threshold: Setting[float] = setting(
+        default=0.5,
+        check=Number(0, 1),
+        doc="With two classes, predict the second when its probability is above this.",
+    )
+    thresholds: Setting[list[float] | None] = setting(
+        default=None,
+        check=checks.thresholds,
+        doc="One for each class: predict the class with the largest probability / threshold.",
+    )
+    costMatrix: Setting[list[list[float]] | None] = setting(
+        default=None,
+        check=checks.square_matrix,
+        doc="[i][j] is the cost of predicting class j when the truth is class i. The prediction "
+        "has the least expected cost.",
+    )
+    classWeight: Setting[Any] = setting(
+        default=None,
+        check=checks.class_weights,
+        doc="Multiplies the weights: 'balanced', a list in the order of the classes, or a dict.",
+    )
+
+    def setThreshold(self, value: float) -> Any:
+        return self._set(threshold=value, thresholds=None)
+
+    def setThresholds(self, value: list[float]) -> Any:
+        return self._set(thresholds=value, threshold=None)
+
+    def getThreshold(self) -> float:
+        pair = self._value(self.thresholds)
+        if pair is not None and len(pair) == 2 and not self.isSet(self.threshold):
+            return pair[1] / sum(pair)
+        return self._value(self.threshold)
+
+    def getThresholds(self) -> list[float] | None:
+        if self.isSet(self.threshold) and not self.isSet(self.thresholds):
+            return [1 - self.getThreshold(), self.getThreshold()]
+        return self._value(self.thresholds)
+
+
+class MarginParams(ClassifierParams):
+    threshold: Setting[float] = setting(
+        default=0.0,
+        check=Number(may_be_infinite=True),
+        doc="With two classes, predict the second when its margin is above this.",
+    )
