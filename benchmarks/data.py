@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 from scipy import sparse
 
+from sparkml_course.engine.vectors import vector_array
 from sparkml_course.numerics.matrices import Array, Matrix
 
 Draw = Callable[[np.random.Generator, int], tuple[Matrix, Array]]
@@ -45,17 +46,4 @@ def _generate(draw: Draw, seed: int, batches: Iterator[pa.RecordBatch]) -> Itera
         rng = np.random.default_rng([seed, first])
         x, score = draw(rng, rows)
         label, value = (score + rng.logistic(size=rows) > 0) * 1.0, score + rng.normal(size=rows)
-        yield pa.record_batch([_vectors(x), pa.array(label), pa.array(value)], _SCHEMA.names)
-
-
-def _vectors(x: Matrix) -> pa.Array:
-    rows, width = x.shape
-    if isinstance(x, np.ndarray):
-        values = pa.ListArray.from_arrays(np.arange(rows + 1, dtype="i4") * width, x.ravel())
-        parts = [np.ones(rows, "i1"), pa.nulls(rows, "int32"), pa.nulls(rows, pa.list_(pa.int32()))]
-    else:
-        starts = x.indptr.astype("i4")
-        values = pa.ListArray.from_arrays(starts, x.data)
-        indices = pa.ListArray.from_arrays(starts, x.indices.astype("i4"))
-        parts = [np.zeros(rows, "i1"), np.full(rows, width, "i4"), indices]
-    return pa.StructArray.from_arrays([*parts, values], ["type", "size", "indices", "values"])
+        yield pa.record_batch([vector_array(x), pa.array(label), pa.array(value)], _SCHEMA.names)

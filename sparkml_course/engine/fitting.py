@@ -12,6 +12,7 @@ from sparkml_course.engine.columns import training_arrays
 from sparkml_course.engine.jobs import CachedRows, FileRows, JobRows, SnapshotLost
 from sparkml_course.engine.layout import is_enabled, plan_layout
 from sparkml_course.engine.tasks import FirstPass
+from sparkml_course.engine.threads import single_threaded_blas
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.training import Streamed, Training
@@ -26,6 +27,7 @@ SAMPLE_BYTES = 8 << 20
 MOST_LOCAL_BYTES = 256 << 20
 
 
+@single_threaded_blas()
 def fit_frame(
     frame: DataFrame,
     schema: TrainingSchema,

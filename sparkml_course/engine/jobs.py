@@ -155,7 +155,7 @@ class FileRows(JobRows):
         elsewhere = [file for file in files if not staging.remove(file.path)]
         if self._persisted and (elsewhere or self._is_untidy):
             spark, count = self._layout.source.sparkSession, 2 * self._layout.likely_shards
-            # The handles lead to the files; but if a failure lost them, using them would stage anew.
+            # The handles lead to the files, but using ones that a failure lost would stage anew.
             visits = spark.range(count, numPartitions=count)
             if self._shards is not None and not self._is_untidy:
                 visits = self._shards

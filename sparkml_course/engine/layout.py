@@ -45,7 +45,7 @@ def count_slots(spark: SparkSession) -> int | None:
     ):
         return None
     context = spark.sparkContext
-    if not context.master.startswith("local") and context.defaultParallelism <= 2:
+    if not str(context.master).startswith("local") and context.defaultParallelism <= 2:
         return None  # what Spark reports until executors have registered
     return max(1, context.defaultParallelism // int(str(spark.conf.get("spark.task.cpus", "1"))))
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
@@ -13,11 +12,12 @@ from pyspark.sql import types as T
 
 from sparkml_course.engine.columns import feature_arrays
 from sparkml_course.engine.exchange import settle_worker
+from sparkml_course.engine.vectors import list_array, vector_array
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import FeatureSchema
 from sparkml_course.numerics.matrices import Array
 
-_SCORES = "__sparkml_course_scores"
+_INPUTS, _SCORES = "__sparkml_course_inputs", "__sparkml_course_scores"
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def score_frame(
 
     def score(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
         for batch in batches:
-            scores = scorer(batch.flatten())
+            scores = scorer(batch.flatten()[:-1])
             parts = [_to_arrow(getattr(scores, o.attribute), o.data_type) for o in outputs]
             yield pa.StructArray.from_arrays(parts, [output.attribute for output in outputs])
         settle_worker()
@@ -53,18 +53,16 @@ def score_frame(
     returned = T.StructType([T.StructField(o.attribute, o.data_type) for o in outputs])
     # Were it deterministic, a filter on the prediction would get a second copy of it.
     udf = F.arrow_udf(score, returned).asNondeterministic()  # type: ignore[call-overload]
-    packed = F.struct(*(array.alias(f"feature{i}") for i, array in enumerate(arrays)))
+    # Spark 4.3 fails on Vectors when a UDF sits directly on a columnar scan, such as Parquet's.
+    # The last field, being nondeterministic, keeps a projection between the two.
+    fields = (*arrays, F.spark_partition_id())
+    packed = F.struct(*(array.alias(f"field{i}") for i, array in enumerate(fields)))
     columns = [F.col(_SCORES)[o.attribute].alias(o.name, metadata=o.metadata) for o in outputs]
-    return frame.select("*", udf(packed).alias(_SCORES)).select("*", *columns).drop(_SCORES)
+    scored = frame.select("*", packed.alias(_INPUTS)).select("*", udf(_INPUTS).alias(_SCORES))
+    return scored.select("*", *columns).drop(_INPUTS, _SCORES)
 
 
 def _to_arrow(values: Array, data_type: T.DataType) -> pa.Array:
     if values.ndim == 1:
         return pa.array(values)
-    rows, width = values.shape
-    lists = pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, values.ravel())
-    if not isinstance(data_type, VectorUDT):
-        return lists
-    dense = pa.array(np.ones(rows, np.int8))
-    parts = [dense, pa.nulls(rows, pa.int32()), pa.nulls(rows, pa.list_(pa.int32())), lists]
-    return pa.StructArray.from_arrays(parts, ["type", "size", "indices", "values"])
+    return vector_array(values) if isinstance(data_type, VectorUDT) else list_array(values)

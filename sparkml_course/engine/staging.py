@@ -8,6 +8,7 @@ import mmap
 import os
 import pickle
 import tempfile
+import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -71,7 +72,7 @@ class StagingWriter:
         arrays: list[pickle.PickleBuffer] = []
         header = pickle.dumps(block, protocol=5, buffer_callback=arrays.append)
         spans = []
-        for part in (header, *(array.raw() for array in arrays)):
+        for part in (memoryview(header), *(array.raw() for array in arrays)):
             self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
             start = self._file.tell()
             spans.append((start, start + self._file.write(part)))
@@ -95,9 +96,12 @@ def _folders() -> list[Path]:
 def remove(path: str | Path) -> bool:
     """Say whether the file was on this machine."""
     try:
-        os.unlink(path)
+        descriptor = os.open(path, os.O_RDONLY)
     except OSError:
         return False
+    Path(path).unlink(missing_ok=True)
+    # Freeing a large file's pages, which happens at the last close, need not hold up the fit.
+    threading.Thread(target=os.close, args=[descriptor], daemon=True).start()
     return True
 
 

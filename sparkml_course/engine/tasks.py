@@ -89,7 +89,8 @@ class _ShardReading:
         self.partitions: set[int] = set()
         self.writer: staging.StagingWriter | None = None
         self._surveyor, self._sample = Surveyor(plan.schema), Sample()
-        self._streams, self._streamed = plan.streamed is not None, None
+        self._streams = plan.streamed is not None
+        self._streamed: Any = None
         self._checksum = self._bytes = 0
 
     def add(self, batch: pa.RecordBatch) -> None:

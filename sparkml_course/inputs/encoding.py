@@ -93,7 +93,7 @@ class Encoding:
                 categories.append(width)
                 width += next(sizes)
         runs = [starts[f.name] + np.arange(f.numeric_width) for f in self.schema.numeric_features]
-        numeric = np.concatenate(runs or [np.empty(0)]).astype(np.int32)
+        numeric = np.concatenate([*runs, np.empty(0)]).astype(np.int32)
         indicator = np.full(len(numeric), -1, np.int32)
         indicator[self.indicated] = width + np.arange(len(self.indicated))
         width += len(self.indicated)

@@ -60,7 +60,7 @@ def weigh_classes(
         totals = class_totals(training.survey, classes)
         factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
     elif isinstance(weights[0], Sequence):
-        named = dict(weights)
+        named = {pair[0]: pair[1] for pair in weights}
         if strays := [label for label in named if label not in classes]:
             raise InputError(f"classWeight names {strays[0]!r}; the classes are {list(classes)}.")
         factors = np.array([named.get(label, 1.0) for label in classes])

@@ -21,7 +21,8 @@ class Coded:
     @classmethod
     def of(cls, values: pa.Array) -> "Coded":
         coded = values.dictionary_encode()
-        return cls(coded.indices.fill_null(-1).to_numpy(), coded.dictionary)
+        codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+        return cls(codes.to_numpy(), coded.dictionary)
 
     def take(self, rows: Array) -> "Coded":
         codes = self.codes[rows]

@@ -72,7 +72,7 @@ def read_features(schema: FeatureSchema, arrays: Sequence[pa.Array]) -> RawFeatu
 
 def feature_faults(schema: FeatureSchema, x: Matrix) -> Faults:
     """Count the rows with an infinite value, or a missing one where that is not allowed."""
-    checks = {"is infinite in {rows}. Replace those values or remove the rows.": np.isinf}
+    checks: dict[str, np.ufunc] = {"is infinite in {rows}. Replace or remove them.": np.isinf}
     if not schema.allows_missing:
         remedy = "Pass it as featureCols=[...] to have them imputed, or fill them in."
         checks["is null or holds NaN in {rows}. " + remedy] = np.isnan
@@ -91,7 +91,7 @@ def feature_faults(schema: FeatureSchema, x: Matrix) -> Faults:
 
 
 def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
-    """The batch holds the features' arrays and then `label`, `weight` and `id` if any, `position`."""
+    """After the features' arrays come `label`, any `weight` and `id`, and `position`."""
     features = read_features(schema.features, batch.columns)
     labels, target = batch["label"], schema.target
     label: Coded | Array
@@ -103,7 +103,7 @@ def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
     elif target.kind == "vector":
         sizes = pa.array(np.full(len(batch), -1))
         label = _read_vectors(Feature(target.name, "vector"), labels, None, sizes)
-        label = label if is_dense(label) else label.toarray()  # type: ignore[union-attr]
+        label = label if is_dense(label) else label.toarray()
     else:
         label = _floats(labels)[:, None]
     weights = _floats(batch["weight"]) if schema.weight_name else np.ones(len(batch))

@@ -25,7 +25,7 @@ class Sample:
         return Sample(mine.blocks + theirs.blocks, rate, mine.nbytes + theirs.nbytes)
 
     def offer(self, block: RawBlock, budget: int) -> "Sample":
-        """Add a block's share. The sample grows to twice the budget, so that it is seldom copied."""
+        """Add a block's share. The sample may double the budget, so that it is seldom copied."""
         grown = self + Sample((block,), 1.0, block.nbytes)
         return grown.within(budget) if grown.nbytes > 2 * budget else grown
 

@@ -165,7 +165,7 @@ def _count(tally: Tally, column: Coded, w: Array) -> None:
     weights = np.bincount(column.codes + 1, w, minlength=len(column.levels) + 1).tolist()
     tally.update(dict(zip(column.levels.to_pylist(), weights[1:], strict=True)))
     if weights[0]:
-        tally[None] += weights[0]  # type: ignore[assignment]
+        tally[None] += weights[0]
 
 
 def _joined(one: Tally, other: Tally) -> Tally:

@@ -31,6 +31,7 @@ class Memory:
     last_gain: float = np.inf
     steps: int = 0
     boldness: float = 1.0  # for a first guess that can overshoot; falls when steps are cut
+    earlier_gain: float = np.nan  # where it and the last step were both taken whole
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class LBFGS:
     patience: ClassVar[float] = 1.0
     # So many first steps leave no pair, for solvers whose first steps are long.
     forgotten_steps: ClassVar[int] = 0
+
+    def is_settled(self, memory: Memory, here: Evaluation, slope: Array, precision: float) -> bool:
+        """Whether to stop even before a step is proposed."""
+        return False
 
     def first_guess(self, objective: Any, here: Evaluation, memory: Memory, slope: Array) -> Array:
         """An inverse Hessian times `slope`, for the pairs to correct."""
@@ -53,7 +58,7 @@ class LBFGS:
         here, memory = state.here, state.memory or Memory()
         penalty, pairs = objective.penalty, memory.pairs
         slope = penalty.steepest_slope(here.point, here.gradient)
-        if not slope.any():
+        if not slope.any() or self.is_settled(memory, here, slope, precision):
             return replace(state, answer=here.point)
         seen = pairs if penalty.is_smooth else _restricted(pairs, (here.point != 0) | (slope != 0))
         guess = partial(self.first_guess, objective, here, replace(memory, pairs=seen))
@@ -78,7 +83,9 @@ class LBFGS:
         if (product := float(move @ change)) > 0 and memory.steps >= self.forgotten_steps:
             kept = int(np.clip(_PAIR_BYTES // (2 * move.nbytes), 3, _MOST_PAIRS))
             pairs = (*pairs, Pair(move, change, product))[-kept:]
-        return Iterate(there, Memory(pairs, here.value - there.value, memory.steps + 1, boldness))
+        gain, earlier = here.value - there.value, memory.last_gain
+        earlier = earlier if share == memory.boldness == 1 and 0 < earlier < np.inf else np.nan
+        return Iterate(there, Memory(pairs, gain, memory.steps + 1, boldness, earlier))
 
 
 def _restricted(pairs: tuple[Pair, ...], free: Array) -> tuple[Pair, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparkml_course.numerics.compiled import kernel
+from sparkml_course.numerics.compiled import LOOKAHEAD, kernel, prefetch
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a C-ordered float64 array or a scipy.sparse.csr_array
@@ -16,6 +16,11 @@ Matrix: TypeAlias = Any  # a C-ordered float64 array or a scipy.sparse.csr_array
 _TILE_VALUES = 1 << 15
 # BLAS needs a few hundred rows to reach its speed, however wide they are.
 _MIN_TILE_ROWS = 512
+
+
+def ratio(top: Array | float, bottom: Array) -> Array:
+    """Zero where `bottom` is not positive."""
+    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
 
 
 def is_dense(x: Matrix) -> bool:
@@ -55,6 +60,13 @@ def subtract_row(x: Matrix, row: Array) -> Matrix:
 
 def squared(x: Matrix) -> Matrix:
     return x * x if is_dense(x) else sparse.csr_array((x.data**2, x.indices, x.indptr), x.shape)
+
+
+def product(x: Matrix, weights: Array) -> Array:
+    """`x @ weights`; quicker than SciPy where one column of weights outgrows the cache."""
+    if is_dense(x) or weights.shape[1] > 1:
+        return x @ weights
+    return _sparse_product(x.data, x.indices, x.indptr, weights.ravel())[:, None]
 
 
 def add_column_sums(total: Array, x: Matrix, factors: Array, square_factors: Array) -> None:
@@ -105,21 +117,40 @@ def _fill_tile(tile: Array, x: Array, origin: Array, weights: Array, row: int) -
 
 
 @kernel
+def upcoming(indices: Array, entry: np.uint64) -> int:
+    return indices[min(entry + np.uint64(LOOKAHEAD), np.uint64(len(indices) - 1))]
+
+
+@kernel
+def _sparse_product(values: Array, indices: Array, starts: Array, weights: Array) -> Array:
+    result = np.empty(len(starts) - 1)
+    for row in range(len(result)):
+        total = 0.0
+        # Unsigned indices spare Numba's test for negative ones.
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            prefetch(weights, upcoming(indices, entry))
+            total += values[entry] * weights[np.uint32(indices[entry])]
+        result[row] = total
+    return result
+
+
+@kernel
 def _add_sparse_sums(
     total: Array, values: Array, indices: Array, starts: Array, factors: Array, plain: int
 ) -> None:
     columns = factors.shape[1]
     for row in range(len(starts) - 1):
-        # Unsigned indices spare Numba's test for negative ones.
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
         if plain == 1 and columns == 2:  # a binary fit, where the inner loops would be the cost
             factor, square_factor = factors[row, 0], factors[row, 1]
             for entry in range(first, last):
+                prefetch(total, columns * upcoming(indices, entry))
                 feature, value = np.uint32(indices[entry]), values[entry]
                 total[feature, 0] += value * factor
                 total[feature, 1] += value * value * square_factor
         else:
             for entry in range(first, last):
+                prefetch(total, columns * upcoming(indices, entry))
                 feature, value = np.uint32(indices[entry]), values[entry]
                 for column in range(plain):
                     total[feature, column] += value * factors[row, column]

@@ -8,15 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkml_course.numerics.compiled import kernel
-from sparkml_course.numerics.matrices import Array, Matrix, add_gram, is_dense, subtract_row
+from sparkml_course.numerics.compiled import kernel, prefetch
+from sparkml_course.numerics.matrices import (
+    Array,
+    Matrix,
+    add_gram,
+    is_dense,
+    ratio,
+    subtract_row,
+    upcoming,
+)
 
 # A column whose mean is this many standard deviations from zero is moved before it is multiplied.
 FAR_FROM_ZERO = 100.0
-
-
-def _ratio(top: Array, bottom: Array) -> Array:
-    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,13 @@ class ColumnMoments:
 
     def __add__(self, other: "ColumnMoments") -> "ColumnMoments":
         weight = self.weight + other.weight
-        share, gap = _ratio(other.weight, weight), other.mean - self.mean
+        share, gap = ratio(other.weight, weight), other.mean - self.mean
         squares = self.squares + other.squares + gap * gap * share * self.weight
         return ColumnMoments(weight, self.mean + gap * share, squares)
 
     @property
     def variance(self) -> Array:
-        return _ratio(self.squares, self.weight)
+        return ratio(self.squares, self.weight)
 
 
 _ORIGIN, _WEIGHT, _SUM, _SQUARES = range(4)
@@ -73,7 +77,7 @@ class ColumnAccumulator:
 
 
 def _about_mean(table: Array) -> ColumnMoments:
-    offset = _ratio(table[_SUM], table[_WEIGHT])
+    offset = ratio(table[_SUM], table[_WEIGHT])
     squares = np.maximum(table[_SQUARES] - offset * table[_SUM], 0)
     return ColumnMoments(table[_WEIGHT].copy(), table[_ORIGIN] + offset, squares)
 
@@ -120,6 +124,7 @@ def _add_sparse(
     for row in range(len(w)):
         weight = w[row]
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            prefetch(table, 4 * upcoming(indices, entry))
             column, value = np.uint32(indices[entry]), values[entry]
             if not abs(value) < np.inf:
                 finite = False

@@ -16,25 +16,64 @@ _LEAST_DAMPING = 1e-10
 
 
 @dataclass(frozen=True)
+class Memory:
+    damping: float = 0.0
+    age: int = 0  # steps since the Hessian came from the rows
+    last_promise: float = 0.0  # of the last step, if that was taken whole
+
+
+@dataclass(frozen=True)
 class Newton:
+    """Where passes are dear, `thrifty` trusts the rate of convergence to save the last one, and a
+    Hessian serves `reuse` further steps under BFGS updates."""
+
     curvature: ClassVar[Curvature] = Curvature.FULL
+    thrifty: bool = False
+    reuse: int = 0
 
     def step(self, objective: Objective, state: Iterate, precision: float) -> Iterate:
-        here, damping = state.here, state.memory or 0.0
+        here, memory = state.here, state.memory or Memory()
+        damping = memory.damping
         target, promised = _propose(here, objective.penalty, damping, precision)
         if promised / 2 <= precision and damping:
             # Damping alone can make a step look small.
             damping /= 100
             target, promised = _propose(here, objective.penalty, damping, precision)
-        if promised / 2 <= precision:
+        remaining = promised / 2
+        if self.thrifty and not damping and promised < memory.last_promise / 100:
+            remaining *= 10 * promised / memory.last_promise
+        if remaining <= precision:
             return replace(state, answer=target)
-        there, share = search_line(objective, here, target, promised, self.curvature)
+
+        reuses = memory.age < self.reuse and not damping
+        wanted = Curvature.NONE if reuses else Curvature.FULL
+        there, share = search_line(objective, here, target, promised, wanted)
+        if reuses:
+            there = replace(there, hessian=_updated_hessian(here, there))
+        age = (memory.age + 1) * reuses
         if share == 1:
-            return Iterate(there, damping / 4)
+            return Iterate(there, Memory(damping / 4 * (damping > _LEAST_DAMPING), age, promised))
+        if memory.age:  # an old Hessian is to blame, not the problem
+            return Iterate(there, Memory(damping, self.reuse * reuses))
         # What the model lacked of the curvature met along the step.
         move = target - here.point
-        lacking = promised / float(np.vdot(move, move)) * (1 / max(share, 1e-8) - 1)
-        return Iterate(there, damping + lacking, stuck=share == 0 and damping > 1e3)
+        damping += promised / float(np.vdot(move, move)) * (1 / max(share, 1e-8) - 1)
+        return Iterate(there, Memory(damping, age), stuck=share == 0 and memory.damping > 1e3)
+
+
+def _updated_hessian(here: Evaluation, there: Evaluation) -> Array:
+    """BFGS, after scaling down if the objective has flattened."""
+    hessians = here.hessian.copy()
+    moves = (there.point - here.point).reshape(len(hessians), -1)
+    changes = (there.gradient - here.gradient).reshape(moves.shape)
+    for hessian, move, change in zip(hessians, moves, changes, strict=True):
+        modelled = hessian @ move
+        met, expected = move @ change, move @ modelled
+        if met > 0 and expected > 0:
+            hessian -= np.outer(modelled, modelled / expected)
+            hessian *= min(1, met / expected)
+            hessian += np.outer(change, change / met)
+    return hessians
 
 
 def _propose(

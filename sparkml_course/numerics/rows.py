@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from functools import partial, reduce
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 B = TypeVar("B")
 C = TypeVar("C")
@@ -20,7 +20,7 @@ R = TypeVar("R")
 class Sums:
     """Makes a dataclass merge field by field; a field that is None on both sides stays so."""
 
-    def __add__(self: Any, other: Any) -> Self:
+    def __add__(self: Any, other: Any) -> Any:
         pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
         return type(self)(*(None if mine is None else mine + theirs for mine, theirs in pairs))
 

@@ -1,7 +1,7 @@
 """Converters for Params. Each returns a plain value that JSON can hold, or says what it wants."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,11 +40,12 @@ class OneOf:
         raise ValueError(f"must be one of {', '.join(map(repr, self.choices))}")
 
 
-def refused(reason: str) -> Callable[[Any], Any]:
-    def refuse(value: Any) -> Any:
-        raise ValueError(f"is not supported: {reason}")
+@dataclass(frozen=True)
+class refused:
+    reason: str
 
-    return refuse
+    def __call__(self, value: Any) -> Any:
+        raise ValueError(f"is not supported: {self.reason}")
 
 
 def names(value: Any) -> list[str]:

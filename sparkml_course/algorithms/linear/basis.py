@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparkml_course.numerics.blocks import Block
-from sparkml_course.numerics.matrices import Array, is_dense, subtract_row
+from sparkml_course.numerics.matrices import Array, is_dense, ratio, subtract_row
 from sparkml_course.numerics.moments import FAR_FROM_ZERO, ColumnMoments
 
 
@@ -82,5 +82,5 @@ def standardise(moments: ColumnMoments, fit_intercept: bool) -> tuple[Preparatio
     mask = np.packbits(used) if narrow else None
     preparation = Preparation(len(used), mask, shifted, centre[shifted])
     centre[shifted] = 0
-    inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+    inverse = ratio(1, scale)
     return preparation, Basis(np.append(inverse, fit_intercept), centre), scale**2 + centre**2

@@ -40,7 +40,7 @@ def fit_classifier(
         # MLlib's classifiers standardise by the unbiased standard deviation.
         unbiased = survey.weight - survey.squared_weight / survey.weight
         spread = np.sqrt(moments.squares / (unbiased if unbiased > 0 else survey.weight))
-        encode = partial(_class_block, encoding, [classes[place] for place in present])
+        encode = partial(_class_block, encoding, [classes[place] for place in present.tolist()])
         constant = loss.best_constant(shares)
         losses = loss.terms(np.arange(len(present)), np.tile(constant, (len(present), 1))).value
         fit = fit_iteratively(

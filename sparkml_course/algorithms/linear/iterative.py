@@ -13,8 +13,7 @@ from sparkml_course.algorithms.linear.solve import (
     MOST_NEWTON_PARAMETERS,
     Solution,
     Stopping,
-    hessian_fits,
-    hessian_is_cheap,
+    hessian_cost,
     minimise,
 )
 from sparkml_course.errors import InputError
@@ -23,7 +22,7 @@ from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.blocks import Block, concatenate
 from sparkml_course.numerics.descent import Solver
 from sparkml_course.numerics.lbfgs import LBFGS
-from sparkml_course.numerics.losses import Logistic, Loss, Softmax
+from sparkml_course.numerics.losses import Logistic, Loss, SmoothedLoss, Softmax
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import ColumnMoments
 from sparkml_course.numerics.newton import Newton
@@ -32,6 +31,8 @@ from sparkml_course.numerics.rows import LocalRows
 
 MOST_COEFFICIENTS = 1 << 26
 _PILOT_ROWS_PER_PARAMETER = 10
+_DEAREST_HESSIAN = 8  # in passes: about what Newton's method saves for each one
+_THRIFTY_ROWS = 100_000
 
 
 def fit_iteratively(
@@ -44,7 +45,7 @@ def fit_iteratively(
     constant_loss: float,
     settings: LinearSettings,
 ) -> LinearFit:
-    """`constant` is the best `raw` without features; `spread` is what standardization divides by."""
+    """`constant` is the best `raw` without features; standardization divides by `spread`."""
     preparation, basis, mean_squares = standardise(moments, settings.fit_intercept)
     penalty = settings.penalty(spread[preparation.kept], basis.inverse_scale[:-1])
     penalty = ElasticNet(np.append(penalty.l1, 0), np.append(penalty.l2, 0))
@@ -56,7 +57,7 @@ def fit_iteratively(
 
     slack = 100 if name == "newton" else 1000
     stopping = Stopping(settings.max_iter, settings.tol, slack * settings.tol, 1e-3 * constant_loss)
-    if name != "sgd" and settings.max_iter and rows.execution != "local":
+    if name != "sgd" and settings.max_iter and training.sample.rate < 1:
         sample = [preparation(encode(block)) for block in training.sample.blocks]
         if pilot := _fit_pilot(objective, solver, sample, start, stopping):
             start, objective = pilot.point, replace(objective, loss=pilot.loss)
@@ -75,17 +76,22 @@ def _choose_solver(
             f"{MOST_COEFFICIENTS:,} coefficients allowed. Use fewer features."
         )
     survey, shards, name = training.survey, training.rows.shard_count, settings.solver
+    work = survey.rows / shards, survey.stored_values / survey.rows, shards
+    cost = hessian_cost(loss, outputs, size, *work)
     if name == "auto":
-        work = survey.rows / shards, survey.stored_values / survey.rows, shards
-        name = "newton" if hessian_is_cheap(loss, outputs, size, *work) else "l-bfgs"
-    if name == "newton" and not hessian_fits(loss, outputs, size):
+        name = "newton" if cost < _DEAREST_HESSIAN else "l-bfgs"
+    if name == "newton" and cost == np.inf:
         raise InputError(
             f"solver='newton' holds a Hessian, for up to {MOST_NEWTON_PARAMETERS:,} coefficients "
             f"and 1 GiB; here there are {outputs * size:,}. Use solver='l-bfgs'."
         )
     if name == "sgd":
         return name, SGD(survey.rows, settings.seed)
-    return name, Newton() if name == "newton" else LBFGS()
+    if name == "l-bfgs":
+        return name, LBFGS()
+    # A rounded corner's curvature changes too fast for either economy.
+    thrifty = survey.rows >= _THRIFTY_ROWS and not isinstance(loss, SmoothedLoss)
+    return name, Newton(thrifty, min(round(2 * cost), 8) * thrifty)
 
 
 def _fit_pilot(

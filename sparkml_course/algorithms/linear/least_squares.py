@@ -7,6 +7,7 @@ import numpy as np
 from sparkml_course.algorithms.linear.settings import LinearFit, LinearSettings
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.numerics.blocks import Block
+from sparkml_course.numerics.matrices import ratio
 from sparkml_course.numerics.moments import CrossMoments, cross_moments
 from sparkml_course.numerics.quadratic import minimise_quadratic, solve_semidefinite
 from sparkml_course.numerics.rows import merge
@@ -33,7 +34,7 @@ def solve_moments(moments: CrossMoments, width: int, settings: LinearSettings) -
     if not settings.fit_intercept:
         products += np.outer(mean, mean)
     scale = np.sqrt(products.diagonal()[:width].clip(0))
-    inverse = np.divide(1, scale, out=np.zeros(width), where=scale > 0)
+    inverse = ratio(1, scale)
     penalty = settings.penalty(spread, inverse)
     hessian = products[:width, :width] * inverse * inverse[:, None] + np.diag(penalty.l2)
     pull, energies = products[:width, width:] * inverse[:, None], products.diagonal()[width:]

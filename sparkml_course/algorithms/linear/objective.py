@@ -11,7 +11,7 @@ from sparkml_course.algorithms.linear.basis import Basis
 from sparkml_course.numerics.blocks import Block
 from sparkml_course.numerics.descent import Curvature, Evaluation
 from sparkml_course.numerics.losses import Loss, SmoothedLoss, softmax
-from sparkml_course.numerics.matrices import Array, add_column_sums, add_gram
+from sparkml_course.numerics.matrices import Array, add_column_sums, add_gram, product
 from sparkml_course.numerics.penalties import ElasticNet
 from sparkml_course.numerics.rows import Rows, Sums
 
@@ -39,7 +39,7 @@ def loss_sums(
     outputs = len(offsets)
     sums = LossSums(0.0, 0.0, *map(np.zeros, _shapes(loss, curvature, len(weights) + 1, outputs)))
     for block in blocks:
-        raw = block.x @ weights + offsets
+        raw = product(block.x, weights) + offsets
         terms, w = loss.terms(block.y, raw), block.w[:, None]
         sums.value += block.w @ terms.value
         if isinstance(loss, SmoothedLoss):
@@ -85,8 +85,10 @@ class LinearObjective:
         gradient = self.basis.pull_back(columns[:outputs]) + self.penalty.l2 * point
         if curvature is Curvature.FULL:
             hessian = self._hessian(sums.grams / self.weight, outputs)
-        else:
+        elif curvature is Curvature.DIAGONAL:
             hessian = self._diagonal(columns[outputs:])
+        else:
+            hessian = np.empty(0)
         value = sums.value / self.weight + self.penalty.value(point)
         return Evaluation(point, value, gradient, hessian, sums.gap / self.weight)
 

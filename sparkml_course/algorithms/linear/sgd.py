@@ -21,7 +21,7 @@ from sparkml_course.numerics.blocks import Block
 from sparkml_course.numerics.descent import Evaluation
 from sparkml_course.numerics.lbfgs import LBFGS, Memory
 from sparkml_course.numerics.losses import Loss
-from sparkml_course.numerics.matrices import Array, Matrix, squared, stored_values
+from sparkml_course.numerics.matrices import Array, Matrix, is_dense, squared, stored_values
 from sparkml_course.numerics.penalties import ElasticNet
 from sparkml_course.numerics.rows import Sums
 
@@ -29,7 +29,6 @@ _MOMENTUM = 0.9
 _STEPS_PER_ROUND = 500  # the batch grows with the shard to keep near this; small shards repeat
 _UPDATES_PER_ROUND = 1e6  # of single coefficients: wide models take fewer steps
 _LEAST_BATCH, _MOST_BATCH = 256, 2048
-_PROBE_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,12 @@ class SGD(LBFGS):
     forgotten_steps: ClassVar[int] = 2
     row_count: int
     seed: int
+
+    def is_settled(self, memory: Memory, here: Evaluation, slope: Array, precision: float) -> bool:
+        """A round is dear, so stop without one when the gains and the slope both say so."""
+        next_gain = memory.last_gain**2 / memory.earlier_gain
+        steepness = float(np.vdot(slope, slope / here.hessian))
+        return next_gain <= precision and steepness <= 20 * precision
 
     def first_guess(
         self, objective: LinearObjective, here: Evaluation, memory: Memory, slope: Array
@@ -103,42 +108,47 @@ def descend_shard(plan: Round, blocks: Iterable[Block]) -> Arrival:
     return Arrival(weight, weight * average, point != 0)
 
 
+def _batching(plan: Round, x: Matrix) -> tuple[int, int]:
+    """How many batches a block makes, and how often they are gone through."""
+    rows, width = x.shape
+    steps = np.clip(_UPDATES_PER_ROUND / plan.anchor.point.size, 30, _STEPS_PER_ROUND)
+    size = np.clip(plan.shard_rows / steps, _LEAST_BATCH, _MOST_BATCH)
+    # A step costs the whole width, so a batch of sparse rows holds at least that many values.
+    size = max(size, width * rows / max(stored_values(x).size, 1))
+    count = max(1, round(rows / size))
+    return count, int(np.clip(steps * rows / count / plan.shard_rows, 1, steps))
+
+
 class _LocalProblem:
     """One block, dealt into batches, with a step size that is stable on them."""
 
     def __init__(self, plan: Round, block: Block, rng: np.random.Generator) -> None:
-        self._plan, basis, anchor = plan, plan.basis, plan.anchor
-        rows, width = block.x.shape
-        # A step costs the whole width, so a batch of sparse rows holds at least that many values.
-        steps = np.clip(_UPDATES_PER_ROUND / anchor.point.size, 30, _STEPS_PER_ROUND)
-        size = np.clip(plan.shard_rows / steps, _LEAST_BATCH, _MOST_BATCH)
-        size = max(size, width * rows / max(stored_values(block.x).size, 1))
-        count = max(1, round(rows / size))
-        size = rows / count
-        self.epochs = int(np.clip(steps * size / plan.shard_rows, 1, steps))
-
-        order = rng.permutation(rows)
-        x, y, w = block.x[order], block.y[order], block.w[order, None] / plan.mean_weight
-        weights, offsets = basis.weights(anchor.point)
-        terms = plan.loss.terms(y, x @ weights + offsets)
-        inverse, squares = 1 / anchor.hessian, squared(x)
-        # A row can meet more curvature than it has at the anchor.
-        bend = w * np.maximum(terms.curvature, anchor.hessian[:, -1])
-        leverage = bend * _row_norms(basis, x, squares, inverse)
-        noise = 1 / (size * (1 - _MOMENTUM))
-        probe = slice(0, _PROBE_ROWS)
-        top = _top_eigenvalue(basis, x[probe], (w * terms.curvature)[probe], inverse, rng)
-        rate = plan.boldness / (1.2 * top + 1 + 2 * noise * leverage.mean())
+        self._plan, basis, diagonal = plan, plan.basis, plan.anchor.hessian
+        count, self.epochs = _batching(plan, block.x)
+        size, inverse = len(block.w) / count, 1 / diagonal
+        weights, offsets = basis.weights(plan.anchor.point)
+        self.batches: list[tuple[Matrix, Array, Array, Array]] = []
+        rate, own = 0.0, np.zeros_like(diagonal)
+        # Dealing rows out in turn mixes a sorted block.
+        for hand in (slice(first, None, count) for first in rng.permutation(count)):
+            x, y, w = block.x[hand], block.y[hand], block.w[hand, None] / plan.mean_weight
+            x = np.ascontiguousarray(x) if is_dense(x) else x
+            terms, squares = plan.loss.terms(y, x @ weights + offsets), squared(x)
+            # A row can meet more curvature than it has at the anchor.
+            leverage = w * np.maximum(terms.curvature, diagonal[:, -1])
+            leverage *= _row_norms(basis, x, squares, inverse)
+            if not rate:
+                top = _top_eigenvalue(basis, x, w * terms.curvature, inverse, rng)
+                noise = leverage.mean() / (size * (1 - _MOMENTUM))
+                rate = plan.boldness / (1.2 * top + 1 + 2 * noise)
+            # Outlying rows would set the step size for all; they count for less instead. That
+            # leaves the optimum in place, since at the anchor no row contributes anything.
+            w /= size * np.maximum(1, leverage.max(axis=1, keepdims=True) * (3 * rate / size))
+            own += _column_norms(basis, x, squares, w * terms.curvature) / count
+            self.batches.append((x, y, w, terms.slope))
         self.step = rate * inverse
-        # Outlying rows would set the step size for all; they count for less instead. That leaves
-        # the optimum in place, since at the anchor no row contributes anything.
-        w = w / np.maximum(1, rate * leverage.max(axis=1, keepdims=True) * (3 / size))
         # Curvature that these rows lack, as for a level they never have, is made up by a spring.
-        own = _column_norms(basis, x, squares, w * terms.curvature) / rows
-        self._spring = np.maximum(anchor.hessian - plan.penalty.l2 - own, 0)
-        edges = np.linspace(0, rows, count + 1).astype(int)
-        cuts = map(slice, edges, edges[1:])
-        self.batches = [(x[cut], y[cut], w[cut] / size, terms.slope[cut]) for cut in cuts]
+        self._spring = np.maximum(diagonal - plan.penalty.l2 - own, 0)
 
     def gradient_change(self, batch: int, point: Array) -> Array:
         plan, (x, y, w, anchor_slope) = self._plan, self.batches[batch]

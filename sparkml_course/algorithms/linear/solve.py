@@ -65,10 +65,10 @@ def hessian_fits(loss: Loss, outputs: int, size: int) -> bool:
     return solved <= MOST_NEWTON_PARAMETERS and held <= _MOST_HESSIAN_BYTES
 
 
-def hessian_is_cheap(
+def hessian_cost(
     loss: Loss, outputs: int, size: int, shard_rows: float, row_values: float, shards: int
-) -> bool:
-    """Whether a Newton step costs under eight first-order passes, about what it saves.
+) -> float:
+    """What taking and solving a Hessian costs, in first-order passes.
 
     The rates are one core's, measured roughly; only their ratios matter.
     """
@@ -78,4 +78,4 @@ def hessian_is_cheap(
     newton = grams * (shard_rows * row_seconds + 1e-4 + min(shards, 32) * 8 * size**2 / 3e8)
     newton += solves * solved**3 / 3e10
     first_order = 0.12 + shard_rows * (row_values * (2 + outputs / 4) + 30 * outputs) / 1e9
-    return hessian_fits(loss, outputs, size) and newton < 8 * first_order
+    return newton / first_order if hessian_fits(loss, outputs, size) else np.inf

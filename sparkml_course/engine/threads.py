@@ -1,0 +1,32 @@
+"""Keep the driver's BLAS to one thread while fits run.
+
+NumPy and SciPy each bring a pool whose threads spin between calls. They slowed the driver's share
+of a round tenfold, and in local mode they take cores from the executors.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+_lock = threading.Lock()
+_limits: list[Any] = []  # one for each running fit; the first remembers the user's setting
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    with _lock:
+        _limits.append(_controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            _limits.pop().restore_original_limits()

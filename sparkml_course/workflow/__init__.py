@@ -1,0 +1,1 @@
+"""The spark-submit jobs: read files, fit, measure and write."""

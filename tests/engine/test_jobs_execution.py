@@ -1,0 +1,217 @@
+"""The `jobs` execution under stress, in local mode."""
+
+import io
+import logging
+import os
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from pyspark import TaskContext
+from pyspark.sql import functions as F
+
+from sparkml_course.classification import LogisticRegression
+from sparkml_course.engine import exchange, fitting, jobs, layout, progress, staging
+from sparkml_course.engine.columns import target_of, vector_schema
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.numerics.rows import Monitor
+from sparkml_course.regression import LinearRegression
+from tests.support import cached_count, counting_jobs, frame, problem, staged_files
+
+
+@pytest.fixture(scope="module")
+def data(spark):
+    return frame(spark, *problem(2000), partitions=5)
+
+
+@pytest.fixture(autouse=True)
+def leaves_nothing_behind(spark, scratch):
+    cached = cached_count(spark)
+    yield
+    assert (staged_files(scratch), cached_count(spark)) == ([], cached)
+
+
+def run(data, learn):
+    schema = TrainingSchema(vector_schema(data, "features"), target_of(data, "label", False))
+    return fitting.fit_frame(data, schema, learn, "jobs", Monitor())
+
+
+def totals(blocks):
+    return sum(np.array([len(block), block.features.x.sum()]) for block in blocks)
+
+
+def counting_reads(data, log):
+    def note(batches):
+        with open(log, "a") as file:
+            file.write("x")
+        yield from batches
+
+    return data.mapInArrow(note, data.schema)
+
+
+def test_the_input_is_read_once_and_least_squares_takes_one_pass(data, tmp_path):
+    model = LogisticRegression(execution="jobs").fit(counting_reads(data, tmp_path / "log"))
+    assert model.fitReport.passes > 2
+    assert (tmp_path / "log").read_text() == "x" * 5
+    assert LinearRegression(execution="jobs").fit(data).fitReport.passes == 1
+
+
+def test_auto_is_distributed_once_the_sample_is_not_everything(data, monkeypatch):
+    local = LogisticRegression().fit(data)
+    monkeypatch.setattr(fitting, "SAMPLE_BYTES", 30_000)
+    model = LogisticRegression().fit(data)
+    assert (local.fitReport.execution, model.fitReport.execution) == ("local", "jobs")
+    assert model.fitReport.passes < local.fitReport.passes  # thanks to the pilot
+    assert_allclose(model.coefficients, local.coefficients, atol=1e-5)
+
+
+def test_local_execution_has_a_cap(data, monkeypatch):
+    assert LogisticRegression(execution="local").fit(data).fitReport.execution == "local"
+    monkeypatch.setattr(fitting, "MOST_LOCAL_BYTES", 50_000)
+    with pytest.raises(InputError, match="execution='local' takes up to"):
+        LogisticRegression(execution="local").fit(data)
+
+
+def test_a_small_fit_in_200_partitions_is_a_handful_of_jobs(spark):
+    data = spark.range(0, 1000, 1, 200).select(
+        F.array("id").alias("features"), (F.col("id") % 3 > 0).alias("label")
+    )
+    with counting_jobs(spark) as ran:
+        LogisticRegression().fit(data)
+    assert 1 <= len(ran) <= 3
+
+
+def test_the_users_cache_is_left_alone(data):
+    cached = data.where("row > 5").cache()
+    LogisticRegression(execution="jobs").fit(cached)
+    assert cached.storageLevel.useMemory
+    cached.unpersist()
+
+
+def test_large_results_are_merged_on_executors_in_order(spark, monkeypatch):
+    monkeypatch.setattr(layout, "count_slots", lambda _: None)
+    data = frame(spark, *problem(200), partitions=11)
+    expected = LogisticRegression().fit(data)
+    fetched, merge_table = [], exchange.merge_table
+    monkeypatch.setattr(exchange, "merge_table", lambda t: fetched.append(len(t)) or merge_table(t))
+    monkeypatch.setattr(exchange, "DRIVER_BYTES", 10)
+
+    def first_keys(blocks):
+        return [int(block.key[0]) >> layout.PARTITION_SHIFT for block in blocks]
+
+    assert run(data, lambda training: training.rows.reduce(first_keys, 1000)) == list(range(11))
+    monkeypatch.setattr(exchange, "DRIVER_BYTES", 1000)
+    model = LogisticRegression(execution="jobs").fit(data)
+    assert_allclose(model.coefficients, expected.coefficients, atol=1e-5)
+    assert max(fetched) <= 2
+
+
+def test_retried_tasks_count_no_row_twice(data):
+    def fail_first(items):
+        yield from items
+        if TaskContext.get().attemptNumber() == 0:
+            raise RuntimeError("the first attempt fails")
+
+    flaky = data.mapInArrow(fail_first, data.schema)
+    result = run(flaky, lambda training: training.rows.reduce(lambda b: totals(fail_first(b))))
+    assert_allclose(result, run(data, lambda training: training.rows.reduce(totals)))
+
+
+def test_staged_files_are_private_and_are_rebuilt_when_lost(data, scratch, tmp_path):
+    def learn(training):
+        before, paths = training.rows.reduce(totals), staged_files(scratch)
+        assert len(paths) == 2
+        assert {path.stat().st_mode & 0o077 for path in (*paths, paths[0].parent)} == {0}
+        paths[0].unlink()
+        assert_allclose(training.rows.reduce(totals), before)
+        for path in staged_files(scratch):
+            os.truncate(path, 100)
+        assert_allclose(training.rows.reduce(totals), before)
+        return training.rows
+
+    assert isinstance(run(data, learn), jobs.FileRows)
+
+
+def test_lost_handles_are_staged_again_by_lineage(scratch, data):
+    def learn(training):
+        before = training.rows.reduce(totals)
+        handles = training.rows._first._jdf.queryExecution().withCachedData().cacheBuilder()
+        handles.cachedColumnBuffers().unpersist(True)
+        after = training.rows.reduce(totals)
+        assert len(staged_files(scratch)) == 4
+        return before, after
+
+    assert_allclose(*run(data, learn))
+
+
+def changing(data):
+    def redraw(batches):
+        for batch in batches:
+            yield batch.filter(np.random.default_rng().random(len(batch)) < 0.5)
+
+    return data.mapInArrow(redraw, data.schema)
+
+
+def test_an_input_that_changes_restarts_on_one_snapshot(data, scratch):
+    def learn(training):
+        for path in staged_files(scratch):
+            path.unlink()
+        return training.rows, training.survey.rows, [training.rows.reduce(totals) for _ in "ab"]
+
+    rows, count, (first, second) = run(changing(data), learn)
+    assert isinstance(rows, jobs.CachedRows)
+    assert first[0] == count
+    assert_allclose(first, second)
+
+
+def test_losing_that_snapshot_too_names_the_cause(spark, data, scratch):
+    def learn(training):
+        for path in staged_files(scratch):
+            path.unlink()
+        if isinstance(training.rows, jobs.CachedRows):
+            training.rows._persisted[0].unpersist(blocking=True)
+        return training.rows.reduce(totals)
+
+    with pytest.raises(InputError, match="not deterministic"):
+        run(changing(data), learn)
+
+
+def test_a_gap_late_in_a_streamed_shard_is_handled(spark):
+    x = F.when(F.col("id") != 29_999, F.col("id") % 10).alias("x")
+    data = spark.range(0, 30_000, 1, 2).select(x, F.coalesce(2 * x, F.lit(-7)).alias("label"))
+    model = LinearRegression(featureCols=["x"]).fit(data)
+    assert [model.predict([3]), model.predict([None])] == pytest.approx([6, -7])
+
+
+def test_a_failing_learner_or_input_leaves_nothing(data):
+    with pytest.raises(ZeroDivisionError):
+        run(data, lambda training: 1 / 0)
+    broken = data.withColumn(
+        "label", F.when(F.col("row") < 1999, 1.0).otherwise(F.raise_error("boom"))
+    )
+    with pytest.raises(Exception, match="boom"):
+        run(broken, lambda training: None)
+
+
+def test_only_lapsed_files_of_other_fits_are_swept(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARK_LOCAL_DIRS", str(tmp_path))
+    old, young = (staging.StagingWriter(fit, 0).finish().path for fit in ("old", "young"))
+    os.utime(old, (0, time.time() - staging.LEASE_SECONDS - 5))
+    staging.StagingWriter("new", 0).discard()
+    assert list(map(str, staged_files(tmp_path))) == [young]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_is_a_bar_on_a_terminal_and_log_lines_elsewhere(
+    data, monkeypatch, caplog, terminal
+):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr("sys.stderr", stream)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    with caplog.at_level(logging.INFO, "sparkml_course"):
+        LogisticRegression(execution="jobs").fit(data)
+    assert ("LogisticRegression: " in stream.getvalue()) == terminal
+    assert ("LogisticRegression: pass 1" in caplog.text) != terminal

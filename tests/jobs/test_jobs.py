@@ -1,0 +1,201 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+from sparkml_course.workflow import train as train_job
+from sparkml_course.workflow.catalog import load_model
+from sparkml_course.workflow.command import main
+from tests.support import ROOT
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    size, kind = rng.normal(size=300).round(2), rng.choice(["a", "b, c", "=1+1"], 300)
+    amount = (size + (kind == "a") + rng.normal(size=300)).round(2)
+    days = pd.date_range("2024-01-01", periods=300).strftime("%Y-%m-%d")
+    columns = {"id": [f"{i:03}" for i in range(300)], "the.size": size, "kind": kind, "day": days}
+    table = pd.DataFrame(columns | {"amount": amount, "late": np.where(amount > 0.5, "yes", "no")})
+    table.loc[::17, "the.size"] = np.nan
+    return table
+
+
+@pytest.fixture
+def job(spark, tmp_path, monkeypatch, capsys):
+    """Runs a job in the test's folder; gives its metrics, or its message if it must refuse."""
+
+    def run(line, refused=False):
+        status = main(line.replace("@", f"{tmp_path}/").split())
+        error = capsys.readouterr().err
+        spark.catalog.clearCache()
+        assert status == (2 if refused else 0), error
+        assert not list(tmp_path.glob("*.writing-*"))
+        figures = tmp_path / "out/metrics.json"
+        return error if refused else figures.exists() and json.loads(figures.read_text())
+
+    return run
+
+
+TRAIN = "train --label late --features the.size,kind --estimator LogisticRegression --output @out"
+
+
+def test_train_then_predict_agree_with_scikit_learns_metrics(job, table, tmp_path):
+    table[:200].to_csv(tmp_path / "train.csv", index=False, na_rep="NA")
+    table[200:].to_csv(tmp_path / "test.csv", index=False)
+    figures = job(f"{TRAIN} --input @train.csv --test @test.csv --param regParam=0.01")
+    job("predict --model @out --input @test.csv --output @scored --format csv")
+    scored = pd.read_csv(next(tmp_path.glob("scored/*.csv")), dtype={"id": str})
+    assert list(scored.columns[:6]) == list(table.columns)
+    assert list(scored["id"]) == list(table["id"][200:])
+    assert set(scored["kind"]) == {"a", "b, c", "'=1+1"}
+    truth, p = scored["late"] == "yes", scored["probability_yes"]
+    assert figures["areaUnderROC"] == pytest.approx(metrics.roc_auc_score(truth, p))
+    assert figures["logLoss"] == pytest.approx(metrics.log_loss(truth, p))
+    assert figures["f1"] == pytest.approx(metrics.f1_score(truth, p > 0.5, average="weighted"))
+    assert figures["accuracy"] == pytest.approx((scored["late"] == scored["prediction"]).mean())
+    assert (figures["trainRows"], figures["testRows"], figures["positiveLabel"]) == (
+        200,
+        100,
+        "yes",
+    )
+
+
+def test_files_as_people_save_them_give_the_same_model(spark, job, table, tmp_path):
+    table.to_parquet(tmp_path / "clean.parquet")
+    table.to_csv(
+        tmp_path / "excel.csv",
+        index=False,
+        sep=";",
+        decimal=",",
+        encoding="utf-8-sig",
+        lineterminator="\r\n",
+    )
+    table.assign(note='two\n"lines"').to_csv(
+        tmp_path / "tabs.tsv.gz", index=False, sep="\t", na_rep="?"
+    )
+    with open(tmp_path / "excel.csv", "a") as file:
+        file.write(";;;;;\r\n\r\n")
+    results = []
+    for name in ("clean.parquet", "excel.csv", "tabs.tsv.gz"):
+        figures = job(f"{TRAIN} --input @{name} --test @{name} --overwrite")
+        results.append(
+            [figures["trainRows"], *load_model(spark, str(tmp_path / "out")).coefficients]
+        )
+    assert results[1] == pytest.approx(results[0])
+    assert results[2] == pytest.approx(results[0])
+
+
+def test_regression_held_out_by_time(job, table, tmp_path):
+    table.to_csv(tmp_path / "in.csv", index=False)
+    line = "train --input @in.csv --label amount --exclude id,late --estimator RidgeRegression"
+    figures = job(f"{line} --time day --output @out")
+    job("predict --model @out/model --input @in.csv --output @scored")
+    latest = pd.read_parquet(tmp_path / "scored").sort_values("day")[-60:]
+    truth = latest["amount"].astype(float)
+    assert figures["testRows"] == 60
+    assert figures["rmse"] == pytest.approx(
+        metrics.root_mean_squared_error(truth, latest["prediction"])
+    )
+    assert figures["r2"] == pytest.approx(metrics.r2_score(truth, latest["prediction"]))
+
+
+def test_groups_stay_together_and_null_labels_are_counted(job, table, tmp_path):
+    gappy = table.assign(group=np.arange(300) // 10, late=table["late"].where(table.index >= 20))
+    gappy.to_parquet(tmp_path / "in.parquet")
+    line = f"{TRAIN} --input @in.parquet --group group --positive no"
+    assert "null in 20 rows" in job(line, refused=True)
+    figures = job(f"{line} --drop-null-labels")
+    assert (figures["droppedRows"], figures["positiveLabel"]) == (20, "no")
+    assert figures["trainRows"] + figures["testRows"] == 280
+    assert figures["testRows"] % 10 == 0
+    assert figures["areaUnderROC"] > 0.6
+
+
+@pytest.mark.parametrize("last_feature", ["", " 9:1"])
+def test_libsvm_test_files_may_be_narrower_or_wider(job, tmp_path, last_feature):
+    (tmp_path / "train.libsvm").write_text("+1 1:1 4:1\n-1 2:1\n" * 5)
+    (tmp_path / "test.libsvm").write_text(f"+1 1:3\n-1 2:1{last_feature}\n")
+    line = "train --input @train.libsvm --label label --estimator LinearSVC --param regParam=0.1"
+    assert job(f"{line} --test @test.libsvm --output @out")["accuracy"] == 1
+    job("predict --model @out --input @test.libsvm --output @scored --format csv")
+    assert list(pd.read_csv(next(tmp_path.glob("scored/*.csv")))["prediction"]) == [1, -1]
+
+
+GOOD = "x,y\n" + "1.5,a\n2.5,b\n3,a\n4,b\n" * 10
+
+
+@pytest.mark.parametrize(
+    ("text", "extra", "message"),
+    [
+        (GOOD, "--label z", "no column 'z'"),
+        (GOOD, "--estimator Logistic", "no estimator 'Logistic'"),
+        (GOOD, "--param regparam=1", "Did you mean 'regParam'"),
+        (GOOD, "--input @absent.csv", "no file at"),
+        (GOOD, "--input-format parquet", "arquet"),
+        (GOOD, "--input-format libsvm --label label", "LIBSVM"),
+        (GOOD, "--output @. --overwrite", "which this job reads"),
+        (GOOD, "--estimator LinearRegression", "holds 'a'"),
+        (GOOD + "oops,a\n", "", "holds 'oops'"),
+        (GOOD + '"1,234",a\n', "", "holds '1,234'"),
+        (GOOD + "inf,a\n" * 9, "", "'x' is infinite"),
+        (GOOD + "1,a,surplus\n", "", "more or fewer fields"),
+        ("My title\n" + GOOD, "", "not a header"),
+        ("x,y\n" + "01/02/2024,a\n" * 9, "", "YYYY-MM-DD"),
+        ("x,x,y\n1,2,a\n", "", "'x' 2 times"),
+        ("x,y\n", "", "no rows"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_bad_input_gets_one_message(job, tmp_path, text, extra, message):
+    (tmp_path / "in.csv").write_text(text)
+    line = f"train --input @in.csv --label y --estimator LogisticRegression --output @out {extra}"
+    error = job(line, refused=True)
+    assert message in error
+    assert "\tat " not in error
+    assert not (tmp_path / "out").exists()
+
+
+def test_existing_output_is_kept_unless_a_job_succeeds(job, table, tmp_path, monkeypatch):
+    table.to_parquet(tmp_path / "in.parquet")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/precious").write_text("x")
+    assert "--overwrite" in job(f"{TRAIN} --input @in.parquet", refused=True)
+    monkeypatch.setattr(train_job, "write_json", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        job(f"{TRAIN} --input @in.parquet --overwrite")
+    assert sorted(path.name for path in tmp_path.glob("out*/*")) == ["precious"]
+
+
+def test_spark_submit_runs_the_scripts(table, tmp_path):
+    table.to_csv(tmp_path / "in.csv", index=False)
+    program = shutil.which("spark-submit", path=Path(sys.executable).parent) or "spark-submit"
+
+    def submit(line):
+        script, *arguments = line.replace("@", "").split()
+        options = ["--properties-file", ROOT / "conf/local.conf", ROOT / f"jobs/{script}.py"]
+        command = [program, *options, *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=140)
+
+    trained = submit(f"{TRAIN} --input in.csv --param execution=jobs")
+    assert trained.returncode == 0, trained.stdout + trained.stderr
+    assert "execution: jobs" in trained.stdout
+    table.drop(columns="kind").to_csv(tmp_path / "other.csv", index=False)
+    refused = submit("predict --model out --input other.csv --output scored")
+    assert refused.returncode == 2
+    assert "error: There is no column 'kind'" in refused.stdout + refused.stderr
+    assert "\tat " not in refused.stdout + refused.stderr
+
+
+def test_a_missing_java_gets_one_line(tmp_path):
+    environment = {"PATH": "/usr/bin:/bin", "JAVA_HOME": str(tmp_path)}
+    done = subprocess.run([ROOT / "scripts/demo"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1
+    assert "Java 17" in done.stderr

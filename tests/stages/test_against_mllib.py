@@ -1,0 +1,172 @@
+"""Switching is a change of import: the same Params give the same coefficients."""
+
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from pyspark.ml import classification as mllib_classification
+from pyspark.ml import regression as mllib_regression
+from pyspark.sql import functions as F
+
+from sparkml_course.classification import LinearSVC, LogisticRegression, OneVsRest
+from sparkml_course.regression import LinearRegression, RidgeRegression
+from tests.support import column_of, frame, problem, sparse_problem
+
+PEERS = {
+    LogisticRegression: mllib_classification.LogisticRegression,
+    LinearSVC: mllib_classification.LinearSVC,
+    LinearRegression: mllib_regression.LinearRegression,
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "classes", "params"),
+    [
+        (LogisticRegression, 2, {"regParam": 0.1}),
+        (LogisticRegression, 2, {"regParam": 0.05, "elasticNetParam": 0.7, "fitIntercept": False}),
+        (LogisticRegression, 2, {"regParam": 0.1, "family": "multinomial"}),
+        (LogisticRegression, 3, {}),
+        (LogisticRegression, 3, {"regParam": 0.05, "standardization": False}),
+        (LinearRegression, 0, {"regParam": 0.3}),
+        (LinearRegression, 0, {"regParam": 0.3, "elasticNetParam": 0.5}),
+        (LinearRegression, 0, {"regParam": 0.3, "standardization": False}),
+        (LinearRegression, 0, {"regParam": 0.3, "fitIntercept": False}),
+    ],
+)
+def test_coefficients_agree(spark, kind, classes, params):
+    data = frame(spark, *problem(200, 4, classes), w=np.random.default_rng(0).random(200)).cache()
+    ours = kind(**params, weightCol="w", tol=1e-9, execution="jobs").fit(data)
+    peer = PEERS[kind](**params, weightCol="w", tol=1e-9).fit(data)
+    data.unpersist()
+    atol = 1e-4
+    if kind is LogisticRegression:
+        assert_allclose(
+            ours.coefficientMatrix.toArray(), peer.coefficientMatrix.toArray(), atol=atol
+        )
+        assert_allclose(ours.interceptVector, peer.interceptVector, atol=atol)
+        assert_allclose(
+            ours.predictProbability([1, 2, 3, 4]),
+            peer.predictProbability(type(ours.interceptVector)([1, 2, 3, 4])),
+            atol=atol,
+        )
+    else:
+        assert_allclose(
+            [*ours.coefficients, ours.intercept], [*peer.coefficients, peer.intercept], atol=atol
+        )
+
+
+def test_the_svm_is_at_least_as_near_mllibs_optimum_as_mllib(spark):
+    """Its OWL-QN stalls near a hinge's optimum, so the two are compared on the objective."""
+    x, y = problem(200, 4)
+    data = frame(spark, x, y).cache()
+    models = [kind(regParam=0.1).fit(data) for kind in (LinearSVC, PEERS[LinearSVC])]
+    data.unpersist()
+
+    def objective(model):
+        slopes = model.coefficients.toArray()
+        hinge = np.maximum(1 - (2 * y - 1) * (x @ slopes + model.intercept), 0).mean()
+        return hinge + 0.1 * ((slopes * x.std(axis=0, ddof=1)) ** 2).sum() / 2
+
+    ours, peer = map(objective, models)
+    assert models[0].fitReport.objectiveHistory[-1] == pytest.approx(ours, rel=1e-3)
+    assert ours <= peer * (1 + 1e-5)
+    assert peer <= ours * (1 + 1e-3)
+
+
+@pytest.mark.parametrize("kind", list(PEERS))
+def test_every_mllib_param_is_there_with_its_default(spark, kind):
+    ours, peer = kind(), PEERS[kind]()
+    for param in peer.params:
+        expected = peer.getOrDefault(param) if peer.isDefined(param) else None
+        assert ours._value(ours.getParam(param.name)) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "classes"), [(LogisticRegression, 2), (LinearSVC, 2), (RidgeRegression, 0)]
+)
+def test_262144_sparse_features_on_the_executors(spark, kind, classes):
+    x, y = sparse_problem(12_000, 262_144, 6, classes)
+    estimator = kind(regParam=1e-3, standardization=False, tol=1e-4, execution="jobs")
+    model = estimator.fit(frame(spark, x[:10_000], y[:10_000]))
+    assert (model.numFeatures, model.fitReport.solver) == (262_144, "l-bfgs")
+    predicted = column_of(model.transform(frame(spark, x[10_000:], y[10_000:])))
+    assert np.corrcoef(predicted, y[10_000:])[0, 1] > 0.25
+
+
+@pytest.mark.parametrize(
+    ("kind", "classes"), [(LogisticRegression, 3), (LinearSVC, 2), (LinearRegression, 0)]
+)
+def test_sgd_on_partitions_sorted_by_label(spark, kind, classes):
+    x, y = problem(4000, 5, classes)
+    data = frame(spark, x[np.argsort(y)], np.sort(y), partitions=4)
+    sgd = kind(regParam=1e-3, solver="sgd", execution="jobs").fit(data)
+    best = kind(regParam=1e-3).fit(data)
+    assert (sgd.fitReport.execution, sgd.fitReport.solver) == ("jobs", "sgd")
+    assert sgd.fitReport.objectiveHistory[-1] < 1.001 * best.fitReport.objectiveHistory[-1]
+
+
+def test_one_vs_rest_takes_our_classifier_and_passes_weights(spark):
+    x, y = problem(200, 3, classes=3)
+    data = frame(spark, x, y, w=np.where(y == 2, 30.0, 1.0))
+    model = OneVsRest(classifier=LogisticRegression(), weightCol="w").fit(data)
+    assert [member.getWeightCol() for member in model.models] == ["w"] * 3
+    assert (column_of(model.transform(data))[y == 2] == 2).mean() > 0.95
+
+
+class TestPublishedFigures:
+    @pytest.fixture
+    def published(self, shared_data):
+        confirmed = json.loads((shared_data / "expected.json").read_text())["confirmed"]
+
+        def check(recipe, figure, value):
+            expected = confirmed[recipe]["figures"][figure]
+            assert_allclose(value, expected["published"], rtol=0, atol=expected["abs_tol"])
+
+        return check
+
+    @pytest.fixture
+    def read(self, spark, shared_data):
+        options = {"header": True, "inferSchema": True}
+        return lambda name: spark.read.csv(
+            str(shared_data / "small" / name), **options
+        ).repartition(2)
+
+    @staticmethod
+    def fit(data, label, names):
+        return LogisticRegression(featureCols=names, labelCol=label, execution="jobs").fit(data)
+
+    @staticmethod
+    def error(model, data):
+        wrong = F.col("prediction") != F.col(model.getLabelCol())
+        return model.transform(data).agg(F.avg(wrong.cast("int"))).first()[0]
+
+    def test_vowel(self, read, published):
+        model = self.fit(read("vowel_train.csv"), "y", [f"x{i}" for i in range(1, 11)])
+        for part in ("train", "test"):
+            published(
+                "vowel_logistic", f"{part}_error", self.error(model, read(f"vowel_{part}.csv"))
+            )
+
+    def test_spam(self, read, published):
+        data = read("spam.csv")
+        model = self.fit(data.where("test = 0"), "spam", sorted({*data.columns} - {"spam", "test"}))
+        published("spam_logistic", "test_error", self.error(model, data.where("test = 1")))
+
+    @pytest.mark.parametrize(
+        ("recipe", "label", "names"),
+        [
+            ("saheart_logistic", "chd", "sbp tobacco ldl famhist obesity alcohol age"),
+            ("saheart_logistic_stepwise", "chd", "tobacco ldl famhist age"),
+            ("default_logistic_balance", "default", "balance"),
+            ("default_logistic_student", "default", "student"),
+            ("default_logistic_all", "default", "balance income student"),
+        ],
+    )
+    def test_coefficients(self, read, published, recipe, label, names):
+        data = read(f"{recipe.split('_')[0]}.csv")
+        data = data.withColumn("income", F.col("income") / 1000) if label == "default" else data
+        model = self.fit(data, label, names.split())
+        slopes = dict(zip(model.featureNames, model.coefficients, strict=True))
+        assert slopes.pop("famhist=Absent", 0) == slopes.pop("student=No", 0) == 0
+        published(recipe, "coefficients", [model.intercept, *slopes.values()])

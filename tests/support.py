@@ -1,0 +1,109 @@
+"""Data for tests, as DataFrames and as blocks in this process."""
+
+import os
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import functions as F
+from scipy import sparse
+
+from sparkml_course.engine.vectors import list_array, vector_array
+from sparkml_course.inputs.raw import Coded, RawBlock, RawFeatures
+from sparkml_course.inputs.schema import Feature, FeatureSchema, Target, TrainingSchema
+from sparkml_course.inputs.training import Training
+
+ROOT = Path(__file__).parents[1]
+SHARED_DATA = Path(os.environ.get("SPARKML_COURSE_DATA", ROOT.parent / "shared" / "data"))
+
+
+def problem(rows=400, width=4, classes=2, seed=0):
+    """Overlapping classes, or with `classes=0` a noisy linear label."""
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(rows, width))
+    scores = z @ rng.normal(size=(width, classes or 1))
+    x = z * rng.lognormal(size=width) + rng.normal(size=width)
+    if not classes:
+        return x, scores[:, 0] + rng.normal(size=rows) + 3
+    return x, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1).astype(float)
+
+
+def sparse_problem(rows, width, per_row, classes=2, seed=0):
+    rng = np.random.default_rng(seed)
+    columns = (width ** rng.random(rows * per_row)).astype(np.int32) * 7 % width
+    starts = np.arange(rows + 1, dtype=np.int32) * per_row
+    x = sparse.csr_array((rng.random(len(columns)) + 0.5, columns, starts), shape=(rows, width))
+    x.sum_duplicates()
+    scores = x @ rng.normal(size=(width, classes or 1))
+    if not classes:
+        return x, scores[:, 0] + rng.normal(size=rows)
+    scores -= scores.mean(axis=0)
+    return x, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1).astype(float)
+
+
+def frame(spark, x, y, partitions=2, **others):
+    """`features` as Vectors, `label` and `row`, in this order across the partitions."""
+    columns = {"features": vector_array(x), "row": np.arange(x.shape[0]), **others}
+    columns["label"] = list_array(y) if np.ndim(y) == 2 else y
+    table = pa.table(columns)
+    schema = spark.createDataFrame(table.drop_columns("features").slice(0, 1)).schema
+    schema = schema.add("features", VectorUDT())
+    table = table.select(schema.names)
+
+    def pick(batches):
+        for batch in list(batches):
+            yield from table.slice(batch["id"][0].as_py(), len(batch)).to_batches()
+
+    return spark.range(len(table), numPartitions=partitions).mapInArrow(pick, schema)
+
+
+def column_of(scored, name="prediction"):
+    """A column as an array, in the order of `row` if there is one."""
+    order = ["row"] * ("row" in scored.columns)
+    rows = scored.select(F.col(name).alias("value"), *order).collect()
+    rows = sorted(rows, key=lambda row: row[1:])
+    return np.array([r[0].toArray() if hasattr(r[0], "toArray") else r[0] for r in rows])
+
+
+def scores_of(model, data):
+    """The most telling output of a model."""
+    name = "rawPrediction" if hasattr(model, "classes") else "prediction"
+    return column_of(model.transform(data), name)
+
+
+def training(x, y, is_class, w=None, shards=3, block_rows=5000):
+    w = np.ones(len(y)) if w is None else w
+    features = FeatureSchema((Feature("x", "vector"),), allows_missing=False)
+    schema = TrainingSchema(features, Target("y", "number", is_class))
+
+    def block(rows):
+        label = Coded.of(pa.array(y[rows])) if is_class else y[rows].reshape(len(rows), -1)
+        return RawBlock(RawFeatures(x[rows]), label, w[rows], rows.astype(np.uint64))
+
+    parts = np.array_split(np.arange(len(y)), shards)
+    blocks = [np.array_split(rows, -(-len(rows) // block_rows)) for rows in parts]
+    return Training.of_shards(schema, [list(map(block, shard)) for shard in blocks])
+
+
+def staged_files(scratch):
+    return sorted(Path(scratch).glob("**/sparkml-course/*"))
+
+
+def cached_count(spark):
+    return spark.sparkContext._jsc.getPersistentRDDs().size()
+
+
+@contextmanager
+def counting_jobs(spark):
+    """Gives a list that holds the ids of the jobs run inside, once it ends."""
+    context, group, jobs = spark.sparkContext, uuid.uuid4().hex, []
+    context.setLocalProperty("spark.jobGroup.id", group)
+    try:
+        yield jobs
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    jobs += context.statusTracker().getJobIdsForGroup(group)
