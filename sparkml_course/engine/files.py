@@ -17,11 +17,11 @@ def list_files(spark: SparkSession, pattern: str) -> list[str]:
     """The full names of the files at or under `pattern`, but for empty and hidden ones."""
     try:
         files = spark.read.format("binaryFile").load(pattern, recursiveFileLookup=True)
+        return sorted(map(unquote, files.inputFiles()))
     except AnalysisException as error:
         if error.getCondition() == "PATH_NOT_FOUND":
             return []
         raise
-    return sorted(map(unquote, files.inputFiles()))
 
 
 def delete(spark: SparkSession, path: str) -> None:

@@ -40,6 +40,7 @@ class JobRows(Rows[RawBlock]):
         self._layout, self._plan = layout, plan
         self._persisted: list[DataFrame] = []
         self.handles: dict[int, Handle] = {}
+        self._paths: set[str] = set()
 
     def _persist(self, frame: DataFrame) -> DataFrame:
         self._persisted.append(frame.persist(StorageLevel.MEMORY_AND_DISK))
@@ -81,6 +82,7 @@ class JobRows(Rows[RawBlock]):
     def _adopt(self, table: Any) -> dict[int, Handle]:
         found = dict(zip(table["shard"].to_pylist(), exchange.values(table["handle"]), strict=True))
         self.handles |= found
+        self._paths |= {handle.file.path for handle in found.values() if handle.file}
         self.shard_count = len(self.handles)
         return found
 
@@ -101,7 +103,6 @@ class FileRows(JobRows):
 
     def __init__(self, layout: Layout, plan: FirstPass, monitor: Monitor) -> None:
         super().__init__(layout, replace(plan, stages=True), monitor)
-        self._replaced: list[Handle] = []
         self._shards: DataFrame | None = None
         self._is_untidy = True  # whether files may exist that the driver has not heard of
 
@@ -128,6 +129,7 @@ class FileRows(JobRows):
                 shards = shards.where(F.col("shard").isin(wanted))
             answers = shards.mapInArrow(partial(tasks.run_on_files, task), exchange.RESULT_SCHEMA)
             part = self._run(answers, wanted, result_bytes)
+            self._paths |= part.paths
             if any(
                 self.handles.get(s, _NO_HANDLE).checksum != c for s, c in part.checksums.items()
             ):
@@ -142,7 +144,6 @@ class FileRows(JobRows):
         _log.info("Staging %d of %d shards again", len(shards), len(self.handles))
         plan = replace(self._plan, surveys=False, streamed=None, first_shard=max(self.handles) + 1)
         lost = [self.handles.pop(shard) for shard in shards]
-        self._replaced += lost
         source = self._layout.sharded([number for handle in lost for number in handle.partitions])
         made = source.mapInArrow(partial(plan), tasks.HANDLE_SCHEMA).select("shard", "handle")
         found = self._adopt(self._persist(made).toArrow()).values()
@@ -151,8 +152,7 @@ class FileRows(JobRows):
             raise SnapshotLost("the input gave other rows when it was read again")
 
     def close(self) -> None:
-        files = [h.file for h in (*self.handles.values(), *self._replaced) if h.file]
-        elsewhere = [file for file in files if not staging.remove(file.path)]
+        elsewhere = [path for path in self._paths if not staging.remove(path)]
         if self._persisted and (elsewhere or self._is_untidy):
             spark, count = self._layout.source.sparkSession, 2 * self._layout.likely_shards
             # The handles lead to the files, but using ones that a failure lost would stage anew.

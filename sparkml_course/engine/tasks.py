@@ -130,11 +130,13 @@ class _ShardReading:
 class RoundResult:
     value: Any  # None where every shard was missed
     checksums: dict[int, int]  # of the shards that `value` covers
+    paths: frozenset[str] = frozenset()  # their files, which lineage may have made anew
 
     def __add__(self, other: "RoundResult") -> "RoundResult":
         if not (self.checksums and other.checksums):
             return self if self.checksums else other
-        return RoundResult(self.value + other.value, self.checksums | other.checksums)
+        checksums, paths = self.checksums | other.checksums, self.paths | other.paths
+        return RoundResult(self.value + other.value, checksums, paths)
 
 
 def run_on_files(task: Task, batches: Batches) -> Batches:
@@ -144,7 +146,8 @@ def run_on_files(task: Task, batches: Batches) -> Batches:
             if handle.file and (file := handle.file.open()):
                 with file:
                     value = task(handle.file.read(file))
-                yield result_batch(shard, RoundResult(value, {shard: handle.checksum}))
+                paths = frozenset([handle.file.path])
+                yield result_batch(shard, RoundResult(value, {shard: handle.checksum}, paths))
     settle_worker()
 
 
