@@ -3,7 +3,7 @@
 import argparse
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, RegressionEvaluator
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from benchmarks import data, memory
 from benchmarks.cases import Case, cases
@@ -24,10 +25,14 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def quality(model: Any, test: DataFrame) -> str:
+    if model is None:
+        return "(transfer floor)"
     scored = model.transform(test)
     if model.getLabelCol() == "value":
         return f"RMSE {RegressionEvaluator(labelCol='value').evaluate(scored):.5f}"
-    return f"AUC {BinaryClassificationEvaluator(numBins=0).evaluate(scored):.5f}"
+    score = "probability" if "probability" in scored.columns else "rawPrediction"
+    evaluator = BinaryClassificationEvaluator(rawPredictionCol=score, numBins=0)
+    return f"AUC {evaluator.evaluate(scored):.5f}"
 
 
 def row(*cells: Any) -> None:
@@ -39,9 +44,22 @@ def header(*cells: str) -> None:
     row(*["---"] * len(cells))
 
 
+def move_rows(train: DataFrame) -> None:
+    """The transfer floor: only the vectors' values cross to Python, where nothing is done."""
+
+    def drain(batches: Iterator[Any]) -> Iterator[Any]:
+        yield from [batch for batch in batches if not len(batch)]
+
+    values = train.select(F.unwrap_udt("features")["values"].alias("values"))
+    values.coalesce(2).mapInArrow(drain, values.schema).collect()
+
+
 def race(case: Case, train: DataFrame, test: DataFrame, repeats: int, scoring: bool) -> None:
-    models = [estimator.fit(train) for estimator in (case.ours, case.peer)]
-    works = [partial(estimator.fit, train) for estimator in (case.ours, case.peer)]
+    peer_work = case.peer.fit if case.peer else move_rows
+    works = [partial(work, train) for work in (getattr(case.ours, case.method), peer_work)]
+    models = [work() for work in works]
+    if case.method == "fitPath":
+        models[0] = models[0][-1]
     if scoring:
         sinks = [m.transform(train).drop("features").write.format("noop") for m in models]
         works = [sink.mode("overwrite").save for sink in sinks]
@@ -60,7 +78,7 @@ def race(case: Case, train: DataFrame, test: DataFrame, repeats: int, scoring: b
         case.data.name,
         f"{ours:.2f}",
         f"{peer:.2f}",
-        f"{peer / ours:.1f}x",
+        f"{peer / ours:.1f}x" if case.peer else f"{ours / peer:.2f} floors",
         *(quality(model, test) for model in models),
         f"{report.execution}, {report.solver}, {report.passes}",
         f"{peak.driver} / {peak.worker} / {peak.jvm}",
@@ -107,6 +125,7 @@ def main() -> None:
     if unknown := set(options.cases) - set(known):
         parser.error(f"unknown {sorted(unknown)}; choose from {list(known)}")
     chosen = [case for name, case in known.items() if name in (options.cases or known)]
+    chosen = [case for case in chosen if case.peer or not options.transform]
     if options.scale:
         scale(spark, chosen)
     else:

@@ -23,7 +23,8 @@ class Case:
     name: str
     data: Data
     ours: Any
-    peer: Any
+    peer: Any  # None where Spark has no such learner: then the peer is the transfer floor
+    method: str = "fit"
 
 
 def cases() -> list[Case]:
@@ -32,8 +33,10 @@ def cases() -> list[Case]:
     text = Data("1M x 262,144 sparse", partial(data.words, 1 << 18), 1_000_000)
     small = Data("1,000 x 5", partial(data.dense, 5), 1_000)
 
+    classifiers = classification, mllib_classification
+
     def pair(name: str, source: Data, kind: str, solver: str = "auto", **params: Any) -> Case:
-        ours, peer = classification, mllib_classification
+        ours, peer = classifiers
         if kind == "LinearRegression":
             ours, peer, params = regression, mllib_regression, {**params, "labelCol": "value"}
         estimator = getattr(ours, kind)(solver=solver, **params)
@@ -45,9 +48,14 @@ def cases() -> list[Case]:
         pair("logistic-l1", tall, "LogisticRegression", regParam=1e-3, elasticNetParam=1.0),
         pair("svm", tall, "LinearSVC", regParam=1e-4),
         pair("ridge", tall, "LinearRegression", regParam=0.01),
+        Case("naive-bayes", tall, *(m.NaiveBayes(modelType="gaussian") for m in classifiers)),
+        Case("lda", tall, classification.LinearDiscriminantAnalysis(), None),
+        Case("qda", tall, classification.QuadraticDiscriminantAnalysis(), None),
+        Case("lasso-path", tall, regression.LassoRegression(labelCol="value"), None, "fitPath"),
         pair("ridge-wide", wide, "LinearRegression", regParam=0.01),
         pair("logistic-wide", wide, "LogisticRegression", regParam=1e-3),
         pair("logistic-sparse", text, "LogisticRegression", regParam=0.01),
+        Case("naive-bayes-sparse", text, *(m.NaiveBayes() for m in classifiers)),
         pair("svm-sparse", text, "LinearSVC", regParam=0.01),
         pair("logistic-small", small, "LogisticRegression", regParam=1e-3),
     ]

@@ -6,19 +6,31 @@ from typing import Any
 
 import numpy as np
 
+from sparkml_course.algorithms.bayes.discriminant import DiscriminantSettings, DiscriminantState
+from sparkml_course.algorithms.bayes.naive import NaiveSettings, NaiveState
+from sparkml_course.algorithms.bayes.scatter import Scatter, Scatters
+from sparkml_course.algorithms.bayes.tallies import ClassTally, LevelWeights, Tallies
 from sparkml_course.algorithms.fitted import FitReport, Fitted
 from sparkml_course.algorithms.linear.state import LinearState
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.encoding import Encoding, Levels
 from sparkml_course.inputs.schema import Feature, FeatureSchema, Target
+from sparkml_course.numerics.histogram import Histogram
 from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.moments import ColumnMoments, CrossMoments
 
 FORMAT_VERSION = 1
 
 # All that a saved model may hold. The names, and the classes' fields, are the saved format.
 _TYPES = {
     kind.__name__: kind
-    for kind in (Encoding, Feature, FeatureSchema, FitReport, Fitted, Levels, LinearState, Target)
+    for family in (
+        (Fitted, FitReport, Target, FeatureSchema, Feature, Encoding, Levels),
+        (LinearState,),
+        (NaiveState, NaiveSettings, Tallies, ClassTally, LevelWeights, ColumnMoments, Histogram),
+        (DiscriminantState, DiscriminantSettings, Scatters, Scatter, CrossMoments),
+    )
+    for kind in family
 }
 
 

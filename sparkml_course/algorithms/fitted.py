@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparkml_course.errors import InputError
+from sparkml_course.inputs.encoding import Encoding
 from sparkml_course.inputs.raw import RawFeatures
 from sparkml_course.inputs.schema import FeatureSchema, Target
 from sparkml_course.numerics.matrices import Array
+
+# The score of a class that has no weight: finite, yet its probability is exactly zero.
+NEVER = -1e6
 
 
 class State(ABC):
@@ -39,6 +43,24 @@ class State(ABC):
 
     def probability(self, raw: Array) -> Array:
         raise InputError("This model gives no probabilities.")
+
+
+@dataclass(frozen=True)
+class EncodedState(State):
+    """A state whose features are the encoded columns."""
+
+    encoding: Encoding
+
+    @property
+    def schema(self) -> FeatureSchema:
+        return self.encoding.schema
+
+    @property
+    def width(self) -> int:
+        return self.encoding.width
+
+    def feature_names(self) -> list[str]:
+        return self.encoding.names()
 
 
 @dataclass(frozen=True)

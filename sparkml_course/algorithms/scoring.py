@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +32,8 @@ class Decision:
                 raise InputError(f"{name} needs probabilities, and this model gives none.")
             if value is not None and np.shape(value) != shape:
                 raise InputError(f"{name} must have the shape {shape} for classes {list(classes)}.")
+        if has_probability and not 0 <= (self.threshold or 0) <= 1:
+            raise InputError("threshold is a probability here, and must lie in [0, 1].")
         if self.threshold is not None and count > 2:
             raise InputError(f"threshold needs two classes, and there are {count}.")
 
@@ -47,26 +48,25 @@ class Decision:
         return raw.argmax(axis=1)
 
 
-class Scores(NamedTuple):
-    prediction: Array
-    raw: Array
-    probability: Array | None
-
-
 @dataclass(frozen=True)
 class Scorer:
     fitted: Fitted
     decision: Decision = Decision()
+    extras: Sequence[str] = ()  # methods of the state, such as `contributions`, to call as well
 
-    def __call__(self, arrays: Sequence[pa.Array]) -> Scores:
+    def __call__(self, arrays: Sequence[pa.Array]) -> dict[str, Array]:
         """`arrays` are as `inputs.reader` describes them."""
         state = self.fitted.state
         features = read_features(state.schema, arrays)
         if not np.isfinite(stored_values(features.x)).all():
             raise_faults(feature_faults(state.schema, features.x))
         raw = state.raw(features)
+        scores = {"raw": raw} | {name: getattr(state, name)(features) for name in self.extras}
         if not self.fitted.target.is_class:
-            return Scores(raw if self.fitted.target.kind == "vector" else raw[:, 0], raw, None)
-        probability = state.probability(raw) if state.has_probability else None
-        chosen = self.decision.choose(raw, probability)
-        return Scores(np.array(self.fitted.classes)[chosen], raw, probability)
+            return scores | {
+                "prediction": raw if self.fitted.target.kind == "vector" else raw[:, 0]
+            }
+        if state.has_probability:
+            scores["probability"] = state.probability(raw)
+        chosen = self.decision.choose(raw, scores.get("probability"))
+        return scores | {"prediction": np.array(self.fitted.classes)[chosen]}

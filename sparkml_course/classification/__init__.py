@@ -7,7 +7,17 @@ from pyspark.ml.classification import (
     OneVsRestModel,
 )
 
+from sparkml_course.classification.bayes import (
+    LinearDiscriminantAnalysis,
+    LinearDiscriminantAnalysisModel,
+    NaiveBayes,
+    NaiveBayesModel,
+    QuadraticDiscriminantAnalysis,
+    QuadraticDiscriminantAnalysisModel,
+)
 from sparkml_course.classification.linear import (
+    LinearClassifier,
+    LinearClassifierModel,
     LinearSVC,
     LinearSVCModel,
     LogisticRegression,
@@ -17,10 +27,18 @@ from sparkml_course.classification.linear import (
 __all__ = [
     "FMClassificationModel",
     "FMClassifier",
+    "LinearClassifier",
+    "LinearClassifierModel",
+    "LinearDiscriminantAnalysis",
+    "LinearDiscriminantAnalysisModel",
     "LinearSVC",
     "LinearSVCModel",
     "LogisticRegression",
     "LogisticRegressionModel",
+    "NaiveBayes",
+    "NaiveBayesModel",
     "OneVsRest",
     "OneVsRestModel",
+    "QuadraticDiscriminantAnalysis",
+    "QuadraticDiscriminantAnalysisModel",
 ]

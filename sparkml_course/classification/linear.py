@@ -4,39 +4,70 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparkml_course.algorithms.fitted import Outcome
-from sparkml_course.algorithms.linear.fit import fit_classifier
+from sparkml_course.algorithms.linear.classifier import fit_classifier
+from sparkml_course.algorithms.linear.combinations import able_solvers
 from sparkml_course.errors import InputError
+from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.training import Training
-from sparkml_course.numerics.losses import Hinge, Logistic, Softmax, SquaredHinge
-from sparkml_course.stage.checks import OneOf, refused
-from sparkml_course.stage.estimator import Classifier
+from sparkml_course.numerics import losses
+from sparkml_course.stage.checks import OneOf
+from sparkml_course.stage.estimator import M, SupervisedEstimator
 from sparkml_course.stage.linear import LinearModel, LinearParams
+from sparkml_course.stage.linear_summary import LinearClassificationSummary
 from sparkml_course.stage.model import ClassificationModel
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.shared import ClassifierParams, MarginParams
 
+_LOSSES: dict[str, losses.ClassLoss] = {
+    "logistic": losses.Logistic(),
+    "softmax": losses.Softmax(),
+    "hinge": losses.Hinge(),
+    "squaredHinge": losses.SquaredHinge(),
+    "sigmoid": losses.Sigmoid(),
+    "westonWatkins": losses.WestonWatkins(),
+}
 
-def _bound() -> Any:
-    return setting(default=None, check=refused("coefficients cannot be bounded"), doc="Refused.")
+
+class _ClassifierParams(LinearParams, ClassifierParams):
+    def _loss(self, classes: Sequence[Any]) -> losses.ClassLoss:
+        name = self.getOrDefault("loss")
+        return _LOSSES["softmax" if name == "logistic" and len(classes) > 2 else name]
+
+    def _gives_probabilities(self) -> bool:
+        return self._loss(()).probabilistic
 
 
-class _LogisticParams(LinearParams, ClassifierParams):
+class _LinearClassifier(_ClassifierParams, SupervisedEstimator[M]):
+    def _streamed(self, schema: TrainingSchema) -> None:
+        able_solvers(self._loss(()), self._settings())
+
+    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
+        return fit_classifier(training, classes, self._loss(classes), self._settings())
+
+
+class _LinearClassificationModel(_ClassifierParams, LinearModel, ClassificationModel):
+    _summary_type = LinearClassificationSummary
+
+
+class _LogisticParams(_ClassifierParams):
     family: Setting[str] = setting(
         default="auto",
         check=OneOf("auto", "binomial", "multinomial"),
         doc="'auto' is binomial for two classes and multinomial (softmax) for more.",
     )
-    lowerBoundsOnCoefficients = _bound()
-    upperBoundsOnCoefficients = _bound()
-    lowerBoundsOnIntercepts = _bound()
-    upperBoundsOnIntercepts = _bound()
+
+    def _loss(self, classes: Sequence[Any]) -> losses.ClassLoss:
+        family = self._value(self.family)
+        if family == "binomial" and len(classes) > 2:
+            raise InputError(f"family='binomial' needs two classes, and there are {len(classes)}.")
+        return _LOSSES["softmax" if family == "multinomial" or len(classes) > 2 else "logistic"]
 
 
-class LogisticRegressionModel(_LogisticParams, LinearModel, ClassificationModel):
+class LogisticRegressionModel(_LogisticParams, _LinearClassificationModel):
     """Fitted by `LogisticRegression`."""
 
 
-class LogisticRegression(_LogisticParams, Classifier[LogisticRegressionModel]):
+class LogisticRegression(_LogisticParams, _LinearClassifier[LogisticRegressionModel]):
     """Binary and multinomial logistic regression, with an L2, L1 or elastic-net penalty.
 
     >>> rows = [(1.0, "a", "no"), (2.0, "b", "no"), (3.0, "a", "yes"), (4.0, None, "yes")]
@@ -48,28 +79,18 @@ class LogisticRegression(_LogisticParams, Classifier[LogisticRegressionModel]):
 
     _model_type = LogisticRegressionModel
 
-    def _gives_probabilities(self) -> bool:
-        return True
 
-    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
-        family = self._value(self.family)
-        if family == "binomial" and len(classes) > 2:
-            raise InputError(f"family='binomial' needs two classes, and there are {len(classes)}.")
-        loss = Softmax() if family == "multinomial" or len(classes) > 2 else Logistic()
-        return fit_classifier(training, classes, loss, self._settings())
-
-
-class _SVCParams(LinearParams, MarginParams):
+class _SVCParams(MarginParams, _ClassifierParams):
     loss: Setting[str] = setting(
         default="hinge", check=OneOf("hinge", "squaredHinge"), doc="'hinge' or 'squaredHinge'."
     )
 
 
-class LinearSVCModel(_SVCParams, LinearModel, ClassificationModel):
+class LinearSVCModel(_SVCParams, _LinearClassificationModel):
     """Fitted by `LinearSVC`."""
 
 
-class LinearSVC(_SVCParams, Classifier[LinearSVCModel]):
+class LinearSVC(_SVCParams, _LinearClassifier[LinearSVCModel]):
     """A linear support vector machine; with several classes, each against the rest.
 
     >>> rows = [([0.0, 0.0], 2), ([4.0, 0.0], 5), ([0.0, 4.0], 9)]
@@ -80,9 +101,27 @@ class LinearSVC(_SVCParams, Classifier[LinearSVCModel]):
 
     _model_type = LinearSVCModel
 
-    def _gives_probabilities(self) -> bool:
-        return False
 
-    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
-        loss = Hinge() if self._value(self.loss) == "hinge" else SquaredHinge()
-        return fit_classifier(training, classes, loss, self._settings())
+class _AnyLossParams(MarginParams, _ClassifierParams):
+    loss: Setting[str] = setting(
+        default="logistic",
+        check=OneOf(*_LOSSES),
+        doc=f"One of {', '.join(_LOSSES)}. With more than two classes, logistic is the softmax.",
+    )
+
+
+class LinearClassifierModel(_AnyLossParams, _LinearClassificationModel):
+    """Fitted by `LinearClassifier`."""
+
+
+class LinearClassifier(_AnyLossParams, _LinearClassifier[LinearClassifierModel]):
+    """A linear classifier under any loss and penalty.
+
+    >>> rows = [([0.0, 0.0], "a"), ([4.0, 0.0], "b"), ([0.0, 4.0], "c")]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> classifier = LinearClassifier(loss="westonWatkins", penalty="lasso", regParam=0.01)
+    >>> classifier.fit(frame).predict([0.5, 3.0])
+    'c'
+    """
+
+    _model_type = LinearClassifierModel

@@ -45,7 +45,7 @@ def fit_frame(
         schema,
         uuid.uuid4().hex,
         stages=False,
-        streamed=streamed if schema.features.is_plain and not is_local else None,
+        streamed=None if is_local else streamed,
         shard_sample_bytes=budget if is_local else max(budget // layout.likely_shards, 1 << 16),
         sample_bytes=budget,
     )

@@ -1,7 +1,7 @@
 """Score a DataFrame lazily, with one evaluation of the model for each Arrow batch."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -15,8 +15,9 @@ from sparkml_course.engine.exchange import settle_worker
 from sparkml_course.engine.vectors import list_array, vector_array
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import FeatureSchema
-from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.matrices import Matrix
 
+_VALUES_PER_BATCH = 1 << 22  # of output; a batch that would make more is scored in pieces
 _INPUTS, _SCORES = "__sparkml_course_inputs", "__sparkml_course_scores"
 
 
@@ -25,15 +26,27 @@ class Output:
     attribute: str  # of what the scorer returns
     name: str
     data_type: T.DataType
-    metadata: dict[str, Any] = field(default_factory=dict)
+    size: int | None = None  # of a vector
+    slot_names: Sequence[str] = ()
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        if self.size is None:
+            return {}
+        slots = [{"idx": place, "name": name} for place, name in enumerate(self.slot_names)]
+        return {
+            "ml_attr": {"num_attrs": self.size} | ({"attrs": {"numeric": slots}} if slots else {})
+        }
 
 
 def score_frame(
     frame: DataFrame,
     schema: FeatureSchema,
-    scorer: Callable[[Sequence[pa.Array]], Any],
+    scorer: Callable[[Sequence[pa.Array]], Mapping[str, Matrix]],
     outputs: Sequence[Output],
+    row_values: Callable[[Sequence[pa.Array]], int] | None = None,
 ) -> DataFrame:
+    """`row_values` tells how much a row of a batch makes, where the outputs' sizes do not."""
     taken = {name.lower() for name in frame.columns}
     for output in outputs:
         if output.name.lower() in taken:
@@ -45,9 +58,12 @@ def score_frame(
 
     def score(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
         for batch in batches:
-            scores = scorer(batch.flatten()[:-1])
-            parts = [_to_arrow(getattr(scores, o.attribute), o.data_type) for o in outputs]
-            yield pa.StructArray.from_arrays(parts, [output.attribute for output in outputs])
+            size = row_values(batch.flatten()) if row_values else sum(o.size or 1 for o in outputs)
+            rows = max(1, _VALUES_PER_BATCH // max(size, 1))
+            for start in range(0, len(batch), rows):
+                scores = scorer(batch.slice(start, rows).flatten()[:-1])
+                parts = [_to_arrow(scores[o.attribute], o.data_type) for o in outputs]
+                yield pa.StructArray.from_arrays(parts, [output.attribute for output in outputs])
         settle_worker()
 
     returned = T.StructType([T.StructField(o.attribute, o.data_type) for o in outputs])
@@ -62,7 +78,7 @@ def score_frame(
     return scored.select("*", *columns).drop(_INPUTS, _SCORES)
 
 
-def _to_arrow(values: Array, data_type: T.DataType) -> pa.Array:
+def _to_arrow(values: Matrix, data_type: T.DataType) -> pa.Array:
     if values.ndim == 1:
         return pa.array(values)
     return vector_array(values) if isinstance(data_type, VectorUDT) else list_array(values)

@@ -89,8 +89,7 @@ class _ShardReading:
         self.partitions: set[int] = set()
         self.writer: staging.StagingWriter | None = None
         self._surveyor, self._sample = Surveyor(plan.schema), Sample()
-        self._streams = plan.streamed is not None
-        self._streamed: Any = None
+        self._streamed = plan.streamed() if plan.streamed else None
         self._checksum = self._bytes = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -101,18 +100,15 @@ class _ShardReading:
         self._checksum += block.checksum()
         self._bytes += block.nbytes
         if plan.surveys:
-            finite = self._surveyor.add(block)
+            self._surveyor.add(block)
             if self._surveyor.is_faulty:
                 return  # the rest is read only to count the faults
-            if self._streams and plan.streamed:
-                part = plan.streamed(block) if finite else None
-                self._streams = part is not None
-                joins = self._streams and not is_first
-                self._streamed = self._streamed + part if joins else part
-            if not self._streams:
+            if self._streamed and not self._streamed.add(block):
+                self._streamed = None
+            if not self._streamed:
                 self._sample = self._sample.offer(block, plan.shard_sample_bytes)
         # A shard that gives up streaming half way has no file, and is read again when needed.
-        if is_first and plan.stages and not self._streams:
+        if is_first and plan.stages and not self._streamed:
             self.writer = staging.StagingWriter(plan.fit, self.number)
         if self.writer:
             self.writer.add(block)
@@ -123,7 +119,9 @@ class _ShardReading:
         if not plan.surveys:
             return handle, None
         survey, sample = self._surveyor.result(), self._sample.within(plan.shard_sample_bytes)
-        return handle, Overview(survey, sample, self._streamed, plan.sample_bytes)
+        usable = None if self._surveyor.is_faulty else self._streamed
+        streamed = usable.result() if usable else None
+        return handle, Overview(survey, sample, streamed, plan.sample_bytes)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 Encoded columns follow the user's order of features; the indicators of missing numbers come last.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -40,6 +41,11 @@ class Levels:
     def has_missing(self) -> bool:
         return len(self.shares) > len(self.values)
 
+    def tally(self, weight: float) -> Tally:
+        return Counter(
+            dict(zip([*self.values, None], (weight * self.shares).tolist(), strict=False))
+        )
+
     @cached_property
     def _places(self) -> dict[Any, int]:
         return {value: place for place, value in enumerate(self.values)}
@@ -65,22 +71,51 @@ class Encoding:
     fill: Array  # per numeric column; empty where missing values are refused
     indicated: Array  # the numeric columns that had missing values in training
     levels: tuple[Levels, ...]
+    # The weight of all the rows, and that behind each fill: what it takes to add more rows.
+    weight: float
+    fill_weight: Array
 
     def __post_init__(self) -> None:
         width = sum(feature.numeric_width for feature in self.schema.features)
         if not (
-            self.fill.shape == (width * self.schema.allows_missing,)
+            self.fill.shape == self.fill_weight.shape == (width * self.schema.allows_missing,)
             and len(self.levels) == len(self.schema.category_names)
             and ((self.indicated >= 0) & (self.indicated < width)).all()
         ):
             raise InputError("The encoding does not match the features.")
 
     @classmethod
-    def of(cls, survey: Survey) -> "Encoding":
-        schema = survey.features
-        fill = survey.columns.mean if schema.allows_missing else np.empty(0)
-        levels = tuple(map(Levels.of, survey.levels))
-        return cls(schema, fill, np.flatnonzero(survey.missing), levels)
+    def of(cls, survey: Survey, old: "Encoding | None" = None) -> "Encoding":
+        """With `old`, that of its rows and the survey's together."""
+        columns, tallies, weight = survey.columns, survey.levels, survey.weight
+        indicated = np.flatnonzero(survey.missing)
+        if not survey.features.allows_missing:
+            columns = ColumnMoments(*np.empty((3, 0)))
+        if old:
+            columns += ColumnMoments(old.fill_weight, old.fill, 0 * old.fill)
+            tallies = tuple(
+                t + levels.tally(old.weight) for t, levels in zip(tallies, old.levels, strict=True)
+            )
+            indicated, weight = np.union1d(indicated, old.indicated), weight + old.weight
+        levels = tuple(map(Levels.of, tallies))
+        return cls(survey.features, columns.mean, indicated, levels, weight, columns.weight)
+
+    def places_in(self, wider: "Encoding") -> Array:
+        """Each encoded column's place under an encoding of these rows and more."""
+        mine, theirs, places = self._layout, wider._layout, np.empty(self.width, int)
+        places[mine.numeric] = theirs.numeric
+        places[mine.indicator[self.indicated]] = theirs.indicator[self.indicated]
+        for own, levels, start, all_levels in zip(
+            self.level_columns, self.levels, theirs.category, wider.levels, strict=True
+        ):
+            found = [all_levels._places[value] for value in levels.values]
+            places[own] = start + np.array(found + [len(all_levels.values)] * levels.has_missing)
+        return places
+
+    @property
+    def imputed_columns(self) -> tuple[Array, Array]:
+        """The encoded columns that had gaps, and their indicators."""
+        return self._layout.numeric[self.indicated], self._layout.indicator[self.indicated]
 
     @cached_property
     def _layout(self) -> _Layout:
@@ -114,6 +149,17 @@ class Encoding:
         pairs = zip(self._layout.category, self.levels, strict=True)
         return [slice(start, start + len(levels.shares)) for start, levels in pairs]
 
+    @property
+    def owners(self) -> Array:
+        """For each encoded column, its place in the schema's `column_names`."""
+        sizes, counts = (len(levels.shares) for levels in self.levels), []
+        for feature in self.schema.features:
+            counts += [1] * feature.numeric_width or [
+                sum(next(sizes) for _ in feature.category_names)
+            ]
+        owners = np.repeat(np.arange(len(counts)), counts)
+        return np.append(owners, owners[self._layout.numeric[self.indicated]])
+
     def names(self) -> list[str]:
         names, levels = [], iter(self.levels)
         for feature in self.schema.features:
@@ -141,10 +187,13 @@ class Encoding:
         """For rows of the training data, whose levels are all known."""
         return self._encode(raw, self._places(raw))
 
-    def product(self, raw: RawFeatures, weights: Array) -> Array:
-        """`encoded @ weights` for any rows. A level with no column counts as the average one."""
+    def product(self, raw: RawFeatures, weights: Matrix, centre: Array | None = None) -> Array:
+        """`(encoded - centre) @ weights`. A level with no column counts as the average one."""
         places = self._places(raw)
         result = self._encode(raw, places) @ weights
+        result = result if is_dense(result) else result.toarray()
+        if centre is not None:
+            result -= centre @ weights
         for found, columns, levels in zip(places, self.level_columns, self.levels, strict=True):
             if (found < 0).any():
                 result[found < 0] += levels.shares @ weights[columns]

@@ -70,6 +70,10 @@ class FeatureSchema:
     def category_names(self) -> list[str]:
         return [name for feature in self.features for name in feature.category_names]
 
+    def column_names(self) -> list[str]:
+        """The columns as the user knows them, where each slot of a vector is one."""
+        return [name for f in self.features for name in f.numeric_names or [f.name]]
+
     @property
     def is_plain(self) -> bool:
         """Whether the numeric matrix is all there is, in the user's order."""

@@ -72,6 +72,11 @@ class Survey:
         )
         return replace(schema, features=tuple(sized))
 
+    @property
+    def unbiased_weight(self) -> float:
+        """What `n - 1` becomes for weighted rows."""
+        return max(self.weight - self.squared_weight / self.weight, 0) or self.weight
+
     def check(self) -> None:
         raise_faults(self.faults)
         if not self.weight > 0:
@@ -96,8 +101,7 @@ class Surveyor:
         self._classes: Tally = Counter()
         self._shape: tuple[int, int] | None = None
 
-    def add(self, block: RawBlock) -> bool:
-        """Take in a block; say whether its numeric features are all finite."""
+    def add(self, block: RawBlock) -> None:
         schema, x, label, w = self._schema, block.features.x, block.label, block.w
         valid = (w >= 0) & (w < np.inf)
         if not valid.all():
@@ -115,17 +119,15 @@ class Surveyor:
         self._squared_weight += float(w @ w)
 
         self._expect_shape(x.shape[1], 0 if isinstance(label, Coded) else label.shape[1])
-        finite = self._columns.add(x, w)
-        if not finite:
+        if not self._columns.add(x, w):
             self._faults += feature_faults(schema.features, x)
         for tally, column in zip(self._levels, block.features.categories, strict=True):
-            _count(tally, column, w)
+            add_levels(tally, column, w)
         if isinstance(label, Coded):
-            _count(self._classes, label, w)
+            add_levels(self._classes, label, w)
         else:
             self._outputs.add(label, w)
         _check_counts(schema, self._levels, self._classes)
-        return finite
 
     def _expect_shape(self, width: int, outputs: int) -> None:
         if self._shape is None:
@@ -161,7 +163,7 @@ def survey_blocks(schema: TrainingSchema, blocks: Iterable[RawBlock]) -> Survey:
     return surveyor.result()
 
 
-def _count(tally: Tally, column: Coded, w: Array) -> None:
+def add_levels(tally: Tally, column: Coded, w: Array) -> None:
     weights = np.bincount(column.codes + 1, w, minlength=len(column.levels) + 1).tolist()
     tally.update(dict(zip(column.levels.to_pylist(), weights[1:], strict=True)))
     if weights[0]:

@@ -1,9 +1,9 @@
 """What an algorithm is given to learn from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.sample import Sample
@@ -11,9 +11,25 @@ from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.survey import Survey, survey_blocks
 from sparkml_course.numerics.rows import LocalRows, Rows
 
-# A statistic taken while the rows first stream by, which spares staging them. It sees only
-# blocks of finite numbers, and returns None for one that it cannot take.
-Streamed = Callable[[RawBlock], Any]
+
+class Accumulator(Protocol):
+    """Builds a mergeable statistic of one shard."""
+
+    def add(self, block: RawBlock) -> bool:
+        """False gives up, where the statistic needs something that only a survey can tell."""
+
+    def result(self) -> Any: ...
+
+
+# A statistic taken while the rows first stream by, which spares staging them.
+Streamed = Callable[[], Accumulator]
+
+
+def accumulate(start: Streamed, blocks: Iterable[RawBlock]) -> Any:
+    accumulator = start()
+    for block in blocks:
+        accumulator.add(block)
+    return accumulator.result()
 
 
 @dataclass(frozen=True)
@@ -29,7 +45,7 @@ class Training:
         rows = LocalRows(shards)
         survey = rows.reduce(partial(survey_blocks, schema))
         survey.check()
-        return cls(rows, survey, Sample())
+        return cls(rows, survey, Sample(tuple(block for shard in shards for block in shard)))
 
     def reweighted(self, view: Callable[[RawBlock], RawBlock]) -> "Training":
         """The rows under other weights, surveyed again so that nothing reflects the old ones."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sparkml_course.numerics.matrices import Array
-from sparkml_course.numerics.penalties import ElasticNet
+from sparkml_course.numerics.penalties import Penalty
 
 _SUFFICIENT_DECREASE = 1e-4
 _SHORTER_STEPS = np.concatenate([0.7 ** np.arange(1, 8), 0.4 ** np.arange(4, 12), [1e-5, 1e-7]])
@@ -23,16 +23,21 @@ class Curvature(Enum):
 class Evaluation:
     point: Array  # outputs x parameters
     value: float
-    gradient: Array  # of all but the L1 term
+    gradient: Array  # of all but the penalty's cornered part
     # The diagonal is shaped like `point`. The full Hessian is groups x size x size: one group
     # for each output where they are independent, else one for all.
     hessian: Array
     gap: float = 0.0  # see `SmoothedLoss.gap`
 
+    def promise(self, target: Array, penalty: Penalty) -> float:
+        """What a step to `target` would gain if the smooth part were straight."""
+        shed = penalty.corner_value(self.point) - penalty.corner_value(target)
+        return shed - float(np.vdot(self.gradient, target - self.point))
+
 
 class Objective(Protocol):
     @property
-    def penalty(self) -> ElasticNet: ...
+    def penalty(self) -> Penalty: ...
 
     def evaluate(self, point: Array, curvature: Curvature) -> Evaluation:
         """One pass over the rows."""

@@ -1,4 +1,4 @@
-"""L-BFGS, which becomes OWL-QN where the penalty has an L1 term. One pass a step as a rule.
+"""L-BFGS, which becomes OWL-QN under an L1 term and is projected under bounds. One pass a step.
 
 The first guess at the Hessian is its diagonal, taken afresh in every pass: on sparse data the
 curvature of rare features differs by orders of magnitude and moves as the fit goes on.
@@ -60,12 +60,15 @@ class LBFGS:
         slope = penalty.steepest_slope(here.point, here.gradient)
         if not slope.any() or self.is_settled(memory, here, slope, precision):
             return replace(state, answer=here.point)
-        seen = pairs if penalty.is_smooth else _restricted(pairs, (here.point != 0) | (slope != 0))
+        seen = pairs
+        if not penalty.is_smooth:
+            seen = _restricted(pairs, ~penalty.is_held(here.point) | (slope != 0))
         guess = partial(self.first_guess, objective, here, replace(memory, pairs=seen))
         target = here.point - _two_loops(seen, guess, slope)
         if not penalty.is_smooth:
             orthant = np.sign(np.where(here.point == 0, -slope, here.point))
             target[(penalty.l1 > 0) & (target * orthant <= 0)] = 0
+            target = penalty.inside(target)
         promised = float(np.vdot(slope, here.point - target))
         is_small = 0 <= promised <= precision * memory.boldness
         # The model of the Hessian can promise too little, so the last step must agree with it.
@@ -89,7 +92,7 @@ class LBFGS:
 
 
 def _restricted(pairs: tuple[Pair, ...], free: Array) -> tuple[Pair, ...]:
-    """The pairs as seen by the coefficients that the L1 term does not hold at zero."""
+    """The pairs as seen by the coefficients that no corner or bound holds in place."""
     mask = free.ravel()
     masked = ((pair.move * mask, pair.change * mask) for pair in pairs)
     return tuple(Pair(s, y, product) for s, y in masked if (product := float(s @ y)) > 0)

@@ -1,6 +1,6 @@
 """Operations on a matrix of rows, dense or CSR, so that no algorithm is written twice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,6 +33,10 @@ def stored_values(x: Matrix) -> Array:
 
 def byte_size(x: Matrix) -> int:
     return x.nbytes if is_dense(x) else x.data.nbytes + x.indices.nbytes + x.indptr.nbytes
+
+
+def dense_columns(x: Matrix) -> Iterable[Array]:
+    return x.T if is_dense(x) else (column.toarray().ravel() for column in x.T.tocsr())
 
 
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:

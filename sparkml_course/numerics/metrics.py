@@ -29,3 +29,51 @@ class Confusion:
 
     def weighted(self, per_class: Array) -> float:
         return float(per_class @ self.weights.sum(axis=1) / self.weights.sum())
+
+    @property
+    def false_positive_rate(self) -> Array:
+        others = self.weights.sum() - self.weights.sum(axis=1)
+        return ratio(self.weights.sum(axis=0) - self.weights.diagonal(), others)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Two classes' weights in runs of falling score."""
+
+    thresholds: Array  # each run's lowest score
+    positives: Array
+    negatives: Array
+    concordant: Array  # within each run, the weight of pairs in the right order; a tie is half
+
+    @classmethod
+    def of_runs(cls, scores: Array, positives: Array, negatives: Array, length: int) -> "Ranking":
+        """From the weights at each distinct score, highest first."""
+        starts = np.arange(0, len(scores), length)
+        above = np.cumsum(positives) - positives
+        above -= np.repeat(above[starts], length)[: len(scores)]
+        parts = positives, negatives, negatives * (above + positives / 2)
+        return cls(
+            np.minimum.reduceat(scores, starts), *(np.add.reduceat(p, starts) for p in parts)
+        )
+
+    def __add__(self, lower: "Ranking") -> "Ranking":
+        return Ranking(*map(np.append, vars(self).values(), vars(lower).values()))
+
+    @property
+    def area_under_roc(self) -> float:
+        """Exact, however long the runs."""
+        above = np.cumsum(self.positives) - self.positives
+        pairs = self.positives.sum() * self.negatives.sum()
+        return float(ratio(self.concordant.sum() + above @ self.negatives, pairs))
+
+    @property
+    def recall(self) -> Array:
+        return ratio(np.cumsum(self.positives), self.positives.sum())
+
+    @property
+    def false_positive_rate(self) -> Array:
+        return ratio(np.cumsum(self.negatives), self.negatives.sum())
+
+    @property
+    def precision(self) -> Array:
+        return ratio(np.cumsum(self.positives), np.cumsum(self.positives + self.negatives))

@@ -55,13 +55,14 @@ class ColumnAccumulator:
         self._sparse_missing = np.zeros(width)
         self.missing = np.zeros(width, bool)  # whether a row with weight lacks the column
 
-    def add(self, x: Matrix, w: Array) -> bool:
-        """Take in a block, skipping what is not finite; say whether everything was."""
+    def add(self, x: Matrix, w: Array, rows: Array | None = None) -> bool:
+        """Take in a block, or some of its rows, skipping what is not finite; say if all was."""
+        rows = np.arange(len(w)) if rows is None else rows
         if is_dense(x):
-            return _add_dense(self._dense, self.missing, x, w)
-        self._sparse_weight += w.sum()
+            return _add_dense(self._dense, self.missing, x, w, rows)
+        self._sparse_weight += w[rows].sum()
         return _add_sparse(
-            self._sparse, self._sparse_missing, self.missing, x.data, x.indices, x.indptr, w
+            self._sparse, self._sparse_missing, self.missing, x.data, x.indices, x.indptr, w, rows
         )
 
     def result(self) -> ColumnMoments:
@@ -83,10 +84,10 @@ def _about_mean(table: Array) -> ColumnMoments:
 
 
 @kernel
-def _add_dense(table: Array, missing: Array, x: Array, w: Array) -> bool:
+def _add_dense(table: Array, missing: Array, x: Array, w: Array, rows: Array) -> bool:
     origin, weights, sums, squares = table[_ORIGIN], table[_WEIGHT], table[_SUM], table[_SQUARES]
     width, finite, anchored = x.shape[1], True, False
-    for row in range(len(x)):
+    for row in rows:
         values, weight, whole = x[row], w[row], True
         for column in range(width):
             whole &= abs(values[column]) < np.inf
@@ -119,9 +120,10 @@ def _add_sparse(
     indices: Array,
     starts: Array,
     w: Array,
+    rows: Array,
 ) -> bool:
     finite = True
-    for row in range(len(w)):
+    for row in rows:
         weight = w[row]
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             prefetch(table, 4 * upcoming(indices, entry))
@@ -145,17 +147,22 @@ class CrossMoments:
 
     weight: float
     mean: Array
-    products: Array
+    products: Array  # empty where only the mean is kept
 
     def __add__(self, other: "CrossMoments") -> "CrossMoments":
         if not (self.weight and other.weight):
             return self if self.weight else other
         weight = self.weight + other.weight
         share, gap = other.weight / weight, other.mean - self.mean
-        products = np.outer(gap, gap * (share * self.weight))
-        products += self.products
-        products += other.products
+        products = self.products + other.products
+        if products.size:
+            products += np.outer(gap, gap * (share * self.weight))
         return CrossMoments(weight, self.mean + gap * share, products)
+
+    def mapped(self, mapping: Matrix, offset: Array | float) -> "CrossMoments":
+        """Those of `columns @ mapping + offset`."""
+        products = mapping.T @ self.products @ mapping if self.products.size else self.products
+        return CrossMoments(self.weight, self.mean @ mapping + offset, products)
 
 
 def cross_moments(x: Matrix, y: Array, w: Array) -> CrossMoments:
@@ -179,7 +186,7 @@ def cross_moments(x: Matrix, y: Array, w: Array) -> CrossMoments:
     centred = y - y_mean
     weighted = centred * w[:, None]
     far = origin * (origin**2 * weight > FAR_FROM_ZERO**2 * gram.diagonal()[:width])
-    mixed = subtract_row(x, far).T @ weighted
+    mixed = subtract_row(x, far * bool(y.size)).T @ weighted
     mixed -= np.outer(origin - far + x_offset, weighted.sum(axis=0))
 
     products = np.empty((size, size))

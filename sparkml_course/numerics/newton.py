@@ -1,4 +1,4 @@
-"""Newton's method, proximal where the penalty has an L1 term. One pass a step as a rule."""
+"""Newton's method, proximal where the penalty has corners. One pass a step as a rule."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -7,8 +7,8 @@ import numpy as np
 
 from sparkml_course.numerics.descent import Curvature, Evaluation, Iterate, Objective, search_line
 from sparkml_course.numerics.matrices import Array
-from sparkml_course.numerics.penalties import ElasticNet
-from sparkml_course.numerics.quadratic import minimise_quadratic
+from sparkml_course.numerics.penalties import Penalty
+from sparkml_course.numerics.quadratic import Quadratic
 
 # Damping is added to the diagonal, in standardised units. The least keeps collinear features and
 # the softmax's free direction solvable by Cholesky; it rises when a step has to be cut short.
@@ -30,15 +30,16 @@ class Newton:
     curvature: ClassVar[Curvature] = Curvature.FULL
     thrifty: bool = False
     reuse: int = 0
+    by_coordinates: bool = False  # solve the model by coordinate descent even if it is smooth
 
     def step(self, objective: Objective, state: Iterate, precision: float) -> Iterate:
         here, memory = state.here, state.memory or Memory()
         damping = memory.damping
-        target, promised = _propose(here, objective.penalty, damping, precision)
+        target, promised = self._propose(here, objective.penalty, damping, precision)
         if promised / 2 <= precision and damping:
             # Damping alone can make a step look small.
             damping /= 100
-            target, promised = _propose(here, objective.penalty, damping, precision)
+            target, promised = self._propose(here, objective.penalty, damping, precision)
         remaining = promised / 2
         if self.thrifty and not damping and promised < memory.last_promise / 100:
             remaining *= 10 * promised / memory.last_promise
@@ -57,8 +58,26 @@ class Newton:
             return Iterate(there, Memory(damping, self.reuse * reuses))
         # What the model lacked of the curvature met along the step.
         move = target - here.point
-        damping += promised / float(np.vdot(move, move)) * (1 / max(share, 1e-8) - 1)
+        # Under a non-convex penalty, points part of the way are poor however good the direction.
+        least = 1e-8 if objective.penalty.is_convex else 0.5
+        damping += promised / float(np.vdot(move, move)) * (1 / max(share, least) - 1)
         return Iterate(there, Memory(damping, age), stuck=share == 0 and memory.damping > 1e3)
+
+    def _propose(
+        self, here: Evaluation, penalty: Penalty, damping: float, precision: float
+    ) -> tuple[Array, float]:
+        """The optimum of the quadratic model, and what it promises."""
+        target, outputs = np.empty_like(here.point), len(here.point) // len(here.hessian)
+        for group, hessian in enumerate(here.hessian):
+            own, damped = slice(group * outputs, (group + 1) * outputs), hessian.copy()
+            damped.flat[:: len(damped) + 1] += damping + _LEAST_DAMPING * (
+                hessian.diagonal() + 1e-3
+            )
+            model = Quadratic(damped, here.gradient[own], here.point[own])
+            target[own], _ = model.minimise(
+                penalty.for_outputs(own), precision / 1e3, self.by_coordinates
+            )
+        return target, here.promise(target, penalty)
 
 
 def _updated_hessian(here: Evaluation, there: Evaluation) -> Array:
@@ -74,22 +93,3 @@ def _updated_hessian(here: Evaluation, there: Evaluation) -> Array:
             hessian *= min(1, met / expected)
             hessian += np.outer(change, change / met)
     return hessians
-
-
-def _propose(
-    here: Evaluation, penalty: ElasticNet, damping: float, precision: float
-) -> tuple[Array, float]:
-    """The optimum of the quadratic model, and the gain that the slope there promises."""
-    groups, size, _ = here.hessian.shape
-    flat = (
-        np.broadcast_to(array, here.point.shape).reshape(groups, size).copy()
-        for array in (here.gradient, here.point, penalty.l1)
-    )
-    targets = []
-    for hessian, gradient, point, strengths in zip(here.hessian, *flat, strict=True):
-        damped = hessian.copy()
-        damped.flat[:: size + 1] += damping + _LEAST_DAMPING * (hessian.diagonal() + 1e-3)
-        targets.append(minimise_quadratic(damped, gradient, point, strengths, precision / 1e3)[0])
-    target = np.reshape(targets, here.point.shape)
-    shed = penalty.corner_value(here.point) - penalty.corner_value(target)
-    return target, shed - float(np.vdot(here.gradient, target - here.point))

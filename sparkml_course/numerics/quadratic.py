@@ -1,15 +1,20 @@
-"""Minimise `g @ d + d @ H @ d / 2 + sum(l1 * |b + d|)` for a positive semi-definite `H`."""
+"""Minimise a convex quadratic plus the cornered part of a penalty, on the driver."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
 from sparkml_course.numerics.compiled import kernel
+from sparkml_course.numerics.corners import Corner
 from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.penalties import Penalty
 
 # Below this share of the largest eigenvalue, a direction of a Gram matrix is rounding error.
 _RANK_TOLERANCE = 1e-14
 _SWEEPS_PER_TRY = 50
 _TRIES = 200
+_BLOCK_SWEEPS = 3000
 
 
 def solve_semidefinite(matrix: Array, right: Array) -> Array:
@@ -31,42 +36,55 @@ def solve_semidefinite(matrix: Array, right: Array) -> Array:
     return solution
 
 
-def minimise_quadratic(
-    hessian: Array, gradient: Array, point: Array, l1: Array, precision: float
-) -> tuple[Array, bool]:
-    """Return `b + d`, and whether no coordinate can lower the value by more than `precision`.
+@dataclass(frozen=True)
+class Quadratic:
+    """`gradient @ d + d @ hessian @ d / 2`, where `d` is the flattened move from `point`."""
 
-    Coordinate descent finds which coefficients are zero; a linear solve on the others spares the
-    thousands of sweeps that correlated features would take.
-    """
-    if not l1.any():
-        return point - solve_semidefinite(hessian, gradient[:, None])[:, 0], True
-    target, slope = point.copy(), gradient.copy()
-    for _ in range(_TRIES):
-        settled = _sweep(hessian, slope, target, l1, precision)
-        _solve_on_support(hessian, slope, target, l1)
-        if settled:
-            return target, True
-    return target, False
+    hessian: Array
+    gradient: Array  # outputs x parameters, like `point`
+    point: Array
+
+    def minimise(
+        self, penalty: Penalty, precision: float, by_coordinates: bool = False
+    ) -> tuple[Array, bool]:
+        """Also says whether no coordinate can gain more than `precision`."""
+        target, slope, shape = self.point.flatten(), self.gradient.flatten(), self.point.shape
+        if penalty.is_smooth and not by_coordinates:
+            target -= solve_semidefinite(self.hessian, slope[:, None])[:, 0]
+            return target.reshape(shape), True
+        if penalty.corner:
+            settled = _descend_blocks(self.hessian, slope, target, penalty.corner, precision)
+            return target.reshape(shape), settled
+        l1, box = np.tile(penalty.l1, shape[0]), np.outer([-1, 1], np.full(len(target), np.inf))
+        box = box if penalty.box is None else penalty.box.reshape(2, -1).copy()
+        # Coordinate descent finds which coefficients are held; a linear solve on the others
+        # spares the thousands of sweeps that correlated features would take.
+        for _ in range(_TRIES):
+            settled = _sweep(self.hessian, slope, target, l1, box, precision)
+            _solve_on_support(self.hessian, slope, target, l1, box)
+            if settled:
+                break
+        return target.reshape(shape), settled
 
 
-def _solve_on_support(hessian: Array, slope: Array, target: Array, l1: Array) -> None:
-    """Move towards the optimum for the present signs, as far as they stay the same."""
-    free = np.flatnonzero((target != 0) | (l1 == 0))
-    pull = slope[free] + l1[free] * np.sign(target[free])
+def _solve_on_support(hessian: Array, slope: Array, target: Array, l1: Array, box: Array) -> None:
+    """Move towards the optimum for the present signs, up to the first corner or bound."""
+    free = np.flatnonzero(((target != 0) | (l1 == 0)) & (target != box).all(axis=0))
+    at, cornered = target[free], l1[free] > 0
+    pull = slope[free] + l1[free] * np.sign(at)
     move = -solve_semidefinite(hessian[np.ix_(free, free)], pull[:, None])[:, 0]
-    crossing = np.flatnonzero((l1[free] > 0) & (target[free] * (target[free] + move) < 0))
-    if len(crossing):
-        reach = -target[free[crossing]] / move[crossing]
-        move *= reach.min()
-        first = crossing[reach.argmin()]
-        move[first] = -target[free[first]]
-    target[free] += move
-    slope += move @ hessian[free]
+    low = np.maximum(box[0, free], np.where(cornered & (at > 0), 0, -np.inf))
+    high = np.minimum(box[1, free], np.where(cornered & (at < 0), 0, np.inf))
+    with np.errstate(divide="ignore"):
+        reach = np.abs((np.where(move < 0, low, high) - at) / move).min(initial=1)
+    target[free] = (at + move * min(1, reach * (1 + 1e-12))).clip(low, high)
+    slope += (target[free] - at) @ hessian[free]
 
 
 @kernel
-def _sweep(hessian: Array, slope: Array, target: Array, l1: Array, precision: float) -> bool:
+def _sweep(
+    hessian: Array, slope: Array, target: Array, l1: Array, box: Array, precision: float
+) -> bool:
     for _ in range(_SWEEPS_PER_TRY):
         best_gain = 0.0
         for j in range(len(target)):
@@ -74,12 +92,40 @@ def _sweep(hessian: Array, slope: Array, target: Array, l1: Array, precision: fl
             if curvature > 0:
                 free = target[j] - slope[j] / curvature
                 shrunk = max(abs(free) - l1[j] / curvature, 0.0)
-                move = (shrunk if free > 0 else -shrunk) - target[j]
+                best = min(max(shrunk if free > 0 else -shrunk, box[0, j]), box[1, j])
+                move, target[j] = best - target[j], best
                 if move != 0:
-                    target[j] += move
                     for k in range(len(slope)):
                         slope[k] += move * hessian[j, k]
                     best_gain = max(best_gain, curvature * move * move)
         if best_gain <= precision:
             return True
+    return False
+
+
+def _descend_blocks(
+    hessian: Array, slope: Array, target: Array, corner: Corner, precision: float
+) -> bool:
+    """Block coordinate descent through the penalty's own proximal step."""
+    size, steps, blocks = len(corner.unit), np.zeros(len(target)), []
+    for block in corner.blocks():
+        part = corner.on(block)
+        unit = np.where(part.unit > 0, part.unit, 1)
+        for places in (first + block for first in range(0, len(target), size)):
+            top = np.linalg.eigvalsh(hessian[np.ix_(places, places)] / np.outer(unit, unit))[-1]
+            if top > 0:
+                steps[places] = 1 / (top * unit**2)
+                blocks.append((places, part))
+    for _ in range(_BLOCK_SWEEPS):
+        # One step for all at once shows which few blocks are worth a visit.
+        tried = corner.proximal((target - steps * slope).reshape(-1, size), steps.reshape(-1, size))
+        restless = (tried.ravel() - target) ** 2 > np.maximum(precision * steps, 1e-28 * target**2)
+        if not restless.any():
+            return True
+        for places, part in blocks:
+            if restless[places].any():
+                step = steps[places]
+                best = part.proximal((target[places] - step * slope[places])[None], step)[0]
+                slope += (best - target[places]) @ hessian[places]
+                target[places] = best
     return False

@@ -12,6 +12,8 @@ from pyspark.ml.regression import (
 )
 
 from sparkml_course.regression.linear import (
+    LassoRegression,
+    LassoRegressionModel,
     LinearRegression,
     LinearRegressionModel,
     RidgeRegression,
@@ -27,6 +29,8 @@ __all__ = [
     "GeneralizedLinearRegressionModel",
     "IsotonicRegression",
     "IsotonicRegressionModel",
+    "LassoRegression",
+    "LassoRegressionModel",
     "LinearRegression",
     "LinearRegressionModel",
     "RidgeRegression",

@@ -2,49 +2,104 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from pyspark.sql import DataFrame
 
 from sparkml_course.algorithms.fitted import Outcome
-from sparkml_course.algorithms.linear.fit import fit_regressor
-from sparkml_course.algorithms.linear.least_squares import streamed_moments
+from sparkml_course.algorithms.linear import least_squares, regressor
+from sparkml_course.algorithms.linear.settings import LinearSettings
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.training import Streamed, Training
+from sparkml_course.numerics import losses
 from sparkml_course.numerics.moments import ColumnMoments
+from sparkml_course.regression.path import RegularizationPath
+from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Number, OneOf
 from sparkml_course.stage.estimator import M, SupervisedEstimator
 from sparkml_course.stage.linear import LinearModel, LinearParams
+from sparkml_course.stage.linear_summary import LinearRegressionSummary
 from sparkml_course.stage.params import Setting, setting
+from sparkml_course.stage.running import run_learner
+
+_LOSSES = ("squaredError", "absolute", "epsilonInsensitive", "huber", "logCosh")
 
 
 class _RegressionParams(LinearParams):
-    solver: Setting[str] = setting(
-        default="auto",
-        check=OneOf("auto", "normal", "newton", "l-bfgs", "sgd"),
-        doc="'auto' is 'normal', a single pass, up to 2,048 features and 'l-bfgs' beyond.",
-    )
     loss: Setting[str] = setting(
-        default="squaredError", check=OneOf("squaredError"), doc="Half the squared error."
+        default="squaredError", check=OneOf(*_LOSSES), doc=f"One of {', '.join(_LOSSES)}."
     )
     epsilon: Setting[float] = setting(
-        default=1.35, check=Number(1, above_low=True), doc="No effect under squared error."
+        default=1.35,
+        check=Number(0),
+        doc="The error at which huber turns straight, or up to which epsilonInsensitive is zero. "
+        "In the label's units, but for LinearRegression's huber in units of the learnt scale.",
     )
+
+    def _loss(self, classes: Sequence[Any] = ()) -> losses.Loss:
+        name, epsilon = self._value(self.loss), self._value(self.epsilon)
+        if name == "huber":
+            if not epsilon:
+                raise InputError("loss='huber' needs an epsilon above zero; or use 'absolute'.")
+            return losses.Huber(threshold=epsilon)
+        if name in ("absolute", "epsilonInsensitive"):
+            return losses.EpsilonInsensitive(epsilon=epsilon * (name != "absolute"))
+        return losses.LogCosh() if name == "logCosh" else losses.Squared()
 
 
 class _LinearRegressor(_RegressionParams, SupervisedEstimator[M]):
-    def _streamed(self) -> Streamed | None:
-        return streamed_moments if self._value(self.solver) in ("auto", "normal") else None
+    def _streamed(self, schema: TrainingSchema) -> Streamed | None:
+        return _moments(schema, regressor.widest_in_one_pass(self._loss(), self._settings()))
+
+    def _settings_for(self, training: Training) -> LinearSettings:
+        return self._settings()
 
     def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
-        return fit_regressor(training, self._settings())
+        return regressor.fit_regressor(training, self._loss(), self._settings_for(training))
+
+    def fitPath(
+        self, dataset: DataFrame, regParams: Sequence[float] | None = None, numValues: int = 100
+    ) -> RegularizationPath[M]:
+        """A model for each of many values of `regParam`, from one pass. Squared error only.
+
+        By default they run from where the coefficients vanish to where the penalty hardly counts.
+        """
+        wanted = (
+            checks.amounts(regParams) if regParams is not None else Number(1, whole=True)(numValues)
+        )
+        regressor.widest_in_one_pass(self._loss(), replace(self._settings(), solver="normal"))
+        strengths: list[float] = []
+
+        def learn(training: Training, classes: Sequence[Any]) -> list[Outcome]:
+            settings = self.copy({self.regParam: 1.0})._settings_for(training)
+            path = regressor.fit_path(training, settings, wanted)
+            strengths[:] = [strength for strength, _ in path]
+            return [outcome for _, outcome in path]
+
+        schema = self._schema(dataset)
+        fits = run_learner(self, dataset, schema, learn, _moments(schema, least_squares.WIDEST))
+        return RegularizationPath(self.copy(), dataset, strengths, fits)
 
 
-class LinearRegressionModel(_RegressionParams, LinearModel):
+def _moments(schema: TrainingSchema, widest: int) -> Streamed | None:
+    streams = widest and schema.features.is_plain
+    return partial(least_squares.StreamedMoments, widest) if streams else None
+
+
+class _LinearRegressionModel(_RegressionParams, LinearModel):
+    _summary_type = LinearRegressionSummary
+
+
+class LinearRegressionModel(_LinearRegressionModel):
     """Fitted by `LinearRegression`."""
 
     @property
     def scale(self) -> float:
-        return 1.0
+        """That of the errors, as Huber's loss learnt it; otherwise one."""
+        return self._linear.scale
 
 
 class LinearRegression(_LinearRegressor[LinearRegressionModel]):
@@ -58,18 +113,27 @@ class LinearRegression(_LinearRegressor[LinearRegressionModel]):
 
     _model_type = LinearRegressionModel
 
-    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
+    def _settings_for(self, training: Training) -> LinearSettings:
         label, settings = training.survey.label, self._settings()
         assert isinstance(label, ColumnMoments)
+        if self._value(self.loss) != "squaredError":
+            return settings
         spread = float(np.sqrt(label.variance.mean()) or np.abs(label.mean).mean() or 1)
-        return fit_regressor(training, replace(settings, l2=settings.l2 / spread))
+        return replace(settings, l2=settings.l2 / spread)
+
+    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
+        if self._value(self.loss) != "huber":
+            return super()._learn(training, classes)
+        if not (epsilon := self._value(self.epsilon)) > 1:
+            raise InputError("LinearRegression's huber loss needs an epsilon above 1.")
+        return regressor.fit_scaled_huber(training, epsilon, self._settings())
 
 
 class _RidgeParams(_RegressionParams):
     regParam: Setting[float] = setting(default=1e-3, check=Number(0), doc="The penalty's strength.")
 
 
-class RidgeRegressionModel(_RidgeParams, LinearModel):
+class RidgeRegressionModel(_RidgeParams, _LinearRegressionModel):
     """Fitted by `RidgeRegression`."""
 
 
@@ -82,3 +146,26 @@ class RidgeRegression(_RidgeParams, _LinearRegressor[RidgeRegressionModel]):
     """
 
     _model_type = RidgeRegressionModel
+
+
+class _LassoParams(_RidgeParams):
+    elasticNetParam: Setting[float] = setting(
+        default=1.0, check=Number(0, 1), doc="The share of the penalty that is L1; the rest is L2."
+    )
+
+
+class LassoRegressionModel(_LassoParams, _LinearRegressionModel):
+    """Fitted by `LassoRegression`."""
+
+
+class LassoRegression(_LassoParams, _LinearRegressor[LassoRegressionModel]):
+    """Minimises `mean(error**2) / 2 + regParam * sum(|coefficients|)`.
+
+    >>> rows = [(-1, -1, -3.1), (-1, 1, -2.9), (1, -1, 2.9), (1, 1, 3.1)]
+    >>> frame = spark.createDataFrame(rows, ["a", "b", "label"])
+    >>> path = LassoRegression(featureCols=["a", "b"]).fitPath(frame, regParams=[4, 1, 0.05])
+    >>> path.coefficients.round(6).tolist()
+    [[0.0, 0.0], [2.0, 0.0], [2.95, 0.05]]
+    """
+
+    _model_type = LassoRegressionModel

@@ -40,30 +40,39 @@ class OneOf:
         raise ValueError(f"must be one of {', '.join(map(repr, self.choices))}")
 
 
-@dataclass(frozen=True)
-class refused:
-    reason: str
-
-    def __call__(self, value: Any) -> Any:
-        raise ValueError(f"is not supported: {self.reason}")
-
-
 def names(value: Any) -> list[str]:
     if isinstance(value, str) or not (listed := texts(value)):
         raise ValueError("must be a list of one or more column names")
     return listed
 
 
+def amounts(value: Any) -> list[float]:
+    return list(map(Number(0), TypeConverters.toList(value)))
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A Matrix, a Vector or nested lists; infinite entries leave a side open."""
+
+    dimensions: int
+
+    def __call__(self, value: Any) -> Any:
+        array = np.array(value.toArray() if hasattr(value, "toArray") else value, float)
+        if array.ndim != self.dimensions or np.isnan(array).any():
+            raise ValueError(f"must be a {('vector', 'matrix')[self.dimensions - 1]} of numbers")
+        return array.tolist()
+
+
 def thresholds(value: Any) -> list[float]:
-    listed = list(map(Number(0), TypeConverters.toList(value)))
+    listed = amounts(value)
     if len(listed) < 2 or listed.count(0) > 1:
         raise ValueError("must hold a number for each class, of which at most one is zero")
     return listed
 
 
 def square_matrix(value: Any) -> list[list[float]]:
-    matrix = np.array(value.toArray() if hasattr(value, "toArray") else value, float)
-    if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or not np.isfinite(matrix).all():
+    matrix = np.array(Bound(2)(value))
+    if len(matrix) != matrix.shape[1] or not np.isfinite(matrix).all():
         raise ValueError("must be a square matrix of finite numbers")
     return matrix.tolist()
 
@@ -76,5 +85,5 @@ def class_weights(value: Any) -> Any:
     if not listed:
         raise ValueError("must not be empty")
     if not isinstance(listed[0], list | tuple):
-        return list(map(Number(0), listed))
+        return amounts(listed)
     return [[np.asarray(label).item(), Number(0)(weight)] for label, weight in listed]

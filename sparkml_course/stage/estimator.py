@@ -1,25 +1,20 @@
 """The base of every estimator: it reads the columns, runs the learner and makes the model."""
 
-import time
-import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import closing
 from typing import Any, ClassVar, TypeVar
 
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
-from sparkml_course.algorithms.fitted import FitReport, Fitted, Outcome
+from sparkml_course.algorithms.fitted import Fitted, Outcome
 from sparkml_course.engine import columns
-from sparkml_course.engine.fitting import fit_frame
-from sparkml_course.engine.progress import Progress
-from sparkml_course.errors import ConvergenceWarning, InputError
-from sparkml_course.inputs.labels import find_classes, weigh_classes
+from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.training import Streamed, Training
-from sparkml_course.stage.model import SupervisedModel, decision_of
+from sparkml_course.stage.model import SupervisedModel
 from sparkml_course.stage.persistence import Persistent
+from sparkml_course.stage.running import run_learner
 from sparkml_course.stage.shared import ClassifierParams, SupervisedParams
 
 M = TypeVar("M", bound=SupervisedModel)
@@ -32,39 +27,21 @@ class SupervisedEstimator(SupervisedParams, Persistent, Estimator[M]):
     def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
         """Call the algorithm. A regressor is given no classes."""
 
-    def _classes(self, training: Training) -> tuple[Training, tuple[Any, ...]]:
-        return training, ()
-
-    def _streamed(self) -> Streamed | None:
+    def _streamed(self, schema: TrainingSchema) -> Streamed | None:
+        """What to gather in the first pass. Also the place to refuse Params before it."""
         return None
 
     def _fit(self, dataset: DataFrame) -> M:
-        started, name = time.perf_counter(), type(self).__name__
+        def learn(training: Training, classes: Sequence[Any]) -> list[Outcome]:
+            return [self._learn(training, classes)]
+
         schema = self._schema(dataset)
+        (fitted,) = run_learner(self, dataset, schema, learn, self._streamed(schema))
+        return self._model(fitted, dataset)
 
-        def learn(training: Training) -> tuple[Fitted, str | None]:
-            training, classes = self._classes(training)
-            outcome, rows = self._learn(training, classes), training.rows
-            report = FitReport(
-                training.survey.rows,
-                rows.monitor.passes,
-                rows.execution,
-                outcome.trouble is None,
-                round(time.perf_counter() - started, 3),
-                outcome.solver,
-                outcome.history,
-            )
-            return Fitted(outcome.state, schema.target, classes, report), outcome.trouble
-
-        with closing(Progress(name)) as progress:
-            execution = self._value(self.execution)
-            fitted, trouble = fit_frame(
-                dataset, schema, learn, execution, progress, self._streamed()
-            )
-        if trouble:
-            warnings.warn(f"{name} did not converge: {trouble}", ConvergenceWarning, stacklevel=3)
+    def _model(self, fitted: Fitted, dataset: DataFrame) -> M:
         model: Any = self._model_type()._resetUid(self.uid)
-        self._copyValues(model)._restore(fitted)
+        self._copyValues(model)._restore(fitted, dataset)
         return model
 
     def _schema(self, dataset: DataFrame) -> TrainingSchema:
@@ -84,13 +61,3 @@ class SupervisedEstimator(SupervisedParams, Persistent, Estimator[M]):
             columns.find_field(dataset.schema, name)
         weight, identity = self._value(self.weightCol), self._value(self.idCol)
         return TrainingSchema(features, target, weight or None, identity or None)
-
-
-class Classifier(ClassifierParams, SupervisedEstimator[M]):
-    @abstractmethod
-    def _gives_probabilities(self) -> bool: ...
-
-    def _classes(self, training: Training) -> tuple[Training, tuple[Any, ...]]:
-        classes = find_classes(training.survey)
-        decision_of(self).check(classes, self._gives_probabilities())
-        return weigh_classes(training, classes, self._value(self.classWeight)), classes

@@ -1,13 +1,19 @@
 """The Params and model attributes that the linear classifiers and regressors share."""
 
-from pyspark.ml.linalg import DenseMatrix, DenseVector
+from typing import Any
 
-from sparkml_course.algorithms.linear.settings import LinearSettings
+from pyspark.ml.linalg import DenseMatrix, DenseVector, VectorUDT
+from pyspark.ml.param import TypeConverters
+
+from sparkml_course.algorithms.linear.combinations import PENALTIES, SOLVERS
+from sparkml_course.algorithms.linear.settings import Bounds, LinearSettings
+from sparkml_course.algorithms.linear.sgd import OPTIMIZERS
 from sparkml_course.algorithms.linear.state import LinearState
+from sparkml_course.engine.scoring import Output
 from sparkml_course.errors import InputError
 from sparkml_course.stage import checks
-from sparkml_course.stage.checks import Number, OneOf
-from sparkml_course.stage.model import SupervisedModel
+from sparkml_course.stage.checks import Bound, Number, OneOf
+from sparkml_course.stage.model import SupervisedModel, dense_matrix
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.shared import SupervisedParams
 
@@ -16,6 +22,34 @@ class LinearParams(SupervisedParams):
     regParam: Setting[float] = setting(default=0.0, check=Number(0), doc="The penalty's strength.")
     elasticNetParam: Setting[float] = setting(
         default=0.0, check=Number(0, 1), doc="The share of the penalty that is L1; the rest is L2."
+    )
+    penalty: Setting[str] = setting(
+        default="elasticNet", check=OneOf(*PENALTIES), doc=f"One of {', '.join(PENALTIES)}."
+    )
+    groups: Setting[list[int] | None] = setting(
+        default=None,
+        check=TypeConverters.toListInt,
+        doc="For groupLasso, the group of each feature name; by default each column is one.",
+    )
+    penaltyMatrix: Setting[list[list[float]] | None] = setting(
+        default=None, check=checks.square_matrix, doc="For mahalanobis, the M in b'Mb / 2."
+    )
+    concavity: Setting[float | None] = setting(
+        default=None,
+        check=Number(1, above_low=True),
+        doc="The multiple of regParam from which mcp (by default 3) and scad (3.7) are flat.",
+    )
+    lowerBoundsOnCoefficients: Setting[Any] = setting(
+        default=None, check=Bound(2), doc="Shaped like coefficientMatrix."
+    )
+    upperBoundsOnCoefficients: Setting[Any] = setting(
+        default=None, check=Bound(2), doc="Shaped like coefficientMatrix."
+    )
+    lowerBoundsOnIntercepts: Setting[Any] = setting(
+        default=None, check=Bound(1), doc="Shaped like interceptVector."
+    )
+    upperBoundsOnIntercepts: Setting[Any] = setting(
+        default=None, check=Bound(1), doc="Shaped like interceptVector."
     )
     fitIntercept: Setting[bool] = setting(
         default=True, check=checks.flag, doc="Whether to fit an intercept, which is not penalised."
@@ -28,8 +62,16 @@ class LinearParams(SupervisedParams):
     )
     solver: Setting[str] = setting(
         default="auto",
-        check=OneOf("auto", "newton", "l-bfgs", "sgd"),
-        doc="'auto' takes the one with the fewest passes; 'l-bfgs' is OWL-QN under an L1 penalty.",
+        check=OneOf("auto", *SOLVERS),
+        doc=f"One of {', '.join(SOLVERS)}; 'auto' takes the one with the fewest passes.",
+    )
+    optimizer: Setting[str] = setting(
+        default="svrg", check=OneOf(*OPTIMIZERS), doc=f"For sgd, one of {', '.join(OPTIMIZERS)}."
+    )
+    contributionsCol: Setting[str] = setting(
+        default="",
+        check=checks.text,
+        doc="An output column of SHAP values: one for each original column, then the baseline.",
     )
     maxIter: Setting[int] = setting(
         default=100, check=Number(0, whole=True), doc="Most steps of the solver on all the rows."
@@ -49,10 +91,26 @@ class LinearParams(SupervisedParams):
     )
 
     def _settings(self) -> LinearSettings:
-        strength, share = self._value(self.regParam), self._value(self.elasticNetParam)
+        strength, penalty = self._value(self.regParam), self._value(self.penalty)
+        if penalty != "elasticNet" and self.isSet(self.elasticNetParam):
+            raise InputError(f"elasticNetParam belongs to penalty='elasticNet', not '{penalty}'.")
+        shares = {"elasticNet": self._value(self.elasticNetParam), "ridge": 0, "lasso": 1}
+        elastic, share = strength * (penalty in shares), shares.get(penalty, 0)
         return LinearSettings(
-            l1=strength * share,
-            l2=strength * (1 - share),
+            l1=elastic * share,
+            l2=elastic * (1 - share),
+            penalty="elasticNet" if penalty in shares else penalty,
+            strength=strength - elastic,
+            groups=self._value(self.groups),
+            concavity=self._value(self.concavity),
+            matrix=self._value(self.penaltyMatrix),
+            bounds=Bounds(
+                self._value(self.lowerBoundsOnCoefficients),
+                self._value(self.upperBoundsOnCoefficients),
+                self._value(self.lowerBoundsOnIntercepts),
+                self._value(self.upperBoundsOnIntercepts),
+            ),
+            optimizer=self._value(self.optimizer),
             fit_intercept=self._value(self.fitIntercept),
             standardization=self._value(self.standardization),
             solver=self._value(self.solver),
@@ -62,7 +120,7 @@ class LinearParams(SupervisedParams):
         )
 
 
-class LinearModel(SupervisedModel):
+class LinearModel(LinearParams, SupervisedModel):
     @property
     def _linear(self) -> LinearState:
         assert isinstance(self._fitted.state, LinearState)
@@ -71,8 +129,7 @@ class LinearModel(SupervisedModel):
     @property
     def coefficientMatrix(self) -> DenseMatrix:
         """A row for each class or output (one for two classes), a column for each feature name."""
-        features, outputs = self._linear.weights.shape
-        return DenseMatrix(outputs, features, self._linear.weights.flatten())
+        return dense_matrix(self._linear.weights.T)
 
     @property
     def interceptVector(self) -> DenseVector:
@@ -87,6 +144,17 @@ class LinearModel(SupervisedModel):
     def intercept(self) -> float:
         self._require_one_output("interceptVector")
         return float(self._linear.intercepts[0])
+
+    @property
+    def contributionNames(self) -> list[str]:
+        """They repeat in `contributionsCol` for each row of `coefficientMatrix`."""
+        return [*self._linear.schema.column_names(), "(baseline)"]
+
+    def _outputs(self) -> list[Output]:
+        name, size = self._value(self.contributionsCol), 0
+        if name:
+            size = len(self.contributionNames) * len(self._linear.intercepts)
+        return [*super()._outputs(), Output("contributions", name, VectorUDT(), size)]
 
     def _require_one_output(self, instead: str) -> None:
         if (outputs := len(self._linear.intercepts)) > 1:

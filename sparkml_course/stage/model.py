@@ -1,22 +1,24 @@
 """The base of every model: `transform`, one-row prediction and what is known of the fit."""
 
-import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pyspark.ml import Model
-from pyspark.ml.linalg import DenseVector, SparseVector, VectorUDT
+from pyspark.ml.linalg import DenseMatrix, DenseVector, SparseVector, VectorUDT
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import types as T
 
 from sparkml_course.algorithms.fitted import FitReport, Fitted
-from sparkml_course.algorithms.scoring import Decision, Scorer, Scores
+from sparkml_course.algorithms.scoring import Scorer
 from sparkml_course.engine.scoring import Output, score_frame
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.record import record_arrays
+from sparkml_course.inputs.schema import FeatureSchema, TrainingSchema
+from sparkml_course.numerics.matrices import Array
 from sparkml_course.stage.persistence import Persistent
 from sparkml_course.stage.shared import ClassifierParams, SupervisedParams
+from sparkml_course.stage.summary import ClassificationSummary, RegressionSummary, Summary
 
 _PREDICTION_TYPES: dict[str, T.DataType] = {
     "number": T.DoubleType(),
@@ -26,27 +28,48 @@ _PREDICTION_TYPES: dict[str, T.DataType] = {
 }
 
 
-def decision_of(stage: ClassifierParams) -> Decision:
-    threshold: float | None = stage._value(stage.threshold)
-    thresholds, costs = stage._value(stage.thresholds), stage._value(stage.costMatrix)
-    # MLlib programs often spell out the default, whatever the number of classes.
-    if threshold == stage.threshold.default:
-        threshold = None
-    if threshold is not None and thresholds is not None:
-        if len(thresholds) != 2 or not math.isclose(threshold, thresholds[1] / sum(thresholds)):
-            raise InputError("threshold and thresholds disagree. Set only one of them.")
-        thresholds = None
-    return Decision(threshold, thresholds, costs)
+def dense_matrix(array: Array) -> DenseMatrix:
+    return DenseMatrix(array.shape[0], array.shape[1], array.flatten("F"))
+
+
+class _TrainingRows:
+    """Holds the DataFrame for the summary, and drops it when the model is pickled."""
+
+    def __init__(self, frame: DataFrame | None = None) -> None:
+        self.frame = frame
+        self.summary: Any = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _TrainingRows, ()
 
 
 class SupervisedModel(SupervisedParams, Persistent, Model):
+    _summary_type: ClassVar[type[Summary]] = RegressionSummary
+
     def _state_to_save(self) -> Fitted:
         return self._fitted
 
-    def _restore(self, fitted: Fitted | None) -> None:
+    def _restore(self, fitted: Fitted | None, rows: DataFrame | None = None) -> None:
         if not isinstance(fitted, Fitted):
             raise InputError("it has no fitted state.")
-        self._fitted = fitted
+        self._fitted, self._rows = fitted, _TrainingRows(rows)
+
+    @property
+    def hasSummary(self) -> bool:
+        return self._rows.frame is not None
+
+    @property
+    def summary(self) -> Any:
+        """Of the training rows, which it reads again. A loaded or updated model has none."""
+        if self._rows.frame is None:
+            raise InputError("This model has no training rows to summarise. Use evaluate(rows).")
+        if self._rows.summary is None:
+            self._rows.summary = self._summary_type(self, self._rows.frame, is_training=True)
+        return self._rows.summary
+
+    def evaluate(self, dataset: DataFrame) -> Any:
+        """The summary of other rows."""
+        return self._summary_type(self, dataset, is_training=False)
 
     @property
     def fitReport(self) -> FitReport:
@@ -62,9 +85,9 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
 
     def predict(self, value: Any) -> Any:
         """One row: a Vector or array, or with `featureCols` a dict, a Row or a list in order."""
-        return self._score_one(value).prediction[0].tolist()
+        return self._score_one(value)["prediction"][0].tolist()
 
-    def _score_one(self, value: Any) -> Scores:
+    def _score_one(self, value: Any) -> dict[str, Array]:
         schema = self._fitted.state.schema
         if isinstance(value, Row):
             value = value.asDict()
@@ -79,19 +102,28 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
         data_type = _PREDICTION_TYPES[self._fitted.target.kind]
         return [Output("prediction", self._value(self.predictionCol), data_type)]
 
-    def _transform(self, dataset: DataFrame) -> DataFrame:
+    def _feature_schema(self) -> FeatureSchema:
+        """Setting featuresCol or featureCols on a model points it at other columns."""
         schema = self._fitted.state.schema
         names = self._value(self.featureCols) or [self._value(self.featuresCol)]
         if len(names) != len(schema.features):
             raise InputError(
                 f"The model was fitted on {len(schema.features)} columns, not {len(names)}."
             )
-        # Setting featuresCol or featureCols on a model points it at other columns.
         renamed = (replace(f, name=name) for f, name in zip(schema.features, names, strict=True))
+        return replace(schema, features=tuple(renamed))
+
+    def _training_schema(self) -> TrainingSchema:
+        target = replace(self._fitted.target, name=self._value(self.labelCol))
+        return TrainingSchema(self._feature_schema(), target, self._value(self.weightCol) or None)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
         outputs = [output for output in self._outputs() if output.name]
-        return score_frame(
-            dataset, replace(schema, features=tuple(renamed)), self._scorer(), outputs
-        )
+        extras = [
+            o.attribute for o in outputs if o.attribute not in ("raw", "probability", "prediction")
+        ]
+        scorer = replace(self._scorer(), extras=extras)
+        return score_frame(dataset, self._feature_schema(), scorer, outputs)
 
     def __repr__(self) -> str:
         shape = f", numFeatures={self.numFeatures}" if hasattr(self, "_fitted") else ""
@@ -99,6 +131,8 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
 
 
 class ClassificationModel(ClassifierParams, SupervisedModel):
+    _summary_type: ClassVar[type[Summary]] = ClassificationSummary
+
     @property
     def classes(self) -> list[Any]:
         """The labels, in the order of `rawPrediction` and `probability`."""
@@ -109,21 +143,21 @@ class ClassificationModel(ClassifierParams, SupervisedModel):
         return len(self._fitted.classes)
 
     def predictRaw(self, value: Any) -> DenseVector:
-        return DenseVector(self._score_one(value).raw[0])
+        return DenseVector(self._score_one(value)["raw"][0])
 
     def predictProbability(self, value: Any) -> DenseVector:
         raw = np.atleast_2d(self.predictRaw(value).toArray())
         return DenseVector(self._fitted.state.probability(raw)[0])
 
     def _scorer(self) -> Scorer:
-        decision = decision_of(self)
+        decision = self._decision()
         decision.check(self.classes, self._fitted.state.has_probability)
         return Scorer(self._fitted, decision)
 
     def _outputs(self) -> list[Output]:
-        sized = {"ml_attr": {"num_attrs": self.numClasses}}
-        vectors = [Output("raw", self._value(self.rawPredictionCol), VectorUDT(), sized)]
+        size = self.numClasses
+        vectors = [Output("raw", self._value(self.rawPredictionCol), VectorUDT(), size)]
         if self._fitted.state.has_probability:
             name = self._value(self.probabilityCol)
-            vectors.append(Output("probability", name, VectorUDT(), sized))
+            vectors.append(Output("probability", name, VectorUDT(), size))
         return vectors + super()._outputs()

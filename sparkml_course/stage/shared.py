@@ -1,9 +1,12 @@
 """The Params that every estimator takes, and those that cut across families."""
 
+import math
 from typing import Any
 
 from pyspark.ml.param.shared import HasWeightCol
 
+from sparkml_course.algorithms.scoring import Decision
+from sparkml_course.errors import InputError
 from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Number, OneOf
 from sparkml_course.stage.params import Configurable, Setting, setting
@@ -107,10 +110,26 @@ class ClassifierParams(SupervisedParams):
             return [1 - self.getThreshold(), self.getThreshold()]
         return self._value(self.thresholds)
 
+    def _gives_probabilities(self) -> bool:
+        return True
+
+    def _decision(self) -> Decision:
+        threshold: float | None = self._value(self.threshold)
+        thresholds, costs = self._value(self.thresholds), self._value(self.costMatrix)
+        # MLlib programs often spell out the default, whatever the number of classes.
+        if not self.isSet(self.threshold) or threshold == 0.5 * self._gives_probabilities():
+            threshold = None
+        if threshold is not None and thresholds is not None:
+            if len(thresholds) != 2 or not math.isclose(threshold, thresholds[1] / sum(thresholds)):
+                raise InputError("threshold and thresholds disagree. Set only one of them.")
+            thresholds = None
+        return Decision(threshold, thresholds, costs)
+
 
 class MarginParams(ClassifierParams):
     threshold: Setting[float] = setting(
         default=0.0,
         check=Number(may_be_infinite=True),
-        doc="With two classes, predict the second when its margin is above this.",
+        doc="With two classes, predict the second when its margin is above this; where the"
+        " loss gives probabilities, when its probability is (by default 0.5).",
     )

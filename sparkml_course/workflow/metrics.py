@@ -2,15 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.functions import vector_to_array
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkml_course.engine import measures
 from sparkml_course.engine.columns import column
 from sparkml_course.errors import InputError
-from sparkml_course.numerics.metrics import Confusion
 
 _LEAST_PROBABILITY = 1e-15  # as in MLlib's logLoss
 
@@ -33,10 +32,10 @@ def measure(model: Any, test: DataFrame, positive: str | None, is_split: bool) -
     if is_classifier := hasattr(model, "classes"):
         outputs |= {"rawPredictionCol": "__raw", "probabilityCol": "__probability"}
     scored = model.copy().setParams(**outputs).transform(test)
-    weight = column(model.getWeightCol()) if model.getWeightCol() else F.lit(1)
+    weight = measures.weight_of(model.getWeightCol())
     scored = scored.select(
         column(model.getLabelCol()).alias("label"),
-        weight.cast("double").alias("weight"),
+        weight.alias("weight"),
         *(F.col(name).alias(name[2:]) for name in outputs.values() if name in scored.columns),
     ).persist()
     try:
@@ -53,28 +52,16 @@ def measure(model: Any, test: DataFrame, positive: str | None, is_split: bool) -
         scored.unpersist()
 
 
-def _place(labels: Column, classes: list[Any]) -> Column:
-    """Labels outside `classes` get the place after the last."""
-    labels = labels.cast("double") if isinstance(classes[0], float) else labels
-    place = F.array_position(F.lit(classes), labels).cast("int")
-    return F.when(place > 0, place - 1).otherwise(len(classes))
-
-
 def _classification(
     scored: DataFrame, classes: list[Any], positive: str | None, is_split: bool
 ) -> dict[str, Any]:
-    truth, guess = _place(F.col("label"), classes), _place(F.col("prediction"), classes)
-    surprise = F.lit(0)
-    if "probability" in scored.columns:
-        likelihood = F.get(vector_to_array(F.col("probability")), truth)
-        surprise = -F.log(F.greatest(likelihood, F.lit(_LEAST_PROBABILITY)))
-    sums = F.sum("weight"), F.sum(surprise * F.col("weight")), F.first("label")
-    weights, loss = np.zeros((len(classes) + 1,) * 2), 0.0
-    for true, guessed, weight, lost, label in scored.groupBy(truth, guess).agg(*sums).collect():
-        if true == len(classes) and not is_split:
-            raise InputError(f"The test label {label!r} is none of the classes {classes[:20]}.")
-        weights[true, guessed], loss = weight, loss + lost
-    confusion = Confusion(weights)
+    label, weight = F.col("label"), F.col("weight")
+    truth = measures.class_place(label, classes)
+    confusion = measures.confusion(scored, label, F.col("prediction"), weight, classes)
+    weights = confusion.weights
+    if weights[-1].any() and not is_split:
+        stray = scored.where(truth == len(classes)).take(1)[0].label
+        raise InputError(f"The test label {stray!r} is none of the classes {classes[:20]}.")
     figures: dict[str, Any] = {
         "accuracy": confusion.accuracy,
         "f1": confusion.weighted(confusion.f_measure()),
@@ -82,10 +69,14 @@ def _classification(
         "weightedRecall": confusion.weighted(confusion.recall),
     }
     if "probability" in scored.columns:
-        figures["logLoss"] = loss / weights.sum()
+        likelihood = F.get(vector_to_array(F.col("probability")), truth)
+        surprise = -F.log(F.greatest(likelihood, F.lit(_LEAST_PROBABILITY)))
+        figures["logLoss"] = scored.agg(F.sum(weight * surprise) / F.sum(weight)).collect()[0][0]
     place = positive_class(classes, positive)
     if len(classes) == 2 and weights[:2].sum(axis=1).all():
-        score = vector_to_array(F.col("raw"))[place].alias("rawPrediction")
+        # A class's own score need not rank the rows, as a Bayes classifier's does not.
+        raw = vector_to_array(F.col("raw"))
+        score = (raw[place] - raw[1 - place]).alias("rawPrediction")
         ranked = scored.select(score, (truth == place).cast("double").alias("label"), "weight")
         evaluator = BinaryClassificationEvaluator(weightCol="weight", numBins=0)
         for name in ("areaUnderROC", "areaUnderPR"):
@@ -95,17 +86,10 @@ def _classification(
 
 
 def _regression(scored: DataFrame) -> dict[str, Any]:
-    """Several outputs are pooled, each about its own mean."""
-    label, guess = F.col("label"), F.col("prediction")
-    if dict(scored.dtypes)["prediction"] == "double":
-        label, guess = F.array(label), F.array(guess)
-    pairs = F.arrays_zip(label.cast("array<double>").alias("y"), guess.alias("guess"))
-    cells = scored.select("weight", F.posexplode(pairs).alias("output", "pair"))
-    y, weight = F.col("pair.y"), F.col("weight")
-    error = y - F.col("pair.guess")
-    means = cells.groupBy("output").agg((F.sum(weight * y) / F.sum(weight)).alias("mean"))
-    terms = error * error, F.abs(error), (y - F.col("mean")) ** 2
-    averages = (F.sum(weight * term) / F.sum(weight) for term in terms)
-    mse, mae, variance = cells.join(F.broadcast(means), "output").agg(*averages).collect()[0]
-    figures = {"rmse": mse**0.5, "mse": mse, "mae": mae}
-    return figures | {"r2": 1 - mse / variance} if variance else figures
+    errors = measures.errors(scored, *map(F.col, ("label", "prediction", "weight")))
+    figures = {"rmse": errors.squared**0.5, "mse": errors.squared, "mae": errors.absolute}
+    return (
+        figures | {"r2": 1 - errors.squared / errors.label_variance}
+        if errors.label_variance
+        else figures
+    )

@@ -51,10 +51,11 @@ def run(spark: SparkSession, options: Namespace, reading: Reading) -> None:
 
 def _as_cells(scored: DataFrame, model: Any, own_columns: int) -> DataFrame:
     """A column for each class, JSON for anything else that is nested, and no formulas."""
-    cells = []
+    cells, outputs = [], model._outputs()
+    by_class = [output.name for output in outputs if output.attribute in ("raw", "probability")]
     for place, field in enumerate(scored.schema):
         value, kind, name = column(field.name), field.dataType, re.sub(_FORMULA, "'", field.name)
-        if isinstance(kind, VectorUDT) and place >= own_columns:
+        if place >= own_columns and field.name in by_class:
             for index, label in enumerate(model.classes):
                 suffix = f"{label:.15g}" if isinstance(label, float) else label
                 cells.append(vector_to_array(value)[index].alias(f"{name}_{suffix}"))

@@ -10,20 +10,29 @@ from scipy import sparse
 from sklearn import linear_model, svm
 
 from sparkml_course.algorithms.linear import iterative
-from sparkml_course.algorithms.linear.fit import fit_classifier, fit_regressor
+from sparkml_course.algorithms.linear.classifier import fit_classifier
+from sparkml_course.algorithms.linear.regressor import fit_regressor
 from sparkml_course.algorithms.linear.settings import LinearSettings
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.labels import find_classes
-from sparkml_course.numerics.losses import Hinge, Logistic, Softmax, Squared, SquaredHinge
+from sparkml_course.numerics.losses import (
+    ClassLoss,
+    Hinge,
+    Logistic,
+    SmoothedLoss,
+    Softmax,
+    Squared,
+    SquaredHinge,
+)
 from tests.support import problem, sparse_problem, training
 
 EXACT = LinearSettings(standardization=False, tol=1e-13, max_iter=1000)
 
 
 def fit(x, y, loss, settings, w=None, shards=3):
-    data = training(x, y, not isinstance(loss, Squared), w, shards)
-    if isinstance(loss, Squared):
-        return fit_regressor(data, settings)
+    data = training(x, y, isinstance(loss, ClassLoss), w, shards)
+    if not isinstance(loss, ClassLoss):
+        return fit_regressor(data, loss, settings)
     return fit_classifier(data, find_classes(data.survey), loss, settings)
 
 
@@ -31,8 +40,12 @@ def objective(outcome, x, y, loss, settings):
     """The true one, with an unrounded hinge; the penalty is on unstandardised coefficients."""
     weights = outcome.state.weights
     raw = x @ weights + outcome.state.intercepts
-    y = y[:, None] if isinstance(loss, Squared) else np.unique(y, return_inverse=True)[1]
-    mean = (Hinge(1e-14) if isinstance(loss, Hinge) else loss).terms(y, raw).value.mean()
+    y = np.unique(y, return_inverse=True)[1] if isinstance(loss, ClassLoss) else y[:, None]
+    mean = (
+        (loss.with_width(1e-14) if isinstance(loss, SmoothedLoss) else loss)
+        .terms(y, raw)
+        .value.mean()
+    )
     return mean + settings.l1 * np.abs(weights).sum() + settings.l2 * (weights**2).sum() / 2
 
 

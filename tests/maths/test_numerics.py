@@ -1,17 +1,23 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.preprocessing import PolynomialFeatures
 
 from sparkml_course.inputs.raw import RawBlock, RawFeatures
 from sparkml_course.inputs.sample import Sample
-from sparkml_course.numerics import losses, matrices
+from sparkml_course.numerics import corners, losses, matrices
 from sparkml_course.numerics.hashing import uniform
+from sparkml_course.numerics.histogram import MOST_BINS, Histogram
+from sparkml_course.numerics.losses import ClassLoss
 from sparkml_course.numerics.moments import ColumnAccumulator, cross_moments
-from sparkml_course.numerics.penalties import ElasticNet
-from sparkml_course.numerics.quadratic import minimise_quadratic
+from sparkml_course.numerics.penalties import Penalty
+from sparkml_course.numerics.polynomial import Polynomial
+from sparkml_course.numerics.quadratic import Quadratic
 from sparkml_course.numerics.rows import merge
 
 seeds = st.integers(0, 2**32 - 1)
@@ -33,20 +39,52 @@ def holey(seed, rows=60, width=5):
         (losses.Hinge(0.5), 1),
         (losses.Hinge(0.5), 3),
         (losses.SquaredHinge(), 3),
+        (losses.Sigmoid(), 1),
+        (losses.WestonWatkins(0.5), 4),
+        (losses.EpsilonInsensitive(0.5), 1),
+        (losses.EpsilonInsensitive(0.3, epsilon=1.0), 2),
+        (losses.Huber(2.0, threshold=1.5, scale=0.7), 2),
+        (losses.LogCosh(1.5), 1),
     ],
 )
 def test_derivatives_match_finite_differences(loss, outputs):
     rng = np.random.default_rng(0)
     raw = 2 * rng.normal(size=(200, outputs))
     y = rng.integers(max(outputs, 2), size=200)
-    y = rng.normal(size=raw.shape) if isinstance(loss, losses.Squared) else y
+    y = y if isinstance(loss, ClassLoss) else rng.normal(size=raw.shape)
     terms = loss.terms(y, raw)
     assert_allclose(loss.slope(y, raw), terms.slope, atol=1e-12)
     for output, nudge in enumerate(1e-6 * np.eye(outputs)):
         up, down = loss.terms(y, raw + nudge), loss.terms(y, raw - nudge)
         assert_allclose((up.value - down.value) / 2e-6, terms.slope[:, output], atol=1e-6)
         bend = (up.slope - down.slope)[:, output] / 2e-6
-        assert_allclose(bend, terms.curvature[:, output], atol=1e-6)
+        if loss.convex:
+            assert_allclose(bend, terms.curvature[:, output], atol=1e-6)
+        else:
+            assert (np.abs(bend) <= terms.curvature[:, output] + 1e-6).all()
+    if loss.coupled:
+        pairs = combinations(range(outputs), 2)
+        for (one, other), bend in zip(pairs, loss.pair_curvatures(y, raw), strict=True):
+            change = loss.slope(y, raw + 1e-7 * np.eye(outputs)[one]) - terms.slope
+            assert_allclose(change[:, other] / 1e-7, -bend, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("loss", "formula"),
+    [
+        (losses.EpsilonInsensitive(), np.abs),
+        (losses.EpsilonInsensitive(epsilon=1.0), lambda e: np.maximum(np.abs(e) - 1, 0)),
+        (losses.Huber(threshold=2.0), lambda e: np.where(abs(e) < 2, e * e / 2, 2 * abs(e) - 2)),
+        (losses.LogCosh(), lambda e: np.logaddexp(e, -e) - np.log(2)),
+    ],
+)
+def test_regression_losses_tighten_to_their_formula(loss, formula):
+    errors = np.r_[-1e4, np.linspace(-5, 5, 41) + 0.01, 1e4][:, None]
+    tight, loose = loss.with_width(1e-12), loss.with_width(3.0)
+    assert_allclose(tight.terms(0 * errors, errors).value, formula(errors[:, 0]), atol=1e-9)
+    assert_allclose(tight.gap(0 * errors, errors), 0, atol=1e-9)
+    assert loose.gap(0 * errors, errors).min() > -1e-9
+    assert loose.gap(0 * errors, errors).max() > 0.01
 
 
 @pytest.mark.parametrize(("loss", "outputs"), [(losses.Logistic(), 1), (losses.Softmax(), 2)])
@@ -56,13 +94,82 @@ def test_extreme_margins_do_not_overflow(loss, outputs):
         assert_allclose(loss.terms(np.array([0, 1]), raw).value, [1e4, 0])
 
 
+UNIT = np.array([1.0, 0.5, 0.0])
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"l1": UNIT},
+        {"l1": UNIT, "box": np.array([[[-0.5, 0.2, -np.inf]], [[0.5, 1.0, 0.0]]])},
+        {"corner": corners.GroupLasso(0.7, UNIT, np.array([0, 0, 1]), np.array([2, 1]))},
+        {"corner": corners.MCP(0.7, UNIT)},
+        {"corner": corners.SCAD(0.7, UNIT)},
+        {"corner": corners.L0(0.7, UNIT)},
+    ],
+    ids=["lasso", "bounds", "group", "mcp", "scad", "l0"],
+)
 @given(seeds)
-def test_proximal_step_minimises_its_objective(seed):
+def test_no_point_beats_the_proximal_step(parts, seed):
     rng = np.random.default_rng(seed)
-    penalty, point = ElasticNet(rng.random(4), rng.random(4)), rng.normal(size=(1, 4))
-    best = penalty.proximal(point, 0.7)
-    slope = (best - point) / 0.7 + penalty.l2 * best
-    assert_allclose(penalty.steepest_slope(best, slope), 0, atol=1e-12)
+    penalty, point = (
+        Penalty(**{"l1": 0 * UNIT, "l2": 0 * UNIT} | parts),
+        3 * rng.normal(size=(1, 3)),
+    )
+    step = rng.lognormal(size=(1, 3))
+    step = penalty.corner.even(step) if penalty.corner else step
+    best = penalty.proximal(point, step)
+
+    def cost(b):
+        return penalty.corner_value(b) + ((b - point) ** 2 / step).sum() / 2
+
+    moves = rng.normal(size=(150, 1, 3)) * rng.choice([0, 1e-3, 0.1, 2], (150, 1, 3))
+    rivals = penalty.inside(np.concatenate([best + moves, moves, point + moves]))
+    assert_array_equal(penalty.inside(best), best)
+    assert cost(best) <= min(map(cost, rivals)) + 1e-12
+
+
+def test_penalties_have_their_textbook_values():
+    def values(corner):
+        return [corner.value(np.array([[b]])) for b in (0, -0.5, 2, 9)]
+
+    one = np.ones(1)
+    assert_allclose(values(corners.MCP(1.0, one)), [0, 0.5 - 0.25 / 6, 2 - 4 / 6, 1.5])
+    assert_allclose(values(corners.SCAD(1.0, one)), [0, 0.5, (2 * 3.7 * 2 - 5) / 5.4, 4.7 / 2])
+    assert_allclose(values(corners.L0(2.0, one)), [0, 2, 2, 2])
+
+
+@given(seeds)
+def test_histograms_do_not_depend_on_the_split_and_shrug_off_outliers(seed):
+    rng = np.random.default_rng(seed)
+    values, classes = np.r_[1e9 + rng.normal(size=3000), -1e200], rng.integers(2, size=3001)
+
+    def of(rows):
+        empty = Histogram(np.empty(0), np.empty((0, 2)))
+        return empty.with_rows(values[rows], classes[rows], np.ones(len(rows)))
+
+    whole, parts = of(np.arange(3001)), merge(map(of, np.array_split(rng.permutation(3001), 5)))
+    assert_array_equal(parts.starts, whole.starts)
+    assert_array_equal(parts.weights, whole.weights)
+    assert MOST_BINS / 3 < len(whole.starts) <= MOST_BINS
+    assert whole.bin_width < 0.02
+
+
+@given(seeds, forms, st.integers(1, 4), st.booleans())
+def test_polynomial_terms_are_scikit_learns(seed, form, degree, interaction_only):
+    _, x, _ = holey(seed, rows=12, width=3)
+    ours = Polynomial(3, degree, interaction_only)
+    peer = PolynomialFeatures(degree, interaction_only=interaction_only, include_bias=False).fit(x)
+    order = [
+        list(peer.get_feature_names_out(list("abc"))).index(n.replace("*", " "))
+        for n in ours.names("abc")
+    ]
+    terms = ours.expand(form(x))
+    assert (sparse.issparse(terms), ours.term_count()) == (
+        sparse.issparse(form(x)),
+        peer.n_output_features_,
+    )
+    assert_allclose(sparse.csr_array(terms).toarray(), peer.transform(x)[:, order])
 
 
 @given(seeds, forms)
@@ -114,8 +221,9 @@ def test_quadratic_with_l1_meets_its_optimality_conditions(seed):
     x = rng.normal(size=(30, 1)) + 0.02 * rng.normal(size=(30, 8))
     hessian, gradient, start = x.T @ x, x.T @ rng.normal(size=30), rng.normal(size=8)
     l1 = rng.random(8) * 0.1 * (np.arange(8) > 0)
-    best, settled = minimise_quadratic(hessian, gradient, start, l1, 1e-20)
-    slope = ElasticNet(l1, 0 * l1).steepest_slope(best, gradient + hessian @ (best - start))
+    penalty = Penalty(l1, 0 * l1, box=np.array([[start - rng.random(8)], [start + 3]]))
+    best, settled = Quadratic(hessian, gradient[None], start[None]).minimise(penalty, 1e-20)
+    slope = penalty.steepest_slope(best, gradient + (best - start) @ hessian)
     assert settled
     assert_allclose(slope, 0, atol=1e-7)
 

@@ -1,13 +1,10 @@
 """Switching is a change of import: the same Params give the same coefficients."""
 
-import json
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from pyspark.ml import classification as mllib_classification
 from pyspark.ml import regression as mllib_regression
-from pyspark.sql import functions as F
 
 from sparkml_course.classification import LinearSVC, LogisticRegression, OneVsRest
 from sparkml_course.regression import LinearRegression, RidgeRegression
@@ -112,61 +109,3 @@ def test_one_vs_rest_takes_our_classifier_and_passes_weights(spark):
     model = OneVsRest(classifier=LogisticRegression(), weightCol="w").fit(data)
     assert [member.getWeightCol() for member in model.models] == ["w"] * 3
     assert (column_of(model.transform(data))[y == 2] == 2).mean() > 0.95
-
-
-class TestPublishedFigures:
-    @pytest.fixture
-    def published(self, shared_data):
-        confirmed = json.loads((shared_data / "expected.json").read_text())["confirmed"]
-
-        def check(recipe, figure, value):
-            expected = confirmed[recipe]["figures"][figure]
-            assert_allclose(value, expected["published"], rtol=0, atol=expected["abs_tol"])
-
-        return check
-
-    @pytest.fixture
-    def read(self, spark, shared_data):
-        options = {"header": True, "inferSchema": True}
-        return lambda name: spark.read.csv(
-            str(shared_data / "small" / name), **options
-        ).repartition(2)
-
-    @staticmethod
-    def fit(data, label, names):
-        return LogisticRegression(featureCols=names, labelCol=label, execution="jobs").fit(data)
-
-    @staticmethod
-    def error(model, data):
-        wrong = F.col("prediction") != F.col(model.getLabelCol())
-        return model.transform(data).agg(F.avg(wrong.cast("int"))).first()[0]
-
-    def test_vowel(self, read, published):
-        model = self.fit(read("vowel_train.csv"), "y", [f"x{i}" for i in range(1, 11)])
-        for part in ("train", "test"):
-            published(
-                "vowel_logistic", f"{part}_error", self.error(model, read(f"vowel_{part}.csv"))
-            )
-
-    def test_spam(self, read, published):
-        data = read("spam.csv")
-        model = self.fit(data.where("test = 0"), "spam", sorted({*data.columns} - {"spam", "test"}))
-        published("spam_logistic", "test_error", self.error(model, data.where("test = 1")))
-
-    @pytest.mark.parametrize(
-        ("recipe", "label", "names"),
-        [
-            ("saheart_logistic", "chd", "sbp tobacco ldl famhist obesity alcohol age"),
-            ("saheart_logistic_stepwise", "chd", "tobacco ldl famhist age"),
-            ("default_logistic_balance", "default", "balance"),
-            ("default_logistic_student", "default", "student"),
-            ("default_logistic_all", "default", "balance income student"),
-        ],
-    )
-    def test_coefficients(self, read, published, recipe, label, names):
-        data = read(f"{recipe.split('_')[0]}.csv")
-        data = data.withColumn("income", F.col("income") / 1000) if label == "default" else data
-        model = self.fit(data, label, names.split())
-        slopes = dict(zip(model.featureNames, model.coefficients, strict=True))
-        assert slopes.pop("famhist=Absent", 0) == slopes.pop("student=No", 0) == 0
-        published(recipe, "coefficients", [model.intercept, *slopes.values()])

@@ -12,12 +12,13 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 from sparkml_course.errors import InputError
-from sparkml_course.stage.estimator import Classifier, SupervisedEstimator
+from sparkml_course.stage.estimator import SupervisedEstimator
+from sparkml_course.stage.shared import ClassifierParams
 from sparkml_course.workflow.catalog import public_stages
 from tests.support import cached_count, column_of, frame, problem, scores_of, staged_files
 
 ESTIMATORS = list(public_stages(SupervisedEstimator).values())
-CLASSIFIERS = [kind for kind in ESTIMATORS if issubclass(kind, Classifier)]
+CLASSIFIERS = [kind for kind in ESTIMATORS if issubclass(kind, ClassifierParams)]
 every_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 every_classifier = pytest.mark.parametrize("kind", CLASSIFIERS)
 # For data so small or clean that a fit may rightly warn.
@@ -83,6 +84,7 @@ def test_a_distributed_fit_learns_scores_saves_and_tidies_up(spark, scratch, tmp
     predicted = column_of(scored)
     assert scored.columns[: len(data.columns)] == data.columns
     assert np.corrcoef(predicted, y)[0, 1] > 0.3
+    assert pickle.loads(pickle.dumps(model)).predict(x[0]) == model.predict(x[0])
     assert_allclose([model.predict(Vectors.dense(row)) for row in x[:20]], predicted[:20])
 
     model.save(str(tmp_path / "model"))
@@ -173,7 +175,13 @@ def test_thousands_of_levels(spark, kind):
     data = spark.range(0, 60_000, 1, 2).select(
         F.col("id").alias("row"), level.cast("string").alias("c"), label
     )
-    model = make(kind, featureCols=["c"]).fit(data)
+    if hasattr(kind, "shrinkage"):
+        with pytest.raises(InputError, match=r"up to 4,096 features.*LogisticRegression"):
+            kind(featureCols=["c"]).fit(data)
+        return
+    model = make(
+        kind, featureCols=["c"], **{"regParam": 1e-4} if hasattr(kind, "regParam") else {}
+    ).fit(data)
     assert [round(model.predict({"c": name})) for name in ("10", "11", "4999")] == [0, 1, 1]
     assert 0 <= model.predict({"c": "unseen"}) <= 1
 

@@ -1,5 +1,5 @@
 """Linear models: minimise `sum(w * loss(y, x @ B + b)) / sum(w) + penalty(B)`.
 
-`fit` is the way in. Executors return sums over their rows; the division, the penalty and every
-decision happen once, on the driver.
+`classifier` and `regressor` are the ways in. Executors return sums over their rows; the division,
+the penalty and every decision happen once, on the driver.
 """

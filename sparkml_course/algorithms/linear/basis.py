@@ -21,6 +21,7 @@ class Basis:
 
     inverse_scale: Array  # zero holds a coefficient at zero; the last is the intercept's
     centre: Array
+    gain: float = 1.0  # a factor in every inverse scale, which brings the curvature near one
 
     def weights(self, point: Array) -> tuple[Array, Array]:
         """Features x outputs and an offset per output, to apply to the rows."""
@@ -70,9 +71,11 @@ class Preparation:
         return full, offsets - self.shift @ weights[self.shifted]
 
 
-def standardise(moments: ColumnMoments, fit_intercept: bool) -> tuple[Preparation, Basis, Array]:
+def standardise(
+    moments: ColumnMoments, fit_intercept: bool, centred: bool, gain: float
+) -> tuple[Preparation, Basis, Array]:
     """Also returns the mean square of each prepared column."""
-    centre = moments.mean * fit_intercept
+    centre = moments.mean * centred
     scale = np.sqrt(moments.variance + (moments.mean - centre) ** 2)
     used = scale > 0
     narrow = 0 < used.sum() <= len(used) / 2
@@ -83,4 +86,8 @@ def standardise(moments: ColumnMoments, fit_intercept: bool) -> tuple[Preparatio
     preparation = Preparation(len(used), mask, shifted, centre[shifted])
     centre[shifted] = 0
     inverse = ratio(1, scale)
-    return preparation, Basis(np.append(inverse, fit_intercept), centre), scale**2 + centre**2
+    return (
+        preparation,
+        Basis(gain * np.append(inverse, fit_intercept), centre, gain),
+        scale**2 + centre**2,
+    )

@@ -1,14 +1,16 @@
 """Any loss, by passes over staged rows: a pilot fit on the sample, then a solver on all."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparkml_course.algorithms.linear.basis import standardise
+from sparkml_course.algorithms.linear.basis import Preparation, standardise
+from sparkml_course.algorithms.linear.combinations import able_solvers
 from sparkml_course.algorithms.linear.objective import LinearObjective
+from sparkml_course.algorithms.linear.regularisation import Regularisation
 from sparkml_course.algorithms.linear.settings import LinearFit, LinearSettings
-from sparkml_course.algorithms.linear.sgd import SGD
+from sparkml_course.algorithms.linear.sgd import OPTIMIZERS, SGD
 from sparkml_course.algorithms.linear.solve import (
     MOST_NEWTON_PARAMETERS,
     Solution,
@@ -22,11 +24,11 @@ from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.blocks import Block, concatenate
 from sparkml_course.numerics.descent import Solver
 from sparkml_course.numerics.lbfgs import LBFGS
-from sparkml_course.numerics.losses import Logistic, Loss, SmoothedLoss, Softmax
+from sparkml_course.numerics.losses import ClassLoss, Logistic, Loss, SmoothedLoss, Softmax
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import ColumnMoments
 from sparkml_course.numerics.newton import Newton
-from sparkml_course.numerics.penalties import ElasticNet
+from sparkml_course.numerics.proximal import ProximalGradient
 from sparkml_course.numerics.rows import LocalRows
 
 MOST_COEFFICIENTS = 1 << 26
@@ -34,37 +36,66 @@ _PILOT_ROWS_PER_PARAMETER = 10
 _DEAREST_HESSIAN = 8  # in passes: about what Newton's method saves for each one
 _THRIFTY_ROWS = 100_000
 
+Minimiser = Callable[[LinearObjective, Solver, Array, Stopping], Solution]
 
-def fit_iteratively(
-    training: Training,
-    encode: Callable[[RawBlock], Block],
-    moments: ColumnMoments,
-    spread: Array,
-    loss: Loss,
-    constant: Array,
-    constant_loss: float,
-    settings: LinearSettings,
-) -> LinearFit:
-    """`constant` is the best `raw` without features; standardization divides by `spread`."""
-    preparation, basis, mean_squares = standardise(moments, settings.fit_intercept)
-    penalty = settings.penalty(spread[preparation.kept], basis.inverse_scale[:-1])
-    penalty = ElasticNet(np.append(penalty.l1, 0), np.append(penalty.l2, 0))
-    rows = training.rows.derive(lambda block: preparation(encode(block)))
-    objective = LinearObjective(rows, training.survey.weight, loss, penalty, basis, mean_squares)
-    name, solver = _choose_solver(training, loss, len(constant), len(penalty.l1), settings)
-    start = np.zeros((len(constant), len(penalty.l1)))
-    start[:, -1] = constant * settings.fit_intercept
 
-    slack = 100 if name == "newton" else 1000
-    stopping = Stopping(settings.max_iter, settings.tol, slack * settings.tol, 1e-3 * constant_loss)
-    if name != "sgd" and settings.max_iter and training.sample.rate < 1:
-        sample = [preparation(encode(block)) for block in training.sample.blocks]
+@dataclass(frozen=True)
+class Problem:
+    training: Training
+    encode: Callable[[RawBlock], Block]
+    moments: ColumnMoments  # of the encoded features
+    regularisation: Regularisation
+    loss: Loss
+    constant: Array  # a good `raw` without features
+    constant_loss: float  # its loss, or for a robust loss that of a typical row
+    gain: float = 1.0  # see `Basis`
+
+    def objective(self) -> tuple[LinearObjective, Preparation]:
+        settings, encode = self.regularisation.settings, self.encode
+        # Centring mixes the intercept with the coefficients, so a bound on it would be no box.
+        centred = settings.fit_intercept and not settings.bounds.on_intercepts
+        preparation, basis, squares = standardise(
+            self.moments, settings.fit_intercept, centred, self.gain
+        )
+        kept = np.append(preparation.kept, preparation.width)
+        penalty = self.regularisation.penalty(kept, basis.inverse_scale)
+        rows = self.training.rows.derive(lambda block: preparation(encode(block)))
+        weight = self.training.survey.weight
+        return LinearObjective(rows, weight, self.loss, penalty, basis, squares), preparation
+
+
+def fit_iteratively(problem: Problem, minimiser: Minimiser = minimise) -> LinearFit:
+    settings, training = problem.regularisation.settings, problem.training
+    objective, preparation = problem.objective()
+    start = np.zeros((len(problem.constant), len(objective.penalty.l1)))
+    name, solver = _choose_solver(training, problem.loss, *start.shape, settings)
+    start[:, -1] = problem.constant * settings.fit_intercept / problem.gain
+    start = objective.penalty.inside(start)
+
+    slack = 100 if isinstance(solver, Newton) else 1000
+    noisy = isinstance(solver, SGD) and solver.optimizer.reference == "block"
+    stopping = Stopping(
+        settings.max_iter,
+        settings.tol * (30 if noisy else 1),
+        settings.tol * slack,
+        1e-3 * problem.constant_loss,
+        problem.constant_loss,
+    )
+    if not problem.loss.convex:
+        start = _convex_start(objective, start, stopping)
+    elif name != "sgd" and settings.max_iter and training.sample.rate < 1:
+        sample = [preparation(problem.encode(block)) for block in training.sample.blocks]
         if pilot := _fit_pilot(objective, solver, sample, start, stopping):
             start, objective = pilot.point, replace(objective, loss=pilot.loss)
-    solution = minimise(objective, solver, start, stopping)
-    weights, intercepts = preparation.restore(*basis.weights(solution.point))
-    trouble = _trouble(solution, constant_loss, settings)
-    return LinearFit(weights, intercepts, name, solution.history, trouble)
+    solution = minimiser(objective, solver, start, stopping)
+    found = preparation.restore(*objective.basis.weights(solution.point))
+    return LinearFit(
+        *problem.regularisation.within_bounds(*found, problem.moments.mean),
+        name,
+        solution.history,
+        _trouble(solution, problem.constant_loss, settings),
+        getattr(solution.loss, "scale", 1.0),
+    )
 
 
 def _choose_solver(
@@ -78,20 +109,30 @@ def _choose_solver(
     survey, shards, name = training.survey, training.rows.shard_count, settings.solver
     work = survey.rows / shards, survey.stored_values / survey.rows, shards
     cost = hessian_cost(loss, outputs, size, *work)
+    able = able_solvers(loss, settings)
+    first_order = next(solver for solver in able if solver in ("l-bfgs", "proximal"))
     if name == "auto":
-        name = "newton" if cost < _DEAREST_HESSIAN else "l-bfgs"
-    if name == "newton" and cost == np.inf:
-        raise InputError(
-            f"solver='newton' holds a Hessian, for up to {MOST_NEWTON_PARAMETERS:,} coefficients "
-            f"and 1 GiB; here there are {outputs * size:,}. Use solver='l-bfgs'."
-        )
+        second_order = (solver for solver in able if solver in ("newton", "cd"))
+        name = next(second_order, first_order) if cost < _DEAREST_HESSIAN else first_order
     if name == "sgd":
-        return name, SGD(survey.rows, settings.seed)
-    if name == "l-bfgs":
-        return name, LBFGS()
+        return name, SGD(OPTIMIZERS[settings.optimizer], survey.rows, settings.seed)
+    if name not in ("newton", "cd"):
+        return name, LBFGS() if name == "l-bfgs" else ProximalGradient()
+    if cost == np.inf:
+        raise InputError(
+            f"solver='{name}' holds a Hessian, for up to {MOST_NEWTON_PARAMETERS:,} coefficients "
+            f"and 1 GiB; here there are {outputs * size:,}. Use solver='{first_order}'."
+        )
     # A rounded corner's curvature changes too fast for either economy.
     thrifty = survey.rows >= _THRIFTY_ROWS and not isinstance(loss, SmoothedLoss)
-    return name, Newton(thrifty, min(round(2 * cost), 8) * thrifty)
+    return name, Newton(thrifty, min(round(2 * cost), 8) * thrifty, name == "cd")
+
+
+def _convex_start(objective: LinearObjective, start: Array, full: Stopping) -> Array:
+    """From a constant, a non-convex loss can settle on predicting the commonest class."""
+    convex = replace(objective, loss=Logistic())
+    solver = ProximalGradient() if objective.penalty.corner else LBFGS()
+    return minimise(convex, solver, start, replace(full, most_steps=min(10, full.most_steps))).point
 
 
 def _fit_pilot(
@@ -102,15 +143,18 @@ def _fit_pilot(
     if count < _PILOT_ROWS_PER_PARAMETER * start.shape[1]:
         return None
     block = concatenate(sample)
-    # A little ridge, on the intercepts too, for the levels and classes that the sample lacks.
-    penalty = replace(objective.penalty, l2=objective.penalty.l2 + 1 / count)
+    # A little ridge, for the levels and classes that the sample lacks.
+    ridge = np.full(start.shape[1], 1 / count)
+    ridge[-1] *= isinstance(objective.loss, ClassLoss)
+    penalty = replace(objective.penalty, l2=objective.penalty.l2 + ridge)
     pilot = replace(objective, rows=LocalRows([[block]]), weight=block.w.sum(), penalty=penalty)
     noise = start.shape[1] / count
-    return minimise(pilot, solver, start, Stopping(50, noise / 10, noise, full.least_objective))
+    coarse = replace(full, most_steps=50, tolerance=noise / 10, gap_tolerance=noise)
+    return minimise(pilot, solver, start, coarse)
 
 
 def _trouble(solution: Solution, constant_loss: float, settings: LinearSettings) -> str | None:
-    unbounded = isinstance(solution.loss, Logistic | Softmax) and not settings.is_penalised
+    unbounded = isinstance(solution.loss, Logistic | Softmax) and settings.is_free
     if unbounded and solution.history[-1] < 1e-6 * constant_loss:
         return (
             "the classes are separable, so the coefficients have no finite optimum and the "

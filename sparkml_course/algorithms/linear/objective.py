@@ -10,9 +10,9 @@ import numpy as np
 from sparkml_course.algorithms.linear.basis import Basis
 from sparkml_course.numerics.blocks import Block
 from sparkml_course.numerics.descent import Curvature, Evaluation
-from sparkml_course.numerics.losses import Loss, SmoothedLoss, softmax
+from sparkml_course.numerics.losses import Loss, SmoothedLoss
 from sparkml_course.numerics.matrices import Array, add_column_sums, add_gram, product
-from sparkml_course.numerics.penalties import ElasticNet
+from sparkml_course.numerics.penalties import Penalty
 from sparkml_course.numerics.rows import Rows, Sums
 
 
@@ -51,7 +51,7 @@ def loss_sums(
         if curvature is Curvature.FULL:
             bends: Iterable[Array] = terms.curvature.T
             if loss.coupled:
-                bends = (p * q for p, q in combinations(softmax(raw).T.copy(), 2))
+                bends = loss.pair_curvatures(block.y, raw)
             for gram, row_bends in zip(sums.grams, bends, strict=True):
                 add_gram(gram, block.x, block.w * row_bends)
     return sums
@@ -72,7 +72,7 @@ class LinearObjective:
     rows: Rows[Block]
     weight: float
     loss: Loss
-    penalty: ElasticNet
+    penalty: Penalty
     basis: Basis
     mean_squares: Array
 
@@ -82,9 +82,9 @@ class LinearObjective:
         result_size = sum(map(np.prod, _shapes(self.loss, curvature, size, outputs)))
         sums = self.rows.reduce(task, 8 * int(result_size))
         columns = np.ascontiguousarray(sums.columns.T) / self.weight
-        gradient = self.basis.pull_back(columns[:outputs]) + self.penalty.l2 * point
+        gradient = self.basis.pull_back(columns[:outputs]) + self.penalty.smooth_gradient(point)
         if curvature is Curvature.FULL:
-            hessian = self._hessian(sums.grams / self.weight, outputs)
+            hessian = self.hessian(sums.grams / self.weight, outputs)
         elif curvature is Curvature.DIAGONAL:
             hessian = self._diagonal(columns[outputs:])
         else:
@@ -99,15 +99,16 @@ class LinearObjective:
 
     def _diagonal(self, squares: Array) -> Array:
         """With features of unit spread, about the mean curvature over the rows that have each."""
+        squares = squares * self.basis.gain**2
         overall = np.maximum(squares[:, -1:], max(1e-6, 1e-3 * squares[:, -1].max(initial=0)))
         mean_squares = np.append(self.mean_squares, 1)
         average = squares / np.where(mean_squares > 0, mean_squares, np.inf)
         least = self.loss.least_curvature_share * overall
-        return np.maximum(average, least) + self.penalty.l2
+        return np.maximum(average, least) + self.penalty.smooth_diagonal()
 
-    def _hessian(self, grams: Array, outputs: int) -> Array:
+    def hessian(self, grams: Array, outputs: int) -> Array:
         grams = self.basis.pull_back(self.basis.pull_back(grams).transpose(0, 2, 1))
-        ridge, size = np.diag(self.penalty.l2), grams.shape[1]
+        ridge, size = self.penalty.smooth_hessian(), grams.shape[1]
         if not self.loss.coupled:
             return grams + ridge
         hessian = np.zeros((outputs, size, outputs, size))

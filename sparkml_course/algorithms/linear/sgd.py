@@ -1,42 +1,63 @@
-"""Distributed SGD with variance reduction. Two passes a step.
+"""Distributed SGD. Two passes a step.
 
 One pass takes the exact gradient at the anchor. In the other, every shard takes mini-batch steps
-from the anchor, with Nesterov momentum, and the driver averages where they arrive. A batch
-contributes only how its gradient has changed since the anchor (SVRG), so shards that are not
-alike, even one class each, still descend the same objective. Step sizes come from the rows'
-curvature. Between rounds the driver corrects the averaged move by what earlier rounds showed of
-the curvature (the L-BFGS recursion), and refuses a move that is no better.
+from the anchor, and the driver averages where they arrive. What a block's rows say at the anchor is
+replaced by the exact gradient, so shards that are not alike, even one class each, still descend
+the same objective. Step sizes come from the rows' curvature. Between rounds the driver corrects the
+averaged move by what earlier rounds showed of the curvature (the L-BFGS recursion), and refuses a
+move that is no better.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from sparkml_course.algorithms.linear.basis import Basis
 from sparkml_course.algorithms.linear.objective import LinearObjective
+from sparkml_course.numerics import optimisers
 from sparkml_course.numerics.blocks import Block
 from sparkml_course.numerics.descent import Evaluation
 from sparkml_course.numerics.lbfgs import LBFGS, Memory
 from sparkml_course.numerics.losses import Loss
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense, squared, stored_values
-from sparkml_course.numerics.penalties import ElasticNet
+from sparkml_course.numerics.penalties import Penalty
 from sparkml_course.numerics.rows import Sums
 
-_MOMENTUM = 0.9
 _STEPS_PER_ROUND = 500  # the batch grows with the shard to keep near this; small shards repeat
 _UPDATES_PER_ROUND = 1e6  # of single coefficients: wide models take fewer steps
 _LEAST_BATCH, _MOST_BATCH = 256, 2048
+
+
+class Optimizer(NamedTuple):
+    rule: optimisers.Rule
+    # What a batch's gradient is compared with: its block's at the anchor, which leaves the noise
+    # of plain SGD; its own at the anchor; or its own at the last visit, kept while in the block.
+    reference: Literal["block", "anchor", "sag", "saga"] = "block"
+
+
+OPTIMIZERS = {
+    "svrg": Optimizer(optimisers.nesterov, "anchor"),
+    "saga": Optimizer(optimisers.nesterov, "saga"),
+    "sag": Optimizer(optimisers.plain, "sag"),
+    "sgd": Optimizer(optimisers.plain),
+    "momentum": Optimizer(optimisers.momentum),
+    "nesterov": Optimizer(optimisers.nesterov),
+    "adagrad": Optimizer(optimisers.adagrad),
+    "rmsprop": Optimizer(optimisers.rmsprop),
+    "adam": Optimizer(optimisers.adam),
+}
 
 
 @dataclass(frozen=True)
 class Round:
     """What a shard needs for its steps."""
 
+    optimizer: Optimizer
     loss: Loss
-    penalty: ElasticNet
+    penalty: Penalty
     basis: Basis
     anchor: Evaluation
     mean_weight: float
@@ -56,6 +77,7 @@ class Arrival(Sums):
 class SGD(LBFGS):
     patience: ClassVar[float] = 1e3
     forgotten_steps: ClassVar[int] = 2
+    optimizer: Optimizer
     row_count: int
     seed: int
 
@@ -69,10 +91,11 @@ class SGD(LBFGS):
         self, objective: LinearObjective, here: Evaluation, memory: Memory, slope: Array
     ) -> Array:
         rows, penalty = objective.rows, objective.penalty
-        # The shards apply the penalty themselves.
+        # The shards apply the L1 term themselves.
         penalty_slope = penalty.steepest_slope(here.point, here.gradient) - here.gradient
-        gradient = slope - penalty_slope - penalty.l2 * here.point
+        gradient = slope - penalty_slope
         plan = Round(
+            self.optimizer,
             objective.loss,
             penalty,
             objective.basis,
@@ -87,22 +110,19 @@ class SGD(LBFGS):
 
 
 def descend_shard(plan: Round, blocks: Iterable[Block]) -> Arrival:
-    anchor = plan.anchor.point
-    gradient = plan.anchor.gradient
-    point, previous, average = anchor, anchor, anchor.copy()
-    weight, steps = 0.0, 0
+    point, average = plan.anchor.point, plan.anchor.point.copy()
+    weight, steps, state = 0.0, 0, optimisers.RuleState()
     for block in blocks:
         weight += block.w.sum()
         rng = np.random.default_rng([*plan.seed, int(block.key[0])])
         local = _LocalProblem(plan, block, rng)
         for _ in range(local.epochs):
             for batch in rng.permutation(len(local.batches)):
-                ahead = point + _MOMENTUM * (point - previous)
-                slope = gradient + local.gradient_change(batch, ahead)
-                previous, point = (
-                    point,
-                    plan.penalty.proximal(ahead - local.step * slope, local.step),
+                gradient = local.gradient(batch, point)
+                direction, step, state = plan.optimizer.rule(
+                    state, gradient, local.step, local.usual
                 )
+                point = plan.penalty.proximal(point - step * direction, step)
                 steps += 1
                 average += (point - average) * (4 / (steps + 3))  # late steps count most
     return Arrival(weight, weight * average, point != 0)
@@ -135,11 +155,11 @@ class _LocalProblem:
             x = np.ascontiguousarray(x) if is_dense(x) else x
             terms, squares = plan.loss.terms(y, x @ weights + offsets), squared(x)
             # A row can meet more curvature than it has at the anchor.
-            leverage = w * np.maximum(terms.curvature, diagonal[:, -1])
+            leverage = w * np.maximum(terms.curvature, diagonal[:, -1] / basis.gain**2)
             leverage *= _row_norms(basis, x, squares, inverse)
             if not rate:
                 top = _top_eigenvalue(basis, x, w * terms.curvature, inverse, rng)
-                noise = leverage.mean() / (size * (1 - _MOMENTUM))
+                noise = leverage.mean() / (size * (1 - optimisers.MOMENTUM))
                 rate = plan.boldness / (1.2 * top + 1 + 2 * noise)
             # Outlying rows would set the step size for all; they count for less instead. That
             # leaves the optimum in place, since at the anchor no row contributes anything.
@@ -148,13 +168,28 @@ class _LocalProblem:
             self.batches.append((x, y, w, terms.slope))
         self.step = rate * inverse
         # Curvature that these rows lack, as for a level they never have, is made up by a spring.
-        self._spring = np.maximum(diagonal - plan.penalty.l2 - own, 0)
+        self._spring = np.maximum(diagonal - own, plan.penalty.l2)
+        self._base = self.usual = plan.anchor.gradient
+        if plan.optimizer.reference == "block":
+            at_anchor = np.array([_pulled_back(basis, x, w * s) for x, _, w, s in self.batches])
+            self._noise = at_anchor - at_anchor.mean(axis=0)
+            self.usual = np.sqrt(((self._base + self._noise) ** 2).mean(axis=0))
+        elif plan.optimizer.reference == "sag":
+            self.step = self.step * min(1, 2 / count)  # its gradient is an epoch late
 
-    def gradient_change(self, batch: int, point: Array) -> Array:
-        plan, (x, y, w, anchor_slope) = self._plan, self.batches[batch]
+    def gradient(self, batch: int, point: Array) -> Array:
+        plan, (x, y, w, reference_slope) = self._plan, self.batches[batch]
         weights, offsets = plan.basis.weights(point)
-        change = w * (plan.loss.slope(y, x @ weights + offsets) - anchor_slope)
-        return _pulled_back(plan.basis, x, change) + self._spring * (point - plan.anchor.point)
+        slope = plan.loss.slope(y, x @ weights + offsets)
+        change = _pulled_back(plan.basis, x, w * (slope - reference_slope))
+        reference, estimate = plan.optimizer.reference, self._base + change
+        if reference == "block":
+            estimate += self._noise[batch]
+        elif reference != "anchor":
+            self.batches[batch] = x, y, w, slope
+            self._base = self._base + change / len(self.batches)
+            estimate = self._base if reference == "sag" else estimate
+        return estimate + self._spring * (point - plan.anchor.point)
 
 
 def _pulled_back(basis: Basis, x: Matrix, factors: Array) -> Array:

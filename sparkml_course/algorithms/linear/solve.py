@@ -20,6 +20,7 @@ class Stopping:
     tolerance: float  # on what a step could still gain, as a share of the objective
     gap_tolerance: float  # likewise, on the bound for a smoothed loss
     least_objective: float  # stands in for the objective as that nears zero
+    most_objective: float = np.inf  # and where outliers make up most of it
 
 
 @dataclass(frozen=True)
@@ -34,27 +35,28 @@ def minimise(
     objective: LinearObjective, solver: Solver, start: Array, stopping: Stopping
 ) -> Solution:
     state = Iterate(objective.evaluate(start, solver.curvature))
-    history, wider_optimum = [state.here.value], None
+    history, wider = [state.here.value], None
     while True:
         here, loss = state.here, objective.loss
-        scale = max(here.value, stopping.least_objective)
+        scale = min(max(here.value, stopping.least_objective), stopping.most_objective)
         too_smooth = here.gap > stopping.gap_tolerance * scale
         if len(history) > stopping.most_steps or state.stuck:
             return Solution(here.point, loss, tuple(history), converged=False)
         # There is no use in solving a smoothed problem much more finely than it is true.
         state = solver.step(objective, state, max(stopping.tolerance * scale, here.gap / 30))
         if state.answer is not None:
-            if not isinstance(loss, SmoothedLoss):
+            if not isinstance(loss, SmoothedLoss) or (here.gap == 0 and loss.with_width(0) == loss):
                 return Solution(state.answer, loss, tuple(history), converged=True)
             if not too_smooth:
                 # A step that no pass has checked could cross corners.
                 return Solution(here.point, loss, tuple(history), converged=True)
             # For small widths the optimum moves in a straight line as the width shrinks.
-            start = optimum = state.answer
-            if wider_optimum is not None:
-                start = (optimum + _TIGHTENING * (optimum - wider_optimum)) * (optimum != 0)
-            objective = replace(objective, loss=loss.with_width(loss.width * _TIGHTENING))
-            state, wider_optimum = Iterate(objective.evaluate(start, solver.curvature)), optimum
+            start, tighter = state.answer, loss.with_width(loss.width * _TIGHTENING)
+            if wider is not None:
+                onward = (loss.width - tighter.width) / (wider[0] - loss.width)
+                start = objective.penalty.inside(start + onward * (start - wider[1]) * (start != 0))
+            wider, objective = (loss.width, state.answer), replace(objective, loss=tighter)
+            state = Iterate(objective.evaluate(start, solver.curvature))
         history.append(state.here.value)
         objective.rows.monitor.stepped(len(history) - 1, stopping.most_steps, history[-1])
 

@@ -1,0 +1,267 @@
+"""Naive Bayes: the log prior plus one log likelihood for each column.
+
+`model_type` decides the model of the numeric columns; strings and calendar parts are always
+categorical. Where training had gaps, being missing is one more yes-or-no feature.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from sparkml_course.algorithms.bayes import likelihoods
+from sparkml_course.algorithms.bayes.classes import excluding_absent, log_priors, unbiased_weights
+from sparkml_course.algorithms.bayes.likelihoods import Gaussian, Linear, Table, log_shares
+from sparkml_course.algorithms.bayes.tallies import (
+    MISSING,
+    NEGATIVE,
+    NOT_BINARY,
+    ClassTally,
+    LevelWeights,
+    Tallies,
+    TallyAccumulator,
+)
+from sparkml_course.algorithms.fitted import Outcome, State
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.encoding import Levels
+from sparkml_course.inputs.raw import RawFeatures
+from sparkml_course.inputs.schema import Feature, FeatureSchema
+from sparkml_course.inputs.training import Streamed, Training, accumulate
+from sparkml_course.numerics.histogram import MOST_BINS
+from sparkml_course.numerics.losses import softmax
+from sparkml_course.numerics.matrices import Array, Matrix, dense_columns, ratio, stored_values
+from sparkml_course.numerics.moments import ColumnMoments
+from sparkml_course.numerics.rows import merge
+
+MODEL_TYPES = ("auto", "gaussian", "multinomial", "bernoulli", "complement", "categorical", "kde")
+_LEAST_RELATIVE_VARIANCE = 1e-9
+_NEEDS = {"multinomial": NEGATIVE, "complement": NEGATIVE, "bernoulli": NOT_BINARY}
+
+
+@dataclass(frozen=True)
+class NaiveSettings:
+    model_type: str = "auto"
+    smoothing: float = 1.0
+    priors: tuple[float, ...] | None = None
+    bandwidth: float = 1.0
+
+    def streamed(self) -> Streamed:
+        return partial(TallyAccumulator, self.model_type in ("categorical", "kde"))
+
+
+@dataclass(frozen=True)
+class Part:
+    """Numeric columns that share a model."""
+
+    name: str
+    model_type: str
+    columns: Array
+    model: Linear | Gaussian | list[Table]
+
+
+@dataclass(frozen=True)
+class NaiveState(State):
+    """The statistics are the model: its tables follow from them on first use."""
+
+    features: FeatureSchema
+    classes: tuple[Any, ...]
+    settings: NaiveSettings
+    tallies: Tallies
+
+    def __post_init__(self) -> None:
+        width = sum(feature.numeric_width for feature in self.features.features)
+        shapes = {array.shape for c in self.tallies.classes for array in vars(c.columns).values()}
+        if shapes | {self.tallies.flags.shape} != {(width,)}:
+            raise InputError("The statistics do not match the features.")
+
+    @property
+    def schema(self) -> FeatureSchema:
+        return self.features
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    @property
+    def width(self) -> int:
+        return sum(feature.numeric_width or 1 for feature in self.features.features)
+
+    @property
+    def has_probability(self) -> bool:
+        return True
+
+    def feature_names(self) -> list[str]:
+        return self.features.column_names()
+
+    def probability(self, raw: Array) -> Array:
+        return softmax(raw)
+
+    def raw(self, features: RawFeatures) -> Array:
+        x, scores = features.x, np.zeros((features.x.shape[0], self.outputs))
+        for part in self.parts:
+            scores += _score(part, x if len(part.columns) == x.shape[1] else x[:, part.columns])
+        gappy, model = self._gap_model
+        if len(gappy):
+            gaps = likelihoods.split_missing(x[:, gappy])[1]
+            scores += model.offsets.sum(axis=1) + (0 if gaps is None else gaps @ model.slopes.T)
+        for (levels, logs), column in zip(self._level_models, features.categories, strict=True):
+            scores += logs[levels.places(column)]
+        # Complement naive Bayes leaves the prior out, unless one is given.
+        if self.settings.model_type == "complement" and self.settings.priors is None:
+            return log_softmax(excluding_absent(scores, self.log_prior), axis=1)
+        return excluding_absent(scores + self.log_prior, self.log_prior)
+
+    @cached_property
+    def _by_class(self) -> list[ClassTally]:
+        zeros, levels = np.zeros(len(self.tallies.flags)), len(self.features.category_names)
+        no_levels = (LevelWeights((), np.empty(0)),) * levels
+        empty = ClassTally(0.0, 0.0, ColumnMoments(zeros, zeros, zeros), no_levels)
+        found = dict(zip(self.tallies.labels, self.tallies.classes, strict=True))
+        return [found.get(label, empty) for label in self.classes]
+
+    def _stacked(self, pick: Callable[[ClassTally], Any]) -> Array:
+        return np.array([pick(tally) for tally in self._by_class])
+
+    @cached_property
+    def log_prior(self) -> Array:
+        # MLlib smooths the prior too, under its three models of counts.
+        counts = all(part.model_type in _NEEDS for part in self.parts) and not self._level_models
+        weights = self._stacked(lambda tally: tally.weight)
+        return log_priors(weights, self.settings.priors, self.settings.smoothing * counts)
+
+    @cached_property
+    def _numeric_columns(self) -> dict[Feature, Array]:
+        pairs = zip(self.features.numeric_features, self.features.numeric_ends, strict=True)
+        return {feature: np.arange(end - feature.numeric_width, end) for feature, end in pairs}
+
+    @cached_property
+    def numeric_types(self) -> dict[str, str]:
+        return {
+            f.name: self._model_type(f, columns) for f, columns in self._numeric_columns.items()
+        }
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """A vector is one part. So are all plain numbers under one model: one multinomial, say."""
+        groups = defaultdict(list)
+        for feature in self._numeric_columns:
+            own = feature.name if feature.kind == "vector" else None
+            groups[own, self.numeric_types[feature.name]].append(feature)
+        parts = []
+        for (_, kind), features in groups.items():
+            columns = np.concatenate([self._numeric_columns[feature] for feature in features])
+            name = ", ".join(feature.name for feature in features)
+            parts.append(Part(name, kind, columns, self._model(kind, columns)))
+        return parts
+
+    def _model_type(self, feature: Feature, columns: Array) -> str:
+        flags, chosen = np.bitwise_or.reduce(self.tallies.flags[columns]), self.settings.model_type
+        if chosen == "auto" and feature.kind == "vector":
+            return "gaussian" if flags & NEGATIVE or len(columns) == 1 else "multinomial"
+        if chosen == "auto":
+            return "gaussian" if flags & NOT_BINARY else "bernoulli"
+        if flags & _NEEDS.get(chosen, 0):
+            raise _unfit_values(feature.name, chosen)
+        if chosen == "categorical" and not all(
+            self.tallies.histograms[j].is_exact for j in columns
+        ):
+            raise InputError(
+                f"Column '{feature.name}' has more than {MOST_BINS:,} distinct numbers. Use "
+                "modelType='kde', or cast it to string if they are levels."
+            )
+        return chosen
+
+    def _model(self, model_type: str, columns: Array) -> Linear | Gaussian | list[Table]:
+        smoothing, moments = self.settings.smoothing, [c.columns for c in self._by_class]
+        weight, mean = (
+            np.array([getattr(m, f)[columns] for m in moments]) for f in ("weight", "mean")
+        )
+        sums = (weight * mean).clip(0)
+        if model_type == "bernoulli":
+            return _bernoulli(sums, weight, smoothing)
+        if model_type == "multinomial":
+            return Linear(log_shares(sums, smoothing), np.zeros_like(sums))
+        if model_type == "complement":
+            return Linear(-log_shares(sums.sum(axis=0) - sums, smoothing), np.zeros_like(sums))
+        totals, squared_totals = self._stacked(lambda c: (c.weight, c.squared_weight)).T
+        if model_type == "gaussian":
+            spare = unbiased_weights(weight, weight * ratio(squared_totals, totals)[:, None])
+            squares, overall = np.array([m.squares[columns] for m in moments]), merge(moments)
+            variance = overall.variance[columns]
+            # A class with too few rows for a variance borrows that of all the rows.
+            own = np.where(spare > 0, ratio(squares, spare), variance)
+            mean = np.where(weight > 0, mean, overall.mean[columns])
+            return Gaussian(mean, np.maximum(own, _LEAST_RELATIVE_VARIANCE * variance))
+        histograms = self.tallies.histograms_for(self.classes)
+        chosen = [histograms[j] for j in columns]
+        if model_type == "categorical":
+            return [Table(h.starts, log_shares(h.weights.T, smoothing), False) for h in chosen]
+        counts = ratio(totals**2, squared_totals)
+        return [likelihoods.kernel_density(h, counts, self.settings.bandwidth) for h in chosen]
+
+    @cached_property
+    def _gap_model(self) -> tuple[Array, Linear]:
+        gappy = np.flatnonzero(self.tallies.flags & MISSING)
+        totals = self._stacked(lambda tally: tally.weight)[:, None]
+        absent = totals - self._stacked(lambda tally: tally.columns.weight[gappy])
+        present_somewhere = (absent < totals).any(axis=0)
+        gappy, absent = gappy[present_somewhere], absent[:, present_somewhere]
+        return gappy, _bernoulli(absent.clip(0), totals, self.settings.smoothing)
+
+    @cached_property
+    def _level_models(self) -> list[tuple[Levels, Array]]:
+        """Each category's levels and their logarithms, with a last row of zeros for the unseen."""
+        models = []
+        for by_class in zip(*(tally.levels for tally in self._by_class), strict=True):
+            levels = Levels.of(merge(by_class).tally)
+            order = [*levels.values, None][: len(levels.shares)]
+            counts = np.array([[t[level] for level in order] for t in (c.tally for c in by_class)])
+            logs = log_shares(counts, self.settings.smoothing).T
+            models.append((levels, np.pad(logs, [(0, 1), (0, 0)])))
+        return models
+
+
+def _bernoulli(ones: Array, totals: Array, smoothing: float) -> Linear:
+    outcomes = np.stack([ones, (totals - ones).clip(0)], axis=-1)
+    logs = log_shares(outcomes.reshape(-1, 2), smoothing).reshape(outcomes.shape)
+    return Linear(logs[..., 0] - logs[..., 1], logs[..., 1])
+
+
+def _unfit_values(name: str, model_type: str) -> InputError:
+    needed = "only 0 and 1" if model_type == "bernoulli" else "values that are not negative"
+    return InputError(
+        f"The {model_type} model needs {needed}, and '{name}' has others. For any numbers, use "
+        "modelType='gaussian' or 'kde'."
+    )
+
+
+def _score(part: Part, x: Matrix) -> Array:
+    if isinstance(part.model, list):
+        columns = dense_columns(x)
+        return merge(map(Table.score, part.model, columns))
+    values = stored_values(x)
+    if part.model_type in _NEEDS:
+        unfit = np.abs(values * (values - 1)) > 0 if part.model_type == "bernoulli" else values < 0
+        if unfit.any():
+            raise _unfit_values(part.name, part.model_type)
+    return part.model.score(x)
+
+
+def fit_naive(
+    training: Training,
+    classes: Sequence[Any],
+    settings: NaiveSettings,
+    old: NaiveState | None = None,
+) -> Outcome:
+    size = 24 * len(classes) * len(training.survey.missing)
+    tallies = training.streamed or training.rows.reduce(
+        partial(accumulate, settings.streamed()), size
+    )
+    tallies = old.tallies + tallies if old else tallies
+    state = NaiveState(training.survey.features, tuple(classes), settings, tallies)
+    _ = state.log_prior  # makes the tables, so that values a model cannot take are refused now
+    return Outcome(state, "statistics")

@@ -1,0 +1,56 @@
+"""Which solver takes which loss and penalty."""
+
+from typing import NamedTuple
+
+from sparkml_course.algorithms.linear.settings import LinearSettings
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.losses import Loss, Squared
+
+PENALTIES = ("elasticNet", "ridge", "lasso", "groupLasso", "mahalanobis", "mcp", "scad", "l0")
+
+
+class Takes(NamedTuple):
+    penalties: frozenset[str]
+    bounds: bool
+    losses: str = "any"  # or "convex" or "squared"
+
+
+_SMOOTH = frozenset({"ridge", "mahalanobis"})
+_ELASTIC = frozenset({"ridge", "lasso", "elasticNet"})
+SOLVERS = {
+    "normal": Takes(frozenset(PENALTIES), True, "squared"),
+    "newton": Takes(_SMOOTH | _ELASTIC, True, "convex"),
+    "cd": Takes(frozenset(PENALTIES), True, "convex"),
+    "l-bfgs": Takes(_SMOOTH | _ELASTIC, True),
+    "proximal": Takes(frozenset(PENALTIES), True),
+    "gd": Takes(_SMOOTH, False),
+    "sgd": Takes(_ELASTIC, False),
+}
+
+
+def able_solvers(loss: Loss, settings: LinearSettings) -> list[str]:
+    """In the order of the table. Raises unless the one asked for is among them."""
+    penalty, bounds = settings.penalty, settings.bounds
+    if penalty == "elasticNet" and not settings.l1:
+        penalty = "ridge"
+    if bounds and penalty not in _SMOOTH | _ELASTIC:
+        raise InputError(f"Bounds cannot be combined with penalty='{penalty}'.")
+    if not loss.convex and penalty in ("mcp", "scad", "l0"):
+        raise InputError(
+            f"The {type(loss).__name__} loss has no finite optimum under penalty='{penalty}', "
+            "which stops growing. Use a convex penalty."
+        )
+    losses = {"any", "convex"} if loss.convex else {"any"}
+    if isinstance(loss, Squared) and not bounds.on_intercepts:
+        losses.add("squared")
+    able = [
+        name
+        for name, takes in SOLVERS.items()
+        if penalty in takes.penalties and takes.losses in losses and (takes.bounds or not bounds)
+    ]
+    if settings.solver not in ("auto", *able):
+        raise InputError(
+            f"solver='{settings.solver}' cannot fit the {type(loss).__name__} loss with the "
+            f"{penalty} penalty{' and these bounds' * bool(bounds)}. Use 'auto' or one of {able}."
+        )
+    return able

@@ -1,0 +1,120 @@
+"""Standard errors and likelihoods of an unpenalised least-squares or logistic fit. One pass."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import stats
+
+from sparkml_course.algorithms.linear.iterative import Problem
+from sparkml_course.algorithms.linear.objective import LossSums, loss_sums
+from sparkml_course.algorithms.linear.solve import MOST_NEWTON_PARAMETERS, hessian_fits
+from sparkml_course.algorithms.linear.state import LinearState
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.blocks import Block
+from sparkml_course.numerics.descent import Curvature
+from sparkml_course.numerics.losses import Loss, Squared
+from sparkml_course.numerics.matrices import Array, ratio
+from sparkml_course.numerics.rows import Sums
+
+_RANK_TOLERANCE = 1e-13
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Arrays are outputs x coefficients, the intercept last. What the data cannot tell is NaN."""
+
+    estimates: Array
+    errors: Array
+    rows: int  # that have weight
+    rank: int  # the parameters that the data can tell apart; for least squares, of one output
+    log_likelihood: float
+    noise_variances: Array | None  # per output, for least squares
+
+    @property
+    def statistics(self) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.estimates / self.errors
+
+    @property
+    def p_values(self) -> Array:
+        law = stats.norm if self.noise_variances is None else stats.t(self.rows - self.rank)
+        return 2 * law.sf(np.abs(self.statistics))
+
+    def criterion(self, cost_per_parameter: float) -> float:
+        """As in R and MLlib, a noise variance counts as a parameter."""
+        count = self.rank
+        if self.noise_variances is not None:
+            count = (count + 1) * len(self.noise_variances)
+        return cost_per_parameter * count - 2 * self.log_likelihood
+
+
+@dataclass(frozen=True)
+class _Totals(Sums):
+    sums: LossSums
+    extras: Array  # rows with weight, their log weights, and the squared errors per output
+
+
+def _totals(loss: Loss, weights: Array, offsets: Array, blocks: Iterable[Block]) -> _Totals:
+    extras = np.zeros(2 + len(offsets))
+
+    def noted(block: Block) -> Block:
+        counted = block.w[block.w > 0]
+        extras[:2] += len(counted), np.log(counted).sum()
+        if isinstance(loss, Squared):
+            extras[2:] += block.w @ (block.x @ weights + offsets - block.y) ** 2
+        return block
+
+    return _Totals(loss_sums(loss, Curvature.FULL, weights, offsets, map(noted, blocks)), extras)
+
+
+def infer(problem: Problem, state: LinearState) -> Inference:
+    objective, preparation = problem.objective()
+    loss, basis, (width, outputs) = problem.loss, objective.basis, state.weights.shape
+    size, has_intercept = len(basis.inverse_scale), bool(basis.inverse_scale[-1])
+    if not hessian_fits(loss, outputs, size):
+        raise InputError(f"Standard errors take up to {MOST_NEWTON_PARAMETERS:,} coefficients.")
+    if len(state.means) != preparation.width or outputs != len(problem.constant):
+        raise InputError("Standard errors need the training rows as they were, with every class.")
+    weights = state.weights[preparation.kept]
+    offsets = state.intercepts + preparation.shift @ weights[preparation.shifted]
+    totals = objective.rows.reduce(
+        partial(_totals, loss, weights, offsets), 8 * (outputs * size) ** 2
+    )
+
+    # Each coefficient as a combination of the standardised parameters.
+    combinations = np.zeros((width + 1, size))
+    combinations[preparation.kept, np.arange(size - 1)] = 1
+    combinations[-1] = np.append(-basis.centre, 1)
+    combinations[-1, preparation.shifted] -= preparation.shift
+    for columns in state.encoding.level_columns if has_intercept else ():
+        combinations[-1] += combinations[columns.start]
+        combinations[columns] -= combinations[columns.start].copy()
+    combinations = (combinations * basis.inverse_scale)[: width + has_intercept]
+    if loss.coupled:
+        combinations = np.kron(np.eye(outputs) - 1 / outputs, combinations)
+    variances, rank = _variances(objective.hessian(totals.sums.grams, outputs)[0], combinations)
+    variances = variances.reshape(-1, width + has_intercept)
+
+    rows, log_weights, noise = int(totals.extras[0]), totals.extras[1], None
+    log_likelihood = -totals.sums.value
+    if isinstance(loss, Squared):
+        squares = totals.extras[2:]
+        noise = squares / (rows - rank) if rows > rank else np.full(outputs, np.nan)
+        variances = variances * noise[:, None]
+        with np.errstate(divide="ignore"):
+            log_likelihood = (
+                log_weights - rows * (np.log(2 * np.pi * squares / rows) + 1)
+            ).sum() / 2
+    estimates = np.vstack([state.weights, state.intercepts]).T[:, : width + has_intercept]
+    return Inference(estimates, np.sqrt(variances), rows, rank, float(log_likelihood), noise)
+
+
+def _variances(information: Array, combinations: Array) -> tuple[Array, int]:
+    """A combination that leans on a direction with no information has none that can be told."""
+    values, vectors = np.linalg.eigh(information)
+    informed = values > _RANK_TOLERANCE * values[-1]
+    leanings = (combinations @ vectors) ** 2
+    known = leanings[:, ~informed].sum(axis=1) < 1e-10 * leanings.sum(axis=1)
+    return np.where(known, leanings @ (informed * ratio(1, values)), np.nan), int(informed.sum())

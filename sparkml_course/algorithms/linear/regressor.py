@@ -1,0 +1,178 @@
+"""Fit a linear regressor, or a whole path of them, to raw rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sparkml_course.algorithms.fitted import Outcome
+from sparkml_course.algorithms.linear import least_squares
+from sparkml_course.algorithms.linear.combinations import able_solvers
+from sparkml_course.algorithms.linear.huber_scale import minimise_with_scale
+from sparkml_course.algorithms.linear.iterative import Problem, fit_iteratively
+from sparkml_course.algorithms.linear.least_squares import NormalEquations
+from sparkml_course.algorithms.linear.regularisation import Regularisation
+from sparkml_course.algorithms.linear.settings import LinearFit, LinearSettings
+from sparkml_course.algorithms.linear.state import LinearState, against_reference_levels
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.encoding import Encoding
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.blocks import Block
+from sparkml_course.numerics.losses import Huber, Loss, SmoothedLoss, Squared
+from sparkml_course.numerics.matrices import Array, ratio
+from sparkml_course.numerics.moments import ColumnMoments, CrossMoments
+
+# QR works on dense tiles, which for wide sparse rows costs thousands of times their moments.
+_WIDEST_SPARSE_QR = 512
+
+
+def widest_in_one_pass(loss: Loss, settings: LinearSettings) -> int:
+    """Up to how many features and outputs the fit is made from moments."""
+    if "normal" not in able_solvers(loss, settings):
+        return 0
+    limits = {"auto": least_squares.WIDEST_BY_DEFAULT, "normal": least_squares.WIDEST}
+    return limits.get("normal" if settings.solver == "cd" else settings.solver, 0)
+
+
+def number_problem(training: Training, loss: Loss, settings: LinearSettings) -> Problem:
+    survey, encoding, label = training.survey, Encoding.of(training.survey), _label(training)
+    moments = encoding.moments(survey)
+    regularisation = Regularisation.of(
+        settings, encoding, np.sqrt(moments.variance), len(label.mean)
+    )
+    centre, error = _typical_label(training, settings, robust=not isinstance(loss, Squared))
+    if isinstance(loss, SmoothedLoss):
+        loss = loss.with_width(error)
+    typical = float(loss.terms(np.zeros((1, 1)), np.full((1, 1), error)).value[0]) or error
+    gain = 1.0 if isinstance(loss, Squared) else error / typical**0.5
+    encode = partial(_block, encoding)
+    return Problem(
+        training, encode, moments, regularisation, loss, centre, typical * len(centre), gain
+    )
+
+
+def fit_regressor(training: Training, loss: Loss, settings: LinearSettings) -> Outcome:
+    encoding, label = Encoding.of(training.survey), _label(training)
+    size, widest = encoding.width + len(label.mean), widest_in_one_pass(loss, settings)
+    if size <= widest or (widest and settings.solver != "auto"):
+        return _LeastSquares(training, settings).solve(settings)[0]
+    if settings.fit_intercept and not label.squares.any() and not settings.bounds:
+        return _outcome(
+            training, encoding, LinearFit.constant(encoding.width, label.mean), settings
+        )
+    fit = fit_iteratively(number_problem(training, loss, settings))
+    return _outcome(training, encoding, fit, settings)
+
+
+def fit_scaled_huber(training: Training, epsilon: float, settings: LinearSettings) -> Outcome:
+    survey, (_, error) = training.survey, _typical_label(training, settings, robust=True)
+    loss = Huber(threshold=epsilon * error, scale=error)
+    problem = number_problem(training, loss, settings)
+    if settings.standardization:  # here MLlib takes the unbiased standard deviation
+        unit = problem.regularisation.unit * np.sqrt(survey.weight / survey.unbiased_weight)
+        problem = replace(problem, regularisation=replace(problem.regularisation, unit=unit))
+    fit = fit_iteratively(problem, minimise_with_scale)
+    return _outcome(training, Encoding.of(survey), fit, settings)
+
+
+def fit_path(
+    training: Training, at_one: LinearSettings, strengths: Sequence[float] | int
+) -> list[tuple[float, Outcome]]:
+    """Squared loss at each strength, strongest first; given a count, spread over their range."""
+    solver = _LeastSquares(training, at_one)
+    if isinstance(strengths, int):
+        strengths = solver.strengths(at_one, strengths)
+    path, point = [], None
+    for strength in sorted(strengths, reverse=True):
+        outcome, point = solver.solve(at_one.times(strength), point)
+        path.append((strength, outcome))
+    return path
+
+
+class _LeastSquares:
+    def __init__(self, training: Training, settings: LinearSettings) -> None:
+        self._training, self._encoding = training, Encoding.of(training.survey)
+        width, self._outputs = self._encoding.width, len(_label(training).mean)
+        if width + self._outputs > least_squares.WIDEST:
+            raise InputError(
+                f"A fit from the covariance matrix takes up to {least_squares.WIDEST:,} features "
+                f"and outputs; here there are {width + self._outputs:,}. Use solver='auto'."
+            )
+        self._rows = training.rows.derive(partial(_block, self._encoding))
+        moments: CrossMoments = training.streamed or self._rows.reduce(
+            least_squares.shard_moments, 8 * (width + self._outputs) ** 2
+        )
+        self._spread = np.sqrt(moments.products.diagonal()[:width].clip(0) / moments.weight)
+        used = np.ones(width, bool)
+        if settings.is_free and settings.fit_intercept:
+            used[[columns.start for columns in self._encoding.level_columns]] = False
+        self._equations = NormalEquations.of(moments, used, settings.fit_intercept)
+
+    def _regularisation(self, settings: LinearSettings) -> Regularisation:
+        return Regularisation.of(settings, self._encoding, self._spread, self._outputs)
+
+    def solve(self, settings: LinearSettings, start: Array | None = None) -> tuple[Outcome, Array]:
+        equations, survey, solver = self._equations, self._training.survey, "normal"
+        regularisation, width = self._regularisation(settings), self._encoding.width
+        penalty = equations.penalty(regularisation)
+        point, settled = equations.solve(penalty, start)
+        is_sparse = width > _WIDEST_SPARSE_QR and survey.stored_values < 0.1 * survey.rows * width
+        if survey.rows > width and not is_sparse and equations.loses_digits(point, penalty):
+            point = equations.solve_by_qr(
+                self._rows, survey.weight, penalty, settings.fit_intercept
+            )
+            solver = "qr"
+        fit = equations.fit(point, regularisation, solver, settled)
+        return _outcome(self._training, self._encoding, fit, settings), point
+
+    def strengths(self, at_one: LinearSettings, count: int) -> list[float]:
+        """From where the coefficients (all but) vanish to where the penalty hardly matters."""
+        unit = self._regularisation(at_one).unit[:-1] * self._equations.inverse_scale
+        pull = np.abs(self._equations.pull)
+        if not (unit.any() and pull.any()):
+            top, span = 1.0, 1e-4
+        elif at_one.penalty == "l0":
+            top, span = pull.max() ** 2 / 2, 1e-6
+        elif at_one.l1 or at_one.penalty in ("groupLasso", "mcp", "scad"):
+            top, span = ratio(pull, unit).max() / (at_one.l1 or 1), 1e-4
+        else:
+            top, span = 1e3 / (at_one.l2 or 1) / np.median(unit[unit > 0]) ** 2, 1e-7
+        # Rounding must not leave a trace of a coefficient at the top.
+        return (top * (1 + 1e-12) * np.geomspace(1, span, count)).tolist()
+
+
+def _label(training: Training) -> ColumnMoments:
+    assert isinstance(training.survey.label, ColumnMoments)
+    return training.survey.label
+
+
+def _typical_label(
+    training: Training, settings: LinearSettings, robust: bool
+) -> tuple[Array, float]:
+    """A centre for each output and the size of an error about it, which outliers need not sway."""
+    label = _label(training)
+    centre = label.mean * settings.fit_intercept
+    error = float(np.sqrt((label.variance + (label.mean - centre) ** 2).mean())) or 1.0
+    sample = [np.asarray(block.label)[block.w > 0] for block in training.sample.blocks]
+    if robust and any(part.size for part in sample):
+        values = np.concatenate(sample)
+        centre = np.median(values, axis=0) * settings.fit_intercept
+        errors = np.abs(values - centre)
+        error = 1.5 * float(np.median(errors[errors > 0])) if errors.any() else error
+    return centre, error
+
+
+def _block(encoding: Encoding, raw: RawBlock) -> Block:
+    assert isinstance(raw.label, np.ndarray)
+    return Block(encoding.encode(raw.features), raw.label, raw.w, raw.key)
+
+
+def _outcome(
+    training: Training, encoding: Encoding, fit: LinearFit, settings: LinearSettings
+) -> Outcome:
+    weights, intercepts = against_reference_levels(encoding, fit, settings)
+    means = encoding.moments(training.survey).mean
+    state = LinearState(encoding, weights, intercepts, means, scale=fit.scale)
+    return Outcome(state, fit.solver, fit.history, fit.trouble)

@@ -1,0 +1,91 @@
+"""Losses of the error `raw - y`, both rows x outputs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sparkml_course.numerics.losses.base import Loss, Ramp, SmoothedLoss, Terms, row_sums
+from sparkml_course.numerics.matrices import Array
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    def terms(self, y: Array, raw: Array) -> Terms:
+        error = raw - y
+        return Terms(row_sums(error * error) / 2, error, np.ones_like(error))
+
+    def slope(self, y: Array, raw: Array) -> Array:
+        return raw - y
+
+
+@dataclass(frozen=True)
+class EpsilonInsensitive(SmoothedLoss):
+    """`max(|error| - epsilon, 0)`; with no epsilon, the absolute loss."""
+
+    epsilon: float = 0.0
+
+    def _ramps(self, y: Array, raw: Array) -> tuple[Ramp, Ramp]:
+        return Ramp(raw - y - self.epsilon, self.width), Ramp(y - raw - self.epsilon, self.width)
+
+    def terms(self, y: Array, raw: Array) -> Terms:
+        over, under = (ramp.terms() for ramp in self._ramps(y, raw))
+        return Terms(row_sums(over[0] + under[0]), over[1] - under[1], over[2] + under[2])
+
+    def gap(self, y: Array, raw: Array) -> Array:
+        over, under = self._ramps(y, raw)
+        return row_sums(over.gap() + under.gap())
+
+
+@dataclass(frozen=True)
+class Huber(SmoothedLoss):
+    """Half the squared error up to `threshold`, straight beyond, all divided by `scale`.
+
+    Beside large errors that bend is a corner, so it too starts wider. It is exact at a width of
+    `threshold`.
+    """
+
+    threshold: float = 1.0
+    scale: float = 1.0
+
+    def with_width(self, width: float) -> Self:
+        return super().with_width(max(width, self.threshold))
+
+    def terms(self, y: Array, raw: Array) -> Terms:
+        error, steepest = raw - y, self.threshold / self.scale
+        pull = (error / self.width).clip(-1, 1)
+        value = steepest * pull * (error - pull * self.width / 2)
+        curvature = (np.abs(error) <= self.width) * (steepest / self.width)
+        return Terms(row_sums(value), steepest * pull, curvature)
+
+    def gap(self, y: Array, raw: Array) -> Array:
+        error = raw - y
+        true, rounded = ((error / width).clip(-1, 1) for width in (self.threshold, self.width))
+        lost = (true - rounded) * (error - (true + rounded) * self.threshold / 2)
+        return row_sums(lost) * self.threshold / self.scale
+
+
+def _log_cosh(z: Array) -> Array:
+    size = np.abs(z)
+    near = np.minimum(size, 20)
+    return np.log1p(2 * np.sinh(near / 2) ** 2) + (size - near)
+
+
+@dataclass(frozen=True)
+class LogCosh(SmoothedLoss):
+    """`log(cosh(error))`, exact at a width of one."""
+
+    least_curvature_share = 0.3
+
+    def with_width(self, width: float) -> Self:
+        return super().with_width(max(width, 1.0))
+
+    def terms(self, y: Array, raw: Array) -> Terms:
+        z = (raw - y) / self.width
+        slope = np.tanh(z)
+        return Terms(row_sums(_log_cosh(z)) * self.width, slope, (1 - slope**2) / self.width)
+
+    def gap(self, y: Array, raw: Array) -> Array:
+        error = raw - y
+        z = error / self.width
+        return row_sums(_log_cosh(error) - _log_cosh(z) - np.tanh(z) * (error - z))

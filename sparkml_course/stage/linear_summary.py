@@ -1,0 +1,101 @@
+"""The linear models' summaries: MLlib's, with standard errors and information criteria."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from sparkml_course.algorithms.linear.classifier import class_problem
+from sparkml_course.algorithms.linear.inference import Inference, infer
+from sparkml_course.algorithms.linear.regressor import number_problem
+from sparkml_course.engine.fitting import fit_frame
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.losses import Logistic, Softmax, Squared
+from sparkml_course.numerics.rows import Monitor
+from sparkml_course.stage.running import with_classes
+from sparkml_course.stage.summary import ClassificationSummary, RegressionSummary, Summary
+
+
+class _Inferences(Summary):
+    """Lists put the intercept last, and with several classes or outputs give one after another."""
+
+    @cached_property
+    def _inference(self) -> Inference:
+        self._require_training("standard errors")
+        model = self._model
+        settings, loss = (
+            replace(model._settings(), solver="auto"),
+            model._loss(model._fitted.classes),
+        )
+        if not (settings.is_free and isinstance(loss, Squared | Logistic | Softmax)):
+            raise InputError(
+                "Standard errors, p-values, AIC and BIC need squared or logistic loss, with "
+                "regParam=0 and no bounds."
+            )
+
+        def learn(training: Training) -> Inference:
+            training, classes = with_classes(model, training)
+            if isinstance(loss, Squared):
+                return infer(number_problem(training, loss, settings), model._linear)
+            return infer(class_problem(training, classes, loss, settings), model._linear)
+
+        return fit_frame(
+            self._rows, model._training_schema(), learn, model.getExecution(), Monitor()
+        )
+
+    @property
+    def coefficientStandardErrors(self) -> list[float]:
+        return self._inference.errors.ravel().tolist()
+
+    @property
+    def tValues(self) -> list[float]:
+        return self._inference.statistics.ravel().tolist()
+
+    @property
+    def pValues(self) -> list[float]:
+        return self._inference.p_values.ravel().tolist()
+
+    @property
+    def logLikelihood(self) -> float:
+        return self._inference.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        return self._inference.criterion(2)
+
+    @property
+    def bic(self) -> float:
+        return self._inference.criterion(float(np.log(self._inference.rows)))
+
+    @property
+    def coefficientTable(self) -> pd.DataFrame:
+        """By feature name, in the features' own units; first by class or output if several."""
+        found = self._inference
+        outputs, size = found.estimates.shape
+        index = pd.Index([*self._model.featureNames, "(intercept)"][:size], name="feature")
+        if outputs > 1:
+            groups = list(self._model._fitted.classes or range(outputs))
+            index = pd.MultiIndex.from_product([groups, index])
+        columns = found.estimates, found.errors, found.statistics, found.p_values
+        names = ["coefficient", "standardError", "tValue", "pValue"]
+        return pd.DataFrame(np.column_stack([c.ravel() for c in columns]), index, names)
+
+
+class LinearClassificationSummary(ClassificationSummary, _Inferences):
+    pass
+
+
+class LinearRegressionSummary(RegressionSummary, _Inferences):
+    @property
+    def noiseVariance(self) -> float | list[float]:
+        """The unbiased estimate; a list for several outputs."""
+        assert self._inference.noise_variances is not None
+        return self._inference.noise_variances.squeeze().tolist()
+
+    @property
+    def degreesOfFreedom(self) -> int:
+        """A category's first level is no parameter of its own."""
+        references = len(self._model._linear.encoding.levels) * self._has_intercept
+        return super().degreesOfFreedom + references
