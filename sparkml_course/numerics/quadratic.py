@@ -13,6 +13,7 @@ from sparkml_course.numerics.penalties import Penalty
 # Below this share of the largest eigenvalue, a direction of a Gram matrix is rounding error.
 _RANK_TOLERANCE = 1e-14
 _SWEEPS_PER_TRY = 50
+_SOLVES_PER_TRY = 20
 _TRIES = 200
 _BLOCK_SWEEPS = 3000
 
@@ -61,24 +62,30 @@ class Quadratic:
         # spares the thousands of sweeps that correlated features would take.
         for _ in range(_TRIES):
             settled = _sweep(self.hessian, slope, target, l1, box, precision)
-            _solve_on_support(self.hessian, slope, target, l1, box)
+            for _ in range(_SOLVES_PER_TRY):
+                if _solve_on_support(self.hessian, slope, target, l1, box):
+                    break
             if settled:
                 break
         return target.reshape(shape), settled
 
 
-def _solve_on_support(hessian: Array, slope: Array, target: Array, l1: Array, box: Array) -> None:
-    """Move towards the optimum for the present signs, up to the first corner or bound."""
+def _solve_on_support(hessian: Array, slope: Array, target: Array, l1: Array, box: Array) -> bool:
+    """Move to the optimum for the present signs; say False if a corner or bound came first."""
     free = np.flatnonzero(((target != 0) | (l1 == 0)) & (target != box).all(axis=0))
     at, cornered = target[free], l1[free] > 0
     pull = slope[free] + l1[free] * np.sign(at)
-    move = -solve_semidefinite(hessian[np.ix_(free, free)], pull[:, None])[:, 0]
+    # Along collinear features only the L1 term slopes; a trace of ridge follows it to a corner.
+    block = hessian[np.ix_(free, free)]
+    block.flat[:: len(free) + 1] *= 1 + 1e-10
+    move = -solve_semidefinite(block, pull[:, None])[:, 0]
     low = np.maximum(box[0, free], np.where(cornered & (at > 0), 0, -np.inf))
     high = np.minimum(box[1, free], np.where(cornered & (at < 0), 0, np.inf))
     with np.errstate(divide="ignore"):
         reach = np.abs((np.where(move < 0, low, high) - at) / move).min(initial=1)
     target[free] = (at + move * min(1, reach * (1 + 1e-12))).clip(low, high)
     slope += (target[free] - at) @ hessian[free]
+    return bool(reach >= 1)
 
 
 @kernel

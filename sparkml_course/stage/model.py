@@ -32,15 +32,14 @@ def dense_matrix(array: Array) -> DenseMatrix:
     return DenseMatrix(array.shape[0], array.shape[1], array.flatten("F"))
 
 
-class _TrainingRows:
-    """Holds the DataFrame for the summary, and drops it when the model is pickled."""
+class _SummaryHolder:
+    """A summary refers to a DataFrame, so it is dropped when the model is pickled."""
 
-    def __init__(self, frame: DataFrame | None = None) -> None:
-        self.frame = frame
-        self.summary: Any = None
+    def __init__(self) -> None:
+        self.summary: Summary | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _TrainingRows, ()
+        return _SummaryHolder, ()
 
 
 class SupervisedModel(SupervisedParams, Persistent, Model):
@@ -52,20 +51,20 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
     def _restore(self, fitted: Fitted | None, rows: DataFrame | None = None) -> None:
         if not isinstance(fitted, Fitted):
             raise InputError("it has no fitted state.")
-        self._fitted, self._rows = fitted, _TrainingRows(rows)
+        self._fitted, self._held = fitted, _SummaryHolder()
+        if rows is not None:
+            self._held.summary = self._summary_type(self, rows, is_training=True)
 
     @property
     def hasSummary(self) -> bool:
-        return self._rows.frame is not None
+        return self._held.summary is not None
 
     @property
     def summary(self) -> Any:
         """Of the training rows, which it reads again. A loaded or updated model has none."""
-        if self._rows.frame is None:
+        if self._held.summary is None:
             raise InputError("This model has no training rows to summarise. Use evaluate(rows).")
-        if self._rows.summary is None:
-            self._rows.summary = self._summary_type(self, self._rows.frame, is_training=True)
-        return self._rows.summary
+        return self._held.summary
 
     def evaluate(self, dataset: DataFrame) -> Any:
         """The summary of other rows."""

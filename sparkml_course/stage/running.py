@@ -44,11 +44,12 @@ def run_learner(
     if isinstance(stage, ClassifierParams) and stage._value(stage.classWeight):
         streamed = None  # the weights are not known until the classes are
 
+    troubles: list[str] = []
+
     def learn(training: Training) -> list[Fitted]:
         training, classes = with_classes(stage, training, old.classes if old else ())
         outcomes, rows = learner(training, classes), training.rows
-        for trouble in dict.fromkeys(outcome.trouble for outcome in outcomes if outcome.trouble):
-            warnings.warn(f"{name} did not converge: {trouble}", ConvergenceWarning, stacklevel=2)
+        troubles[:] = dict.fromkeys(outcome.trouble for outcome in outcomes if outcome.trouble)
         count = training.survey.rows + (old.report.rows if old else 0)
         how, seconds = (
             (rows.monitor.passes, rows.execution),
@@ -65,4 +66,7 @@ def run_learner(
         ]
 
     with closing(Progress(name)) as progress:
-        return fit_frame(dataset, schema, learn, stage._value(stage.execution), progress, streamed)
+        fits = fit_frame(dataset, schema, learn, stage._value(stage.execution), progress, streamed)
+    for trouble in troubles:
+        warnings.warn(f"{name} did not converge: {trouble}", ConvergenceWarning, stacklevel=4)
+    return fits

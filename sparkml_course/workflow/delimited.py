@@ -5,6 +5,7 @@ and can give each column the type that it had in training.
 """
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -37,15 +38,21 @@ class Text:
 def read_text(spark: SparkSession, path: str, decimal: str | None) -> Text:
     lines = [row[0] for row in spark.read.text(path).take(_HEAD_LINES)]
     delimiter, header = _dialect(path, lines)
+    # A quoted line break keeps Spark from splitting the file, so allow one only if a line ends
+    # inside a quoted field.
+    mark = re.escape(delimiter)
+    field = f'(?: *+"(?:[^"]++|"")*+"[^{mark}]*+|(?! *+")[^{mark}]*+)'
+    left_open = F.col("value").rlike(f'^(?:{field}{mark})*+ *+"(?:[^"]++|"")*+$')
+    has_line_breaks = bool(
+        spark.read.text(path).where(F.col("value").contains('"') & left_open).take(1)
+    )
     frame = spark.read.csv(
         path,
         sep=delimiter,
         header=True,
         escape='"',
-        # A quoted line break keeps Spark from splitting the file, so allow it only if one is seen.
-        multiLine=any(
-            len(record) > 1 and "\n" in "".join(record) for record in _records(lines, delimiter)
-        ),
+        multiLine=has_line_breaks,
+        unescapedQuoteHandling="RAISE_ERROR" if has_line_breaks else None,
         ignoreLeadingWhiteSpace=True,
         ignoreTrailingWhiteSpace=True,
         enforceSchema=False,

@@ -77,7 +77,7 @@ def test_files_as_people_save_them_give_the_same_model(spark, job, table, tmp_pa
         encoding="utf-8-sig",
         lineterminator="\r\n",
     )
-    table.assign(note='two\n"lines"').to_csv(
+    table.assign(note=["x"] * 299 + ['two\n"lines"']).to_csv(
         tmp_path / "tabs.tsv.gz", index=False, sep="\t", na_rep="?"
     )
     with open(tmp_path / "excel.csv", "a") as file:
@@ -146,6 +146,7 @@ GOOD = "x,y\n" + "1.5,a\n2.5,b\n3,a\n4,b\n" * 10
         (GOOD + '"1,234",a\n', "", "holds '1,234'"),
         (GOOD + "inf,a\n" * 9, "", "'x' is infinite"),
         (GOOD + "1,a,surplus\n", "", "more or fewer fields"),
+        (GOOD + '1,"a\n2,"b\n', "", "must be doubled"),
         ("My title\n" + GOOD, "", "not a header"),
         ("x,y\n" + "01/02/2024,a\n" * 9, "", "YYYY-MM-DD"),
         ("x,x,y\n1,2,a\n", "", "'x' 2 times"),

@@ -214,3 +214,17 @@ def test_qr_keeps_what_the_moments_lose():
     outcome = fit(x, x @ [1.0, -2.0, 3.0] + 5, losses.Squared(), LinearSettings())
     assert outcome.solver == "qr"
     assert_allclose(outcome.state.weights[:, 0], [1, -2, 3], rtol=1e-5)
+
+
+@pytest.mark.parametrize("strength", [1e-2, 1e-5])
+def test_the_lasso_settles_on_full_sets_of_levels_and_near_copies(strength):
+    rng = np.random.default_rng(0)
+    size, levels = rng.normal(size=900), [np.eye(k)[rng.integers(k, size=900)] for k in (2, 3, 9)]
+    x = np.column_stack([size, size.round(2), size > 0, *levels])
+    y = x @ rng.normal(size=17) + 0.3 * rng.normal(size=900)
+    outcome = fit(x, y, losses.Squared(), replace(EXACT, l1=strength))
+    weights = outcome.state.weights[:, 0]
+    slope = x.T @ (x @ weights + outcome.state.intercepts - y) / 900
+    assert outcome.trouble is None
+    assert_allclose(slope[weights != 0], -strength * np.sign(weights[weights != 0]), atol=1e-9)
+    assert np.abs(slope).max() <= strength + 1e-9

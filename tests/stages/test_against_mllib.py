@@ -57,7 +57,7 @@ def test_the_svm_is_at_least_as_near_mllibs_optimum_as_mllib(spark):
     """Its OWL-QN stalls near a hinge's optimum, so the two are compared on the objective."""
     x, y = problem(200, 4)
     data = frame(spark, x, y).cache()
-    models = [kind(regParam=0.1).fit(data) for kind in (LinearSVC, PEERS[LinearSVC])]
+    models = [LinearSVC(regParam=0.1, tol=1e-9).fit(data), PEERS[LinearSVC](regParam=0.1).fit(data)]
     data.unpersist()
 
     def objective(model):
@@ -67,7 +67,7 @@ def test_the_svm_is_at_least_as_near_mllibs_optimum_as_mllib(spark):
 
     ours, peer = map(objective, models)
     assert models[0].fitReport.objectiveHistory[-1] == pytest.approx(ours, rel=1e-3)
-    assert ours <= peer * (1 + 1e-5)
+    assert ours <= peer
     assert peer <= ours * (1 + 1e-3)
 
 

@@ -151,12 +151,14 @@ def test_raw_columns_of_every_type_with_gaps_and_new_levels(spark, tmp_path, kin
         "size": pa.array(size, from_pandas=True),
         "kind é": np.array(["a", "b", None])[level],
         "at": [noon + datetime.timedelta(hours=int(h)) for h in hour],
-        "flag": size > 0,
+        "flag": rng.random(900) < 0.5,
         "empty": pa.nulls(900, pa.float64()),
         "label": (signal > 0) * 1.0 if kind in CLASSIFIERS else signal,
     }
     data = spark.createDataFrame(pa.table(table)).coalesce(2)
-    data = data.withColumns({"day": F.to_date("at"), "money": F.col("size").cast("decimal(9,2)")})
+    data = data.withColumns(
+        {"day": F.to_date("at"), "money": (F.col("row") / 7).cast("decimal(9,2)")}
+    )
     names = ["size", "kind é", "at", "flag", "empty", "day", "money"]
     make(kind, featureCols=names, execution="jobs").fit(data).save(str(tmp_path / "model"))
     model = kind._model_type.load(str(tmp_path / "model"))
@@ -201,7 +203,9 @@ def test_uncentred_features(spark, kind):
     x, y = data_for(kind)
     x = (x + 1e9) - 1e9
     near, far = frame(spark, x, y), frame(spark, x + 1e9, y)
-    model = make(kind, execution="jobs").fit(far)
+    # Naive Bayes takes a vector without negative values for counts, unless told otherwise.
+    params = {"modelType": "gaussian"} if hasattr(kind, "modelType") else {}
+    model = make(kind, execution="jobs", **params).fit(far)
     assert_allclose(scores_of(model, far), scores_of(make(kind).fit(near), near), atol=1e-3)
 
 

@@ -196,3 +196,11 @@ def test_transform_works_on_a_stream(spark, data, model, tmp_path):
     writer = model.transform(stream).writeStream.format("memory").queryName("scored")
     assert writer.trigger(availableNow=True).start().awaitTermination(60)
     assert_array_equal(column_of(spark.table("scored")), column_of(model.transform(data)))
+
+
+def test_a_gap_in_a_row_of_no_weight_spoils_nothing(spark):
+    rows = [(1.0, 1.0, 3.0), (2.0, 1.0, 5.0), (None, 0.0, 9.0), (3.0, 1.0, 7.0)]
+    data = spark.createDataFrame(rows, ["x", "w", "label"]).coalesce(1)
+    assert LinearRegression(featureCols=["x"], weightCol="w").fit(data).predict(
+        [4]
+    ) == pytest.approx(9)

@@ -40,7 +40,7 @@ class StreamedMoments:
         if block.features.x.shape[1] + block.label.shape[1] > self._widest:
             return False
         self._moments += cross_moments(block.features.x, block.label, block.w)
-        return bool(np.isfinite(self._moments.mean).all())
+        return bool(np.isfinite(self._moments.products[-1]).all())
 
     def result(self) -> CrossMoments:
         return self._moments
