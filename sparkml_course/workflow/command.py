@@ -26,7 +26,7 @@ _INPUT_FAULTS = {
     r"(CSV header does not conform.*|Number of column in CSV header.*)": (
         "The files' headers differ. {}"
     ),
-    r"(Unescaped quote character .*? inside quoted value)": "{}. A quote in a field must be doubled.",
+    r"(Unescaped quote character .*? inside quoted value)": "{}. Quotes in it must be doubled.",
     r"(indices should be one-based.*)": "In a LIBSVM file, {}",
     r"NumberFormatException: (.+)": "A LIBSVM line does not hold numbers. {}",
     r"\[(?:FAILED_READ_FILE|CANNOT_READ_FILE|CANNOT_MERGE|COLUMN_ALREADY)[\w.]*\] (.+)": "{}",
