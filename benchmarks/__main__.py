@@ -93,6 +93,9 @@ def compare(spark: SparkSession, chosen: list[Case], repeats: int, scoring: bool
         test = data.frame(spark, source.draw, max(source.rows // 10, 10_000), seed=2).cache()
         train.count()
         for case in group:
+            if case is chosen[0]:  # a new JVM needs more than the one turn that every case gets
+                for estimator in 2 * [case.ours, case.peer or case.ours]:
+                    estimator.fit(train)
             race(case, train, test, repeats, scoring)
         spark.catalog.clearCache()
 

@@ -50,9 +50,7 @@ class JobRows(Rows[RawBlock]):
         return self._layout.sharded()
 
     def first_pass(self, most_bytes: int | None = None) -> Overview:
-        self._first = self._persist(
-            self._source().mapInArrow(partial(self._plan), tasks.HANDLE_SCHEMA)
-        )
+        self._first = self._persist(self._source().mapInArrow(self._plan, tasks.HANDLE_SCHEMA))
         # Small overviews come along with the handles, which spares a second job.
         allowance = exchange.DRIVER_BYTES // self._layout.likely_shards
         if most_bytes or not self._layout.most_shards:
@@ -145,7 +143,7 @@ class FileRows(JobRows):
         plan = replace(self._plan, surveys=False, streamed=None, first_shard=max(self.handles) + 1)
         lost = [self.handles.pop(shard) for shard in shards]
         source = self._layout.sharded([number for handle in lost for number in handle.partitions])
-        made = source.mapInArrow(partial(plan), tasks.HANDLE_SCHEMA).select("shard", "handle")
+        made = source.mapInArrow(plan, tasks.HANDLE_SCHEMA).select("shard", "handle")
         found = self._adopt(self._persist(made).toArrow()).values()
         self._shards = self._shards.where(~F.col("shard").isin(shards)).union(made)
         if (sum(h.checksum for h in found) - sum(h.checksum for h in lost)) % 2**64:

@@ -7,6 +7,8 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from sparkml_course.engine.packing import pack
+
 SHARD_BYTES = 512 << 20
 # Spark's estimate for a join or an RDD can be absurd; past this much a slot it says nothing.
 _CREDIBLE_BYTES_PER_SLOT = 64 << 30
@@ -31,6 +33,7 @@ class Layout:
         rows = self.source
         if only_partitions is not None:
             rows = rows.where(F.shiftright("position", PARTITION_SHIFT).isin(only_partitions))
+        rows = pack(rows)
         return rows.coalesce(self.most_shards) if self.most_shards else rows
 
 

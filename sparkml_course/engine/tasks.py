@@ -12,6 +12,7 @@ from pyspark import TaskContext
 from sparkml_course.engine import staging
 from sparkml_course.engine.exchange import binary, result_batch, settle_worker, values
 from sparkml_course.engine.layout import PARTITION_SHIFT
+from sparkml_course.engine.packing import unpack
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.reader import read_block
@@ -68,7 +69,7 @@ class FirstPass:
         shard = _ShardReading(self, self.first_shard + _partition())
         result: Any
         try:
-            for batch in filter(len, batches):
+            for batch in map(unpack, filter(len, batches)):
                 shard.add(batch)
             if not shard.partitions:
                 return
@@ -153,7 +154,7 @@ def run_on_rows(task: Task, schema: TrainingSchema, batches: Batches) -> Batches
     checksums: list[int] = []
 
     def read(batch: pa.RecordBatch) -> RawBlock:
-        block = read_block(schema, batch)
+        block = read_block(schema, unpack(batch))
         checksums.append(block.checksum())
         return block
 
