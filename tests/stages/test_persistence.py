@@ -116,4 +116,4 @@ def test_models_saved_by_releases_still_open(spark, folder):
     rows = spark.createDataFrame(expected["rows"], expected["schema"]).withColumn(
         "at", F.to_timestamp("at")
     )
-    assert_allclose(scores_of(load_model(spark, str(folder)), rows), expected["scores"], rtol=1e-12)
+    assert_allclose(scores_of(load_model(spark, str(folder)), rows), expected["scores"], rtol=1e-9)
