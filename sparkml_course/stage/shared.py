@@ -100,10 +100,12 @@ class ClassifierParams(SupervisedParams):
         return self._set(thresholds=value, threshold=None)
 
     def getThreshold(self) -> float:
+        if self.isSet(self.threshold):
+            return self._value(self.threshold)
         pair = self._value(self.thresholds)
-        if pair is not None and len(pair) == 2 and not self.isSet(self.threshold):
+        if pair is not None and len(pair) == 2:
             return pair[1] / sum(pair)
-        return self._value(self.threshold)
+        return 0.5 * self._gives_probabilities()
 
     def getThresholds(self) -> list[float] | None:
         if self.isSet(self.threshold) and not self.isSet(self.thresholds):

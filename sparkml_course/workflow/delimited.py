@@ -24,7 +24,7 @@ _NUMBER = r"(?i)^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _DATE = r"^\d{4}-\d\d?-\d\d?"
 # What people write for numbers and dates, but which cannot be read without guessing.
-_NUMBER_LIKE = r"^[-+(−]?[$€£]?\s?[-+]?\d[\d.,'\s  ]*\s?[%$€£]?[-)]?$"  # noqa: RUF001
+_NUMBER_LIKE = r"^[-+(\u2212]?\p{Sc}?\h?[-+]?\p{Nd}[\p{Nd}.,'\uff0e\h]*[%\p{Sc}]?[-)]?$"
 _DATE_LIKE = r"^(\d\d?[-/. ](\d\d?|\p{L}{3,9})[-/. ]\d\d(\d\d)?|\p{L}{3,9} \d\d?, \d{4})\b"
 
 
@@ -35,7 +35,7 @@ class Text:
     decimal: str | None  # the user's word on it
 
 
-def read_text(spark: SparkSession, path: str, decimal: str | None) -> Text:
+def read_text(spark: SparkSession, path: str, is_one_file: bool, decimal: str | None) -> Text:
     lines = [row[0] for row in spark.read.text(path).take(_HEAD_LINES)]
     delimiter, header = _dialect(path, lines)
     # A quoted line break keeps Spark from splitting the file, so allow one only if a line ends
@@ -55,7 +55,8 @@ def read_text(spark: SparkSession, path: str, decimal: str | None) -> Text:
         unescapedQuoteHandling="RAISE_ERROR" if has_line_breaks else None,
         ignoreLeadingWhiteSpace=True,
         ignoreTrailingWhiteSpace=True,
-        enforceSchema=False,
+        # Several files' headers must agree. Spark's check of that fails on an unnamed column.
+        enforceSchema=is_one_file,
         mode="FAILFAST",
     )
     repeated, count = Counter(name.lower() for name in header if name).most_common(1)[0]
@@ -169,11 +170,11 @@ def _tally(frame: DataFrame, names: Sequence[str]) -> list[_Found]:
 
 
 def _likeliest_kind(found: Sequence[_Found]) -> str:
-    """A column of numbers or dates with a few strays is to be refused, not made a category."""
+    """A column that is mostly numbers or dates is to be refused, not made a category."""
     rows: Counter[str] = Counter()
     for group in found:
         rows[group.kind] += group.rows
-    if rows.pop("category", 0) > 0.1 * sum(group.rows for group in found):
+    if 2 * rows.pop("category", 0) > sum(group.rows for group in found):
         return "category"
     rows.pop("unclear", None)
     return "timestamp" if rows["timestamp"] else max(rows, key=rows.__getitem__, default="number")
@@ -187,6 +188,7 @@ def _decimal_mark(delimiter: str, numbers: Sequence[_Found]) -> str:
 def _refuse_any(strays: Sequence[_Found], kind: str) -> None:
     if strays:
         name, _, _, rows, example = strays[0]
+        kind = "number or date" if strays[0].kind == "unclear" else kind
         raise InputError(
             f"Column '{name}' holds {example!r} ({rows:,} such), which is not clearly a {kind}. "
             "Write dates as YYYY-MM-DD, and numbers without units or thousands separators "

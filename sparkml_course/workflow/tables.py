@@ -41,6 +41,11 @@ class Table:
     text: delimited.Text | None = None
     width: int | None = None  # of a LIBSVM file
 
+    @property
+    def named_columns(self) -> list[str]:
+        """Without those that a header leaves blank, such as the row numbers that pandas saves."""
+        return [n for i, n in enumerate(self.frame.columns) if not self.text or n != f"_c{i}"]
+
     def names(self, wanted: Sequence[str]) -> list[str]:
         schema = self.frame.schema
         return [find_field(schema, name).name for name in wanted]
@@ -71,7 +76,7 @@ def open_table(spark: SparkSession, path: str, reading: Reading, width: int | No
         raise InputError(f"There is no file at {path}, or it is empty.")
     form = reading.form or _format_of(path, found)
     if form == "csv":
-        text = delimited.read_text(spark, pattern, reading.decimal)
+        text = delimited.read_text(spark, pattern, len(found) == 1, reading.decimal)
         return Table(text.frame, text)
     if form == "parquet":
         return Table(spark.read.parquet(pattern, mergeSchema=True))

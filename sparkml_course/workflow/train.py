@@ -90,7 +90,7 @@ def _assign_columns(table: Table, estimator: Any, options: Namespace) -> dict[st
     chosen = options.features or estimator.getFeatureCols()
     if estimator.isSet("featuresCol"):
         chosen = chosen or [estimator.getFeaturesCol()]
-    features = table.names(chosen or [n for n in table.frame.columns if n not in reserved])
+    features = table.names(chosen or [n for n in table.named_columns if n not in reserved])
     excluded = table.names(options.exclude)
     if not (features := [name for name in features if name not in excluded]):
         raise InputError("No column is left to learn from.")

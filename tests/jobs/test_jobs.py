@@ -92,14 +92,15 @@ def test_files_as_people_save_them_give_the_same_model(spark, job, table, tmp_pa
     assert results[2] == pytest.approx(results[0])
 
 
-def test_regression_held_out_by_time(job, table, tmp_path):
-    table.to_csv(tmp_path / "in.csv", index=False)
+def test_regression_held_out_by_time(spark, job, table, tmp_path):
+    table.to_csv(tmp_path / "in.csv")
     line = "train --input @in.csv --label amount --exclude id,late --estimator RidgeRegression"
     figures = job(f"{line} --time day --output @out")
     job("predict --model @out/model --input @in.csv --output @scored")
     latest = pd.read_parquet(tmp_path / "scored").sort_values("day")[-60:]
     truth = latest["amount"].astype(float)
     assert figures["testRows"] == 60
+    assert load_model(spark, str(tmp_path / "out")).getFeatureCols() == ["the.size", "kind"]
     assert figures["rmse"] == pytest.approx(
         metrics.root_mean_squared_error(truth, latest["prediction"])
     )
@@ -147,6 +148,8 @@ GOOD = "x,y\n" + "1.5,a\n2.5,b\n3,a\n4,b\n" * 10
         (GOOD + "inf,a\n" * 9, "", "'x' is infinite"),
         (GOOD + "1,a,surplus\n", "", "more or fewer fields"),
         (GOOD + '1,"a\n2,"b\n', "", "must be doubled"),
+        ("x;y\n1\u00a0200,5;a\n", "", "not clearly a number"),
+        ("x,y\n1,a\n2,b\n#DIV/0!,a\n", "", "holds '#DIV/0!'"),
         ("My title\n" + GOOD, "", "not a header"),
         ("x,y\n" + "01/02/2024,a\n" * 9, "", "YYYY-MM-DD"),
         ("x,x,y\n1,2,a\n", "", "'x' 2 times"),

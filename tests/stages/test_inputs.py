@@ -10,7 +10,7 @@ from pyspark.ml.feature import StringIndexer, VectorAssembler
 from pyspark.ml.linalg import SparseVector, Vectors
 from pyspark.sql import functions as F
 
-from sparkml_course.classification import LinearSVC, LogisticRegression
+from sparkml_course.classification import LinearClassifier, LinearSVC, LogisticRegression
 from sparkml_course.errors import ConvergenceWarning, InputError
 from sparkml_course.regression import LinearRegression
 from tests.support import column_of, frame, problem, scores_of
@@ -109,6 +109,10 @@ def test_thresholds_and_costs(data, model):
 
 
 def test_the_svm_threshold_is_a_margin(data):
+    assert [LinearClassifier(loss=loss).getThreshold() for loss in ("hinge", "logistic")] == [
+        0,
+        0.5,
+    ]
     model = LinearSVC(threshold=1.5).fit(data)
     scored = model.transform(data)
     assert "probability" not in scored.columns
