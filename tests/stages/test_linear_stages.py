@@ -283,3 +283,25 @@ def test_pysparks_examples_run_with_only_the_import_changed(spark, monkeypatch, 
     exec(source.replace('"data/', f'"{home}/data/'), {"__name__": "__main__"})
     assert changed
     assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"solver": "gd", "penalty": "mahalanobis", "penaltyMatrix": np.eye(3) + 1},
+        {"solver": "proximal", "penalty": "groupLasso", "groups": [7, 7, 2]},
+        {"solver": "cd", "penalty": "scad"},
+        {"solver": "sgd", "optimizer": "adam"},
+        {"solver": "sgd", "optimizer": "saga"},
+        {"loss": "sigmoid"},
+        {"loss": "westonWatkins"},
+    ],
+    ids=lambda params: "-".join(value for value in params.values() if isinstance(value, str)),
+)
+def test_each_solver_reaches_the_same_optimum_on_the_executors(spark, params):
+    data = frame(spark, *problem(600, 3))
+    estimator = LinearClassifier(regParam=0.05, execution="jobs", **params)
+    ours = estimator.fit(data).fitReport
+    local = estimator.setParams(solver="auto", execution="local").fit(data).fitReport
+    assert (ours.execution, ours.solver) == ("jobs", params.get("solver", local.solver))
+    assert ours.objectiveHistory[-1] == pytest.approx(local.objectiveHistory[-1], rel=1e-3)
