@@ -7,6 +7,8 @@ from pyspark.errors import AnalysisException
 from pyspark.ml.util import MLWriter
 from pyspark.sql import SparkSession
 
+from sparkml_course.engine.layout import is_connect
+
 
 def literal(path: str) -> str:
     """Spark reads every path as a glob; this one matches only itself."""
@@ -25,7 +27,7 @@ def list_files(spark: SparkSession, pattern: str) -> list[str]:
 
 
 def delete(spark: SparkSession, path: str) -> None:
-    if hasattr(type(spark), "sparkContext"):
+    if not is_connect(spark):
         MLWriter().session(spark)._handleOverwrite(path)
     else:
         from pyspark.ml.connect.readwrite import RemoteMLWriter

@@ -37,15 +37,17 @@ class Layout:
         return rows.coalesce(self.most_shards) if self.most_shards else rows
 
 
+def is_connect(spark: SparkSession) -> bool:
+    return not hasattr(type(spark), "sparkContext")
+
+
 def is_enabled(spark: SparkSession, setting: str) -> bool:
     return str(spark.conf.get(setting, "false")).lower() == "true"
 
 
 def count_slots(spark: SparkSession) -> int | None:
     """How many tasks run at once; unknown under Spark Connect and dynamic allocation."""
-    if not hasattr(type(spark), "sparkContext") or is_enabled(
-        spark, "spark.dynamicAllocation.enabled"
-    ):
+    if is_connect(spark) or is_enabled(spark, "spark.dynamicAllocation.enabled"):
         return None
     context = spark.sparkContext
     if not str(context.master).startswith("local") and context.defaultParallelism <= 2:

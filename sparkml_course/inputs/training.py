@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol
 
+from sparkml_course.inputs.encoding import Encoding
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.sample import Sample
 from sparkml_course.inputs.schema import TrainingSchema
@@ -38,6 +39,10 @@ class Training:
     survey: Survey
     sample: Sample
     streamed: Any = None  # the streamed statistic, if every block gave one
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding.of(self.survey)
 
     @classmethod
     def of_shards(cls, schema: TrainingSchema, shards: Sequence[Sequence[RawBlock]]) -> "Training":

@@ -109,7 +109,7 @@ def fit_discriminant(
     if not scatters:
         scatters = training.rows.reduce(partial(accumulate, settings.streamed(encoding)), size)
     elif encoding.width > len(scatters.classes[0].mean):  # only the old rows had gaps
-        scatters = scatters.recoded(Recoding(Encoding.of(training.survey), encoding))
+        scatters = scatters.recoded(Recoding(training.encoding, encoding))
     if old:
         scatters = old.scatters.recoded(Recoding(old.encoding, encoding)) + scatters
     return Outcome(_solve(encoding, classes, settings, scatters), "statistics")

@@ -25,7 +25,7 @@ def class_problem(
     training: Training, classes: Sequence[Any], loss: ClassLoss, settings: LinearSettings
 ) -> Problem:
     """Over the classes that have weight, of which there must be two or more."""
-    survey, encoding = training.survey, Encoding.of(training.survey)
+    survey, encoding = training.survey, training.encoding
     totals, moments = class_totals(survey, classes), encoding.moments(survey)
     present = np.flatnonzero(totals)
     shares = totals[present] / totals.sum()
@@ -46,7 +46,7 @@ def class_problem(
 def fit_classifier(
     training: Training, classes: Sequence[Any], loss: ClassLoss, settings: LinearSettings
 ) -> Outcome:
-    survey, encoding = training.survey, Encoding.of(training.survey)
+    survey, encoding = training.survey, training.encoding
     present = np.flatnonzero(class_totals(survey, classes))
     binary = len(classes) == 2 and not loss.coupled
     if len(present) == 1:

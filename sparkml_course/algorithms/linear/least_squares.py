@@ -117,10 +117,12 @@ class NormalEquations:
         is_exact = self.value(point, penalty) <= 1e-9 * self.energies.sum()
         return bool(condition > (1e3 if is_exact else _WORST_CONDITION))
 
+    def triangle(self, rows: Rows[Block]) -> Triangle:
+        return rows.reduce(partial(_shard_triangle, self.origin), 8 * len(self.origin) ** 2)
+
     def solve_by_qr(
-        self, rows: Rows[Block], weight: float, penalty: Penalty, centred: bool
+        self, triangle: Triangle, weight: float, penalty: Penalty, centred: bool
     ) -> Array:
-        triangle = rows.reduce(partial(_shard_triangle, self.origin), 8 * len(self.origin) ** 2)
         # The first row holds all that the column of ones explains.
         r = triangle.r[int(centred) :, 1:] / np.sqrt(weight)
         width = len(self.gram)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from sparkml_course.numerics.blocks import Block
 from sparkml_course.numerics.losses import Huber, Loss, SmoothedLoss, Squared
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.moments import ColumnMoments, CrossMoments
+from sparkml_course.numerics.qr import Triangle
 
 # QR works on dense tiles, which for wide sparse rows costs thousands of times their moments.
 _WIDEST_SPARSE_QR = 512
@@ -37,7 +38,7 @@ def widest_in_one_pass(loss: Loss, settings: LinearSettings) -> int:
 
 
 def number_problem(training: Training, loss: Loss, settings: LinearSettings) -> Problem:
-    survey, encoding, label = training.survey, Encoding.of(training.survey), _label(training)
+    survey, encoding, label = training.survey, training.encoding, _label(training)
     moments = encoding.moments(survey)
     regularisation = Regularisation.of(
         settings, encoding, np.sqrt(moments.variance), len(label.mean)
@@ -54,16 +55,14 @@ def number_problem(training: Training, loss: Loss, settings: LinearSettings) -> 
 
 
 def fit_regressor(training: Training, loss: Loss, settings: LinearSettings) -> Outcome:
-    encoding, label = Encoding.of(training.survey), _label(training)
+    encoding, label = training.encoding, _label(training)
     size, widest = encoding.width + len(label.mean), widest_in_one_pass(loss, settings)
     if size <= widest or (widest and settings.solver != "auto"):
         return _LeastSquares(training, settings).solve(settings)[0]
     if settings.fit_intercept and not label.squares.any() and not settings.bounds:
-        return _outcome(
-            training, encoding, LinearFit.constant(encoding.width, label.mean), settings
-        )
+        return _outcome(training, LinearFit.constant(encoding.width, label.mean), settings)
     fit = fit_iteratively(number_problem(training, loss, settings))
-    return _outcome(training, encoding, fit, settings)
+    return _outcome(training, fit, settings)
 
 
 def fit_scaled_huber(training: Training, epsilon: float, settings: LinearSettings) -> Outcome:
@@ -74,7 +73,7 @@ def fit_scaled_huber(training: Training, epsilon: float, settings: LinearSetting
         unit = problem.regularisation.unit * np.sqrt(survey.weight / survey.unbiased_weight)
         problem = replace(problem, regularisation=replace(problem.regularisation, unit=unit))
     fit = fit_iteratively(problem, minimise_with_scale)
-    return _outcome(training, Encoding.of(survey), fit, settings)
+    return _outcome(training, fit, settings)
 
 
 def fit_path(
@@ -93,7 +92,7 @@ def fit_path(
 
 class _LeastSquares:
     def __init__(self, training: Training, settings: LinearSettings) -> None:
-        self._training, self._encoding = training, Encoding.of(training.survey)
+        self._training, self._encoding = training, training.encoding
         width, self._outputs = self._encoding.width, len(_label(training).mean)
         if width + self._outputs > least_squares.WIDEST:
             raise InputError(
@@ -110,6 +109,11 @@ class _LeastSquares:
             used[[columns.start for columns in self._encoding.level_columns]] = False
         self._equations = NormalEquations.of(moments, used, settings.fit_intercept)
 
+    @cached_property
+    def _triangle(self) -> Triangle:
+        """One more pass, however many penalties of a path need it."""
+        return self._equations.triangle(self._rows)
+
     def _regularisation(self, settings: LinearSettings) -> Regularisation:
         return Regularisation.of(settings, self._encoding, self._spread, self._outputs)
 
@@ -121,11 +125,11 @@ class _LeastSquares:
         is_sparse = width > _WIDEST_SPARSE_QR and survey.stored_values < 0.1 * survey.rows * width
         if survey.rows > width and not is_sparse and equations.loses_digits(point, penalty):
             point = equations.solve_by_qr(
-                self._rows, survey.weight, penalty, settings.fit_intercept
+                self._triangle, survey.weight, penalty, settings.fit_intercept
             )
             solver = "qr"
         fit = equations.fit(point, regularisation, solver, settled)
-        return _outcome(self._training, self._encoding, fit, settings), point
+        return _outcome(self._training, fit, settings), point
 
     def strengths(self, at_one: LinearSettings, count: int) -> list[float]:
         """From where the coefficients (all but) vanish to where the penalty hardly matters."""
@@ -169,9 +173,8 @@ def _block(encoding: Encoding, raw: RawBlock) -> Block:
     return Block(encoding.encode(raw.features), raw.label, raw.w, raw.key)
 
 
-def _outcome(
-    training: Training, encoding: Encoding, fit: LinearFit, settings: LinearSettings
-) -> Outcome:
+def _outcome(training: Training, fit: LinearFit, settings: LinearSettings) -> Outcome:
+    encoding = training.encoding
     weights, intercepts = against_reference_levels(encoding, fit, settings)
     means = encoding.moments(training.survey).mean
     state = LinearState(encoding, weights, intercepts, means, scale=fit.scale)
