@@ -12,9 +12,19 @@ from sparkml_course.algorithms.bayes.scatter import Scatter, Scatters
 from sparkml_course.algorithms.bayes.tallies import ClassTally, LevelWeights, Tallies
 from sparkml_course.algorithms.fitted import FitReport, Fitted
 from sparkml_course.algorithms.linear.state import LinearState
+from sparkml_course.algorithms.trees.features import TreeFeatures
+from sparkml_course.algorithms.trees.pruning import PruningPath
+from sparkml_course.algorithms.trees.state import (
+    BoostedState,
+    ForestState,
+    MedianState,
+    SingleTreeState,
+    VoteState,
+)
+from sparkml_course.algorithms.trees.trees import Trees
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.encoding import Encoding, Levels
-from sparkml_course.inputs.schema import Feature, FeatureSchema, Target
+from sparkml_course.inputs.encoding import Encoding, Levels, Vocabulary
+from sparkml_course.inputs.schema import Feature, FeatureSchema, Nominal, Target
 from sparkml_course.numerics.histogram import Histogram
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import ColumnMoments, CrossMoments
@@ -29,6 +39,8 @@ _TYPES = {
         (LinearState,),
         (NaiveState, NaiveSettings, Tallies, ClassTally, LevelWeights, ColumnMoments, Histogram),
         (DiscriminantState, DiscriminantSettings, Scatters, Scatter, CrossMoments),
+        (SingleTreeState, ForestState, BoostedState, VoteState, MedianState),
+        (TreeFeatures, Vocabulary, Nominal, Trees, PruningPath),
     )
     for kind in family
 }

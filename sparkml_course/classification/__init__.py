@@ -23,10 +23,30 @@ from sparkml_course.classification.linear import (
     LogisticRegression,
     LogisticRegressionModel,
 )
+from sparkml_course.classification.trees import (
+    AdaBoostClassifier,
+    AdaBoostClassifierModel,
+    DecisionTreeClassificationModel,
+    DecisionTreeClassifier,
+    ExtraTreesClassifier,
+    ExtraTreesClassifierModel,
+    GBTClassificationModel,
+    GBTClassifier,
+    RandomForestClassificationModel,
+    RandomForestClassifier,
+)
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostClassifierModel",
+    "DecisionTreeClassificationModel",
+    "DecisionTreeClassifier",
+    "ExtraTreesClassifier",
+    "ExtraTreesClassifierModel",
     "FMClassificationModel",
     "FMClassifier",
+    "GBTClassificationModel",
+    "GBTClassifier",
     "LinearClassifier",
     "LinearClassifierModel",
     "LinearDiscriminantAnalysis",
@@ -41,4 +61,6 @@ __all__ = [
     "OneVsRestModel",
     "QuadraticDiscriminantAnalysis",
     "QuadraticDiscriminantAnalysisModel",
+    "RandomForestClassificationModel",
+    "RandomForestClassifier",
 ]

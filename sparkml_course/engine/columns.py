@@ -16,8 +16,10 @@ from sparkml_course.inputs.schema import (
     CALENDAR_PARTS,
     Feature,
     FeatureSchema,
+    Holdout,
     Kind,
     LabelKind,
+    Nominal,
     Target,
     TrainingSchema,
 )
@@ -124,6 +126,18 @@ def _measure(frame: DataFrame, field: T.StructField) -> int:
     return int(first[0])
 
 
+def nominals_of(frame: DataFrame, schema: FeatureSchema) -> tuple[Nominal, ...]:
+    found, start, available = [], 0, frame.schema
+    for feature in schema.numeric_features:
+        attributes = find_field(available, feature.name).metadata.get("ml_attr", {})
+        slots = attributes.get("attrs", {}).get("nominal", [])
+        for slot in [attributes | {"idx": 0}] if attributes.get("type") == "nominal" else slots:
+            if names := slot.get("vals") or range(slot.get("num_vals", 0)):
+                found.append(Nominal(start + slot["idx"], tuple(map(str, names))))
+        start += feature.numeric_width
+    return tuple(found)
+
+
 def target_of(frame: DataFrame, name: str, is_class: bool) -> Target:
     field = find_field(frame.schema, name)
     found = "boolean" if isinstance(field.dataType, T.BooleanType) else kind_of(field)
@@ -199,4 +213,20 @@ def training_arrays(frame: DataFrame, schema: TrainingSchema) -> DataFrame:
         selected.append(
             F.xxhash64(column(find_field(frame.schema, schema.id_name).name)).alias("id")
         )
+    if schema.holdout:
+        selected.append(_mark(frame, schema.holdout).cast("double").alias("mark"))
     return frame.select(*selected)
+
+
+def _mark(frame: DataFrame, holdout: Holdout) -> Column:
+    field = find_field(frame.schema, holdout.name)
+    source = column(field.name)
+    if holdout.kind == "group":
+        return F.shiftrightunsigned(F.xxhash64(source), 12)  # a double holds it exactly
+    if holdout.kind == "indicator":
+        if kind_of(field) != "number":
+            raise InputError(f"validationIndicatorCol '{field.name}' must hold booleans.")
+        return source
+    if kind_of(field) not in ("number", *CALENDAR_PARTS):
+        raise InputError(f"timeCol '{field.name}' must hold numbers, dates or timestamps.")
+    return source if kind_of(field) == "number" else source.cast("timestamp")

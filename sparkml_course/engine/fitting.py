@@ -55,17 +55,17 @@ def fit_frame(
             overview = rows.first_pass(MOST_LOCAL_BYTES if is_local else None)
             survey, sample = overview.survey, overview.sample
             survey.check()
-            if execution == "jobs" or sum(map(len, sample.blocks)) < survey.rows:
+            if execution in ("jobs", "barrier") or sum(map(len, sample.blocks)) < survey.rows:
                 return learn(Training(rows, survey, sample, overview.streamed))
         return learn(Training(LocalRows([sample.blocks], monitor), survey, sample))
 
     if not is_enabled(frame.sparkSession, "spark.io.encryption.enabled"):
         try:
-            return attempt(FileRows(layout, plan, monitor))
+            return attempt(FileRows(layout, plan, monitor, execution))
         except SnapshotLost as reason:
             _log.warning("Starting the fit again on rows cached by Spark: %s", reason)
     try:
-        return attempt(CachedRows(layout, plan, monitor))
+        return attempt(CachedRows(layout, plan, monitor, execution))
     except SnapshotLost as reason:
         raise InputError(
             f"The fit lost cached rows, and {reason}. It is not deterministic (a sample, rand() "

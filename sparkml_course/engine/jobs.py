@@ -7,25 +7,31 @@ rebuilt from the source. Every answer carries a checksum, since a source can dif
 
 import logging
 import uuid
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine import exchange, staging, tasks
+from sparkml_course.engine import exchange, loops, regrouping, staging, tasks
 from sparkml_course.engine.layout import Layout
 from sparkml_course.engine.tasks import FirstPass, Handle, Overview, RoundResult, Task
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import RawBlock
-from sparkml_course.numerics.rows import Monitor, Rows
+from sparkml_course.numerics.rows import Deal, Loop, Monitor, R, Rows, S, See, Work, itself
 
 _log = logging.getLogger(__name__)
 _REBUILDS_PER_ROUND = 2
+# With more shards than this, some task is likely to run away from its file.
+_MOST_SHARDS_ON_TRUST = 8
+
+# Given the frame that leads to some shards, and their numbers, visits those that it can.
+Ask = Callable[[DataFrame, list[int]], RoundResult]
 
 
 class SnapshotLost(Exception):
@@ -35,12 +41,25 @@ class SnapshotLost(Exception):
 class JobRows(Rows[RawBlock]):
     """Holds what a fit keeps on the cluster; `close` lets go of it."""
 
-    def __init__(self, layout: Layout, plan: FirstPass, monitor: Monitor) -> None:
+    def __init__(self, layout: Layout, plan: FirstPass, monitor: Monitor, asked: str) -> None:
         super().__init__("jobs", 0, monitor)
-        self._layout, self._plan = layout, plan
+        self._layout, self._plan, self._asked = layout, plan, asked
+        self._shards: DataFrame | None = None
         self._persisted: list[DataFrame] = []
         self.handles: dict[int, Handle] = {}
         self._paths: set[str] = set()
+
+    @property
+    def slots(self) -> int:
+        return self._layout.slots or min(self.shard_count, self._layout.likely_shards)
+
+    @property
+    @abstractmethod
+    def _find(self) -> tasks.Finder: ...
+
+    @abstractmethod
+    def _visit_all(self, ask: Ask) -> Any:
+        """Ask until every shard has answered for the rows of the first pass."""
 
     def _persist(self, frame: DataFrame) -> DataFrame:
         self._persisted.append(frame.persist(StorageLevel.MEMORY_AND_DISK))
@@ -84,11 +103,52 @@ class JobRows(Rows[RawBlock]):
         self.shard_count = len(self.handles)
         return found
 
-    def _run(self, results: DataFrame, shards: Iterable[int], result_bytes: int) -> RoundResult:
-        result = exchange.merge_results(results, max(shards) + 1, result_bytes)
-        if isinstance(result, InputError):
-            raise result
-        return result or RoundResult(None, {})
+    def reduce(self, task: Task, result_bytes: int = 0) -> Any:
+        def ask(shards: DataFrame, wanted: list[int]) -> RoundResult:
+            run = partial(tasks.run_round, self._find, task)
+            return _merged(shards.mapInArrow(run, exchange.RESULT_SCHEMA), wanted, result_bytes)
+
+        return self._visit_all(ask)
+
+    def regroup(
+        self,
+        deal: Deal[RawBlock],
+        work: Work[R],
+        groups: int,
+        result_bytes: int,
+        run: regrouping.Run = regrouping.run_tasks,
+    ) -> list[R]:
+        assert self._shards is not None
+        dealer = partial(regrouping.deal_pieces, self._find, deal, groups)
+        held: list[DataFrame] = []
+
+        def ask(shards: DataFrame, wanted: list[int]) -> RoundResult:
+            pieces = shards.mapInArrow(dealer, regrouping.PIECE_SCHEMA)
+            held.append(pieces.persist(StorageLevel.DISK_ONLY))
+            found = _merged(regrouping.receipts(pieces), wanted, 0)
+            return replace(found, value=[pieces.where(F.col("shard").isin(list(found.checksums)))])
+
+        # Holding the pieces lets missed shards be asked for again, at the price of a job.
+        for on_trust in (self.shard_count <= _MOST_SHARDS_ON_TRUST, False, False):
+            try:
+                if on_trust:
+                    pieces = self._shards.mapInArrow(dealer, regrouping.PIECE_SCHEMA)
+                    self.monitor.passed()
+                else:
+                    pieces = reduce(lambda one, other: one.union(other), self._visit_all(ask))
+                expected = {shard: handle.checksum for shard, handle in self.handles.items()}
+                return run(regrouping.Regrouping(pieces, expected, groups, result_bytes), work)
+            except regrouping.Incomplete:
+                _log.info("Some shards were missed; dealing the rows again")
+            finally:
+                while held:
+                    held.pop().unpersist()
+        raise SnapshotLost("staged files keep going missing")
+
+    def iterate(self, loop: Loop[S], state: S, see: See = itself) -> S:
+        spark = self._layout.source.sparkSession
+        state, self._execution = loops.run_in_tasks(spark, self, self._asked, loop, state, see)
+        return super().iterate(loop, state, see)
 
     def close(self) -> None:
         for frame in self._persisted:
@@ -96,12 +156,18 @@ class JobRows(Rows[RawBlock]):
         self._persisted = []
 
 
+def _merged(results: DataFrame, shards: Iterable[int], result_bytes: int) -> RoundResult:
+    result = exchange.merge_results(results, max(shards) + 1, result_bytes)
+    if isinstance(result, InputError):
+        raise result
+    return result or RoundResult(None, {})
+
+
 class FileRows(JobRows):
     """Blocks in files on the executors: the quick store."""
 
-    def __init__(self, layout: Layout, plan: FirstPass, monitor: Monitor) -> None:
-        super().__init__(layout, replace(plan, stages=True), monitor)
-        self._shards: DataFrame | None = None
+    def __init__(self, layout: Layout, plan: FirstPass, monitor: Monitor, asked: str) -> None:
+        super().__init__(layout, replace(plan, stages=True), monitor, asked)
         self._is_untidy = True  # whether files may exist that the driver has not heard of
 
     def first_pass(self, most_bytes: int | None = None) -> Overview:
@@ -111,7 +177,11 @@ class FileRows(JobRows):
             if self.handles:
                 self._shards, self._is_untidy = self._first.select("shard", "handle"), False
 
-    def reduce(self, task: Task, result_bytes: int = 0) -> Any:
+    @property
+    def _find(self) -> tasks.Finder:
+        return tasks.find_files
+
+    def _visit_all(self, ask: Ask) -> Any:
         assert self._shards is not None
         was_untidy, self._is_untidy = self._is_untidy, True
         result, rebuilds, asked = RoundResult(None, {}), 0, 0
@@ -125,8 +195,7 @@ class FileRows(JobRows):
             shards = self._shards
             if result.checksums:
                 shards = shards.where(F.col("shard").isin(wanted))
-            answers = shards.mapInArrow(partial(tasks.run_on_files, task), exchange.RESULT_SCHEMA)
-            part = self._run(answers, wanted, result_bytes)
+            part = ask(shards, wanted)
             self._paths |= part.paths
             if any(
                 self.handles.get(s, _NO_HANDLE).checksum != c for s, c in part.checksums.items()
@@ -150,7 +219,7 @@ class FileRows(JobRows):
             raise SnapshotLost("the input gave other rows when it was read again")
 
     def close(self) -> None:
-        elsewhere = [path for path in self._paths if not staging.remove(path)]
+        elsewhere = not staging.remove_with_kin(self._paths, self._plan.fit)
         if self._persisted and (elsewhere or self._is_untidy):
             spark, count = self._layout.source.sparkSession, 2 * self._layout.likely_shards
             # The handles lead to the files, but using ones that a failure lost would stage anew.
@@ -175,13 +244,16 @@ class CachedRows(JobRows):
     def _source(self) -> DataFrame:
         # Equal plans share a cache entry; the tag keeps this one apart from other fits'.
         tagged = self._layout.sharded().withColumn("fit", F.lit(uuid.uuid4().hex))
-        self._rows = self._persist(tagged).drop("fit")
-        return self._rows
+        self._shards = self._persist(tagged).drop("fit")
+        return self._shards
 
-    def reduce(self, task: Task, result_bytes: int = 0) -> Any:
-        run = partial(tasks.run_on_rows, task, self._plan.schema)
-        answers = self._rows.mapInArrow(run, exchange.RESULT_SCHEMA)
-        result = self._run(answers, self.handles, result_bytes)
+    @property
+    def _find(self) -> tasks.Finder:
+        return partial(tasks.find_rows, self._plan.schema)
+
+    def _visit_all(self, ask: Ask) -> Any:
+        assert self._shards is not None
+        result = ask(self._shards, list(self.handles))
         if result.checksums != {shard: h.checksum for shard, h in self.handles.items()}:
             raise SnapshotLost("the input gave other rows when it was read again")
         self.monitor.passed()

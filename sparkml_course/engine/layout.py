@@ -24,6 +24,7 @@ PARTITION_SHIFT = 33
 class Layout:
     source: DataFrame  # with `position`, which numbers the rows before they are coalesced
     most_shards: int | None  # None keeps the source's partitions
+    slots: int | None
 
     @property
     def likely_shards(self) -> int:
@@ -67,7 +68,7 @@ def plan_layout(arrays: DataFrame) -> Layout:
                 arrays = arrays.repartition(shards)
             else:
                 shards = min(shards, partitions)
-    return Layout(arrays.withColumn("position", F.monotonically_increasing_id()), shards)
+    return Layout(arrays.withColumn("position", F.monotonically_increasing_id()), shards, slots)
 
 
 def _count_partitions(execution: Any) -> int | None:

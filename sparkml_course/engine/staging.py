@@ -11,13 +11,13 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.numerics.shards import Scratch
 
 # Every pass renews a file's lease. Fits run side by side, so only lapsed files are swept.
 LEASE_SECONDS = 3600
@@ -40,7 +40,7 @@ class StagedFile:
         except (FileNotFoundError, PermissionError):
             return None
 
-    def read(self, file: BinaryIO) -> Iterator[RawBlock]:
+    def read(self, file: BinaryIO) -> Iterator[Any]:
         for spans in self.blocks:
             first = spans[0][0] - spans[0][0] % mmap.ALLOCATIONGRANULARITY
             length = spans[-1][1] - first
@@ -57,18 +57,25 @@ _MAPPING = (
 )
 
 
+def new_path(fit: str, shard: int) -> Path:
+    folders = _folders()
+    folder = folders[shard % len(folders)]
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    sweep()
+    return folder / f"{fit}-{uuid.uuid4().hex}"
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
 class StagingWriter:
-    def __init__(self, fit: str, shard: int) -> None:
-        folders = _folders()
-        folder = folders[shard % len(folders)]
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        sweep()
-        self._path = folder / f"{fit}-{uuid.uuid4().hex}"
-        descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        self._file = os.fdopen(descriptor, "wb")
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = open(path, "xb", opener=_private)  # noqa: SIM115
         self._blocks: list[tuple[Span, ...]] = []
 
-    def add(self, block: RawBlock) -> None:
+    def add(self, block: Any) -> None:
         arrays: list[pickle.PickleBuffer] = []
         header = pickle.dumps(block, protocol=5, buffer_callback=arrays.append)
         spans = []
@@ -88,21 +95,74 @@ class StagingWriter:
         remove(self._path)
 
 
+class FileScratch(Scratch):
+    """Files beside a staged one. Each counts only once its index has been renamed into place."""
+
+    def __init__(self, staged: StagedFile) -> None:
+        self._prefix = staged.path
+
+    def find(self, name: str) -> Iterable[Any] | None:
+        index = Path(f"{self._prefix}.{name}.index")
+        try:
+            os.utime(index)
+            kept = pickle.loads(index.read_bytes())
+        except FileNotFoundError:
+            return None
+        file = kept.open()
+        return file and _read_and_close(kept, file)
+
+    def keep(self, name: str, make: Callable[[], Iterable[Any]]) -> Iterable[Any]:
+        if (found := self.find(name)) is not None:
+            return found
+        path = Path(f"{self._prefix}.{name}.{uuid.uuid4().hex}")
+        writer = StagingWriter(path)
+        try:
+            for part in make():
+                writer.add(part)
+        except BaseException:
+            writer.discard()
+            raise
+        kept = writer.finish()
+        file = path.open("rb")
+        with open(f"{path}.index", "xb", opener=_private) as index:
+            pickle.dump(kept, index)
+        os.replace(index.name, f"{self._prefix}.{name}.index")
+        return _read_and_close(kept, file)
+
+    def drop(self, name: str) -> None:
+        prefix = Path(self._prefix)
+        for path in prefix.parent.glob(f"{prefix.name}.{name}.*"):
+            path.unlink(missing_ok=True)
+
+
+def _read_and_close(kept: StagedFile, file: BinaryIO) -> Iterator[Any]:
+    with file:
+        yield from kept.read(file)
+
+
 def _folders() -> list[Path]:
     roots = os.environ.get("SPARK_LOCAL_DIRS") or tempfile.mkdtemp()
     return [Path(root, "sparkml-course") for root in roots.split(",")]
 
 
-def remove(path: str | Path) -> bool:
-    """Say whether the file was on this machine."""
+def remove(path: Path) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except OSError:
-        return False
-    Path(path).unlink(missing_ok=True)
+        return
+    path.unlink(missing_ok=True)
     # Freeing a large file's pages, which happens at the last close, need not hold up the fit.
     threading.Thread(target=os.close, args=[descriptor], daemon=True).start()
-    return True
+
+
+def remove_with_kin(paths: set[str], fit: str) -> bool:
+    """Remove a fit's files from the folders of `paths`; say whether all those were here."""
+    are_here = [os.path.exists(path) for path in paths]
+    for folder in {Path(path).parent for path in paths}:
+        with suppress(OSError):
+            for kin in folder.glob(f"{fit}-*"):
+                remove(kin)
+    return all(are_here)
 
 
 def sweep(ended_fit: str | None = None) -> None:

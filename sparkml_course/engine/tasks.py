@@ -1,9 +1,11 @@
 """What runs on executors: the first pass over a shard, and the rounds after it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,11 +22,12 @@ from sparkml_course.inputs.sample import Sample
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.survey import Survey, Surveyor
 from sparkml_course.inputs.training import Streamed
+from sparkml_course.numerics.shards import Scratch, Shard
 
 HANDLE_SCHEMA = "shard long, handle binary, result binary"
 
 Batches = Iterator[pa.RecordBatch]
-Task = Callable[[Iterable[RawBlock]], Any]
+Task = Callable[[Shard[RawBlock]], Any]
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class FirstPass:
     first_shard: int = 0
 
     def __call__(self, batches: Batches) -> Batches:
-        shard = _ShardReading(self, self.first_shard + _partition())
+        shard = _ShardReading(self, self.first_shard + partition())
         result: Any
         try:
             for batch in map(unpack, filter(len, batches)):
@@ -110,7 +113,7 @@ class _ShardReading:
                 self._sample = self._sample.offer(block, plan.shard_sample_bytes)
         # A shard that gives up streaming half way has no file, and is read again when needed.
         if is_first and plan.stages and not self._streamed:
-            self.writer = staging.StagingWriter(plan.fit, self.number)
+            self.writer = staging.StagingWriter(staging.new_path(plan.fit, self.number))
         if self.writer:
             self.writer.add(block)
 
@@ -138,19 +141,31 @@ class RoundResult:
         return RoundResult(self.value + other.value, checksums, paths)
 
 
-def run_on_files(task: Task, batches: Batches) -> Batches:
-    """A shard whose file is elsewhere is left out of the results: raising could abort the job."""
+class Visit(NamedTuple):
+    """A shard that a task has found. Its receipt is good once its blocks have been read."""
+
+    number: int
+    shard: Shard[RawBlock]
+    receipt: Callable[[], RoundResult]
+
+
+Finder = Callable[[Batches], Iterator[Visit]]
+
+
+def find_files(batches: Batches) -> Iterator[Visit]:
+    """A shard whose file is elsewhere is left out: raising could abort the job."""
     for batch in list(batches):
-        for shard, handle in zip(batch["shard"].to_pylist(), values(batch["handle"]), strict=True):
+        for number, handle in zip(batch["shard"].to_pylist(), values(batch["handle"]), strict=True):
             if handle.file and (file := handle.file.open()):
-                with file:
-                    value = task(handle.file.read(file))
+                shard = Shard(handle.file.read(file), staging.FileScratch(handle.file))
                 paths = frozenset([handle.file.path])
-                yield result_batch(shard, RoundResult(value, {shard: handle.checksum}, paths))
-    settle_worker()
+                with file:
+                    yield Visit(
+                        number, shard, partial(RoundResult, None, {number: handle.checksum}, paths)
+                    )
 
 
-def run_on_rows(task: Task, schema: TrainingSchema, batches: Batches) -> Batches:
+def find_rows(schema: TrainingSchema, batches: Batches) -> Iterator[Visit]:
     checksums: list[int] = []
 
     def read(batch: pa.RecordBatch) -> RawBlock:
@@ -158,10 +173,19 @@ def run_on_rows(task: Task, schema: TrainingSchema, batches: Batches) -> Batches
         checksums.append(block.checksum())
         return block
 
-    blocks, shard = map(read, filter(len, batches)), _partition()
+    def receipt() -> RoundResult:
+        deque(blocks, maxlen=0)  # a task may have stopped early
+        return RoundResult(None, {number: sum(checksums) % 2**64})
+
+    blocks, number = map(read, filter(len, batches)), partition()
     if (first := next(blocks, None)) is not None:
-        value = task(chain([first], blocks))
-        yield result_batch(shard, RoundResult(value, {shard: sum(checksums) % 2**64}))
+        yield Visit(number, Shard(chain([first], blocks), Scratch()), receipt)
+
+
+def run_round(find: Finder, task: Task, batches: Batches) -> Batches:
+    for visit in find(batches):
+        value = task(visit.shard)
+        yield result_batch(visit.number, replace(visit.receipt(), value=value))
     settle_worker()
 
 
@@ -172,7 +196,7 @@ def remove_files(fit: str, batches: Batches) -> Batches:
     yield from ()
 
 
-def _partition() -> int:
+def partition() -> int:
     context = TaskContext.get()
     assert context is not None
     return context.partitionId()

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import Coded, RawFeatures
-from sparkml_course.inputs.schema import FeatureSchema
+from sparkml_course.inputs.schema import Feature, FeatureSchema
 from sparkml_course.inputs.survey import Survey, Tally
 from sparkml_course.numerics.compiled import kernel
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense, stored_values
@@ -23,8 +23,32 @@ _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
 @dataclass(frozen=True)
-class Levels:
+class Vocabulary:
     values: tuple[Any, ...]  # sorted
+
+    @property
+    def has_missing(self) -> bool:
+        return False
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {value: place for place, value in enumerate(self.values)}
+
+    def places(self, column: Coded) -> Array:
+        """Each row's level. Null and unseen values get the missing level, or -1 without one."""
+        other = len(self.values) if self.has_missing else -1
+        known = self._places
+        found = [known.get(level, other) for level in column.levels.to_pylist()]
+        return column.spread(np.array(found, np.int32), other)
+
+    def texts(self, feature: Feature, name: str) -> list[str]:
+        """The values as people read them; `name` is one of the feature's `category_names`."""
+        are_weekdays = feature.kind != "category" and name.endswith(".weekday")
+        return [_WEEKDAYS[value] if are_weekdays else str(value) for value in self.values]
+
+
+@dataclass(frozen=True)
+class Levels(Vocabulary):
     shares: Array  # of the weight, per value and then for the missing level if training had it
 
     def __post_init__(self) -> None:
@@ -45,17 +69,6 @@ class Levels:
         return Counter(
             dict(zip([*self.values, None], (weight * self.shares).tolist(), strict=False))
         )
-
-    @cached_property
-    def _places(self) -> dict[Any, int]:
-        return {value: place for place, value in enumerate(self.values)}
-
-    def places(self, column: Coded) -> Array:
-        """Each row's level. Null and unseen values get the missing level, or -1 without one."""
-        other = len(self.values) if self.has_missing else -1
-        known = self._places
-        found = [known.get(level, other) for level in column.levels.to_pylist()]
-        return column.spread(np.array(found, np.int32), other)
 
 
 class _Layout(NamedTuple):
@@ -166,8 +179,7 @@ class Encoding:
             names += feature.numeric_names
             for name in feature.category_names:
                 level = next(levels)
-                weekdays = feature.kind != "category" and name.endswith(".weekday")
-                names += [f"{name}={_WEEKDAYS[v] if weekdays else v}" for v in level.values]
+                names += [f"{name}={text}" for text in level.texts(feature, name)]
                 names += [f"{name} is missing"] * level.has_missing
         return names + [f"{names[i]} is missing" for i in self._layout.numeric[self.indicated]]
 

@@ -59,6 +59,9 @@ def weigh_classes(
     if isinstance(weights, str):
         totals = class_totals(training.survey, classes)
         factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        # The last bits of the totals depend on the partitions, and trees must not.
+        fractions, exponents = np.frexp(factors)
+        factors = np.ldexp(fractions.astype(np.float32).astype(float), exponents)
     elif isinstance(weights[0], Sequence):
         named = {pair[0]: pair[1] for pair in weights}
         if strays := [label for label in named if label not in classes]:

@@ -52,6 +52,7 @@ class RawBlock:
     label: Coded | Array  # classes, or rows x outputs
     w: Array
     key: Array
+    mark: Array | None = None  # from the schema's holdout column
 
     def __len__(self) -> int:
         return len(self.w)
@@ -60,7 +61,8 @@ class RawBlock:
         categories = tuple(column.take(rows) for column in self.features.categories)
         label = self.label.take(rows) if isinstance(self.label, Coded) else self.label[rows]
         features = RawFeatures(self.features.x[rows], categories)
-        return RawBlock(features, label, self.w[rows], self.key[rows])
+        mark = None if self.mark is None else self.mark[rows]
+        return RawBlock(features, label, self.w[rows], self.key[rows], mark)
 
     @property
     def nbytes(self) -> int:
@@ -71,6 +73,8 @@ class RawBlock:
         """Of the contents, whatever their order; checksums of blocks add modulo 2**64."""
         label = self.label.hashes() if isinstance(self.label, Coded) else hash_rows(self.label)
         hashes = mix(mix(hash_rows(self.features.x)) + label) + self.w.view(np.uint64)
+        if self.mark is not None:
+            hashes = mix(hashes) + self.mark.view(np.uint64)
         for column in self.features.categories:
             hashes = mix(hashes) + column.hashes()
         return int(mix(hashes).sum()) + len(self)

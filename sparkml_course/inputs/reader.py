@@ -44,6 +44,10 @@ def raise_faults(faults: Faults) -> None:
         raise InputError(" ".join(found))
 
 
+class UnknownWidth(InputError):
+    """A block holds only null vectors, and their size has not been measured."""
+
+
 def unequal_sizes(name: str, one: int, other: int) -> InputError:
     return InputError(
         f"Column '{name}' has a row of size {other} where size {one} is expected. "
@@ -57,7 +61,10 @@ def read_features(schema: FeatureSchema, arrays: Sequence[pa.Array]) -> RawFeatu
     if numbers := schema.of_kind("number"):
         parts.append(_floats(next(columns).flatten()).reshape(rows, len(numbers)))
     for feature in schema.of_kind("vector"):
-        parts.append(_read_vectors(feature, next(columns), next(columns), next(columns)))
+        values = next(columns)
+        if schema.allows_missing and feature.width is None and values.null_count == rows:
+            raise UnknownWidth(f"Column '{feature.name}' holds only nulls.")
+        parts.append(_read_vectors(feature, values, next(columns), next(columns)))
     categories = []
     for feature in schema.of_kind("category", *CALENDAR_PARTS):
         values = next(columns)
@@ -91,7 +98,7 @@ def feature_faults(schema: FeatureSchema, x: Matrix) -> Faults:
 
 
 def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
-    """After the features' arrays come `label`, any `weight` and `id`, and `position`."""
+    """After the features' arrays come `label`, any `weight`, `id` and `mark`, and `position`."""
     features = read_features(schema.features, batch.columns)
     labels, target = batch["label"], schema.target
     label: Coded | Array
@@ -108,7 +115,8 @@ def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
         label = _floats(labels)[:, None]
     weights = _floats(batch["weight"]) if schema.weight_name else np.ones(len(batch))
     key = batch["id" if schema.id_name else "position"].to_numpy().view(np.uint64)
-    return RawBlock(features, label, weights, key)
+    mark = _floats(batch["mark"]) if schema.holdout else None
+    return RawBlock(features, label, weights, key, mark)
 
 
 def _floats(values: pa.Array) -> Array:

@@ -89,8 +89,26 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Nominal:
+    """A numeric column whose ML attributes say that it holds the codes of levels."""
+
+    column: int
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """The column that tells which rows a learner holds out: a row's `mark`."""
+
+    name: str
+    kind: Literal["indicator", "group", "time"]
+
+
+@dataclass(frozen=True)
 class TrainingSchema:
     features: FeatureSchema
     target: Target
     weight_name: str | None = None
     id_name: str | None = None
+    holdout: Holdout | None = None
+    nominals: tuple[Nominal, ...] = ()

@@ -113,6 +113,9 @@ class Surveyor:
         )
         text = "is null, NaN or infinite in {rows}. Every row needs a label: filter those out."
         self._faults[schema.target.name, text] += int(unlabelled.sum())
+        if schema.holdout and block.mark is not None:
+            text = "is null in {rows}, and it decides which rows are held out. Fill them in."
+            self._faults[schema.holdout.name, text] += int((~np.isfinite(block.mark)).sum())
         self._rows += len(block)
         self._stored += stored_values(x).size + len(block) * len(self._levels)
         self._weight += float(w.sum())

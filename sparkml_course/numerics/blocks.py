@@ -15,6 +15,9 @@ class Block:
     w: Array
     key: Array  # uint64 per row, from its id or position: the source of random draws
 
+    def take(self, rows: Array) -> "Block":
+        return Block(self.x[rows], self.y[rows], self.w[rows], self.key[rows])
+
 
 def concatenate(blocks: Sequence[Block]) -> Block:
     return Block(

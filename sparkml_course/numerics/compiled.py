@@ -9,20 +9,43 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use, and keep the machine code on disk where a folder is writable.
 
     Ship plain functions that call a kernel, never the kernel: pickling loses its machine code.
     """
-    options = {"nogil": True, "error_model": "numpy"}
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:
         return numba.njit(**options)(function)
 
 
+def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that allocates nothing, and so need not count references to its arrays."""
+    return kernel(function, _nrt=False)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A lean kernel for an inner loop, where a call would cost more than the work."""
+    return kernel(function, _nrt=False, forceinline=True)
+
+
+def frozen(array: Any) -> Any:
+    """A read-only view. Mapped arrays are read-only, and a kernel compiles once for each form."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 # How many entries ahead a kernel asks for the memory that a random index will need.
 LOOKAHEAD = 64
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
+    """Of an element of the first argument, which the second counts flat."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), pointee.as_pointer())
 
 
 @intrinsic
@@ -30,8 +53,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """In a kernel, start loading element `index` of a contiguous array, counted flat."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        address = _address(context, builder, signature, arguments, cgutils.int8_t)
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -39,3 +61,40 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, numba.int64), generate
+
+
+@intrinsic
+def add_lanes(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Add a tuple of int64 to the elements from `index` on, in one vector instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(64), lanes.count)
+        vector = kind(ir.Undefined)
+        for place, value in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
+            vector = builder.insert_element(vector, value, ir.IntType(32)(place))
+        address = _address(context, builder, signature, arguments, kind)
+        builder.store(builder.add(builder.load(address, align=8), vector), address, align=8)
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64, lanes), generate
+
+
+@intrinsic
+def load_word(_: Any, array: Any, index: Any) -> Any:
+    """Eight bytes of an array from `index` on, the first lowest, in one load."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, ir.IntType(64))
+        return builder.load(address, align=1)
+
+    return numba.int64(array, numba.int64), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return numba.int64(numba.int64), generate

@@ -1,8 +1,10 @@
 """Hashes of row keys, for random draws, and of row contents, for checksums."""
 
+from typing import Any
+
 import numpy as np
 
-from sparkml_course.numerics.compiled import kernel
+from sparkml_course.numerics.compiled import kernel, lean_kernel
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -13,6 +15,16 @@ def mix(words: Array) -> Array:
     words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return words ^ (words >> np.uint64(31))
+
+
+mix_word = lean_kernel(mix)
+
+
+@lean_kernel
+def draw(key: int, number: int) -> Any:
+    """In a kernel, the `number`th random draw of a key: 63 bits."""
+    word = mix_word(np.uint64(key) + np.uint64(number + 1) * _GOLDEN)
+    return np.int64(word >> np.uint64(1))
 
 
 def uniform(keys: Array, seed: int) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparkml_course.numerics.compiled import LOOKAHEAD, kernel, prefetch
+from sparkml_course.numerics.compiled import LOOKAHEAD, frozen, kernel, prefetch
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a C-ordered float64 array or a scipy.sparse.csr_array
@@ -29,6 +29,24 @@ def is_dense(x: Matrix) -> bool:
 
 def stored_values(x: Matrix) -> Array:
     return x if is_dense(x) else x.data
+
+
+def entries(x: Matrix) -> tuple[Array, Array, Array]:
+    """Values, their columns and the rows' starts, so that one kernel reads both forms.
+
+    A dense matrix lists no columns: an entry's is its place in the row.
+    """
+    if is_dense(x):
+        parts = x.ravel(), np.empty(0, np.int32), np.arange(len(x) + 1) * x.shape[1]
+    else:
+        parts = x.data, x.indices.astype(np.int32, copy=False), x.indptr.astype(np.int64)
+    return frozen(parts[0]), frozen(parts[1]), frozen(parts[2])
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """The indices of several ranges, one after another."""
+    lengths = lengths.astype(np.int64)
+    return np.repeat(starts + lengths - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
 
 
 def byte_size(x: Matrix) -> int:

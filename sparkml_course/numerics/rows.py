@@ -2,19 +2,28 @@
 
 An algorithm sends a task to the rows. The task sees one shard, as an iterable of blocks that can
 be read once, and returns something that merges with `+`. Tasks may be run again after a failure,
-so they change nothing outside their result.
+so they change nothing outside their result and the shard's scratch.
 """
 
 import operator
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
 from functools import partial, reduce
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
+
+from sparkml_course.numerics.shards import MemoryScratch, Shard
+from sparkml_course.numerics.team import Team
 
 B = TypeVar("B")
 C = TypeVar("C")
 R = TypeVar("R")
+
+See = Callable[[Shard[Any]], Shard[Any]]
+# Gives pieces, each with the numbers of the groups that get it.
+Deal = Callable[[Shard[B]], Iterable[tuple[Sequence[int], Any]]]
+Work = Callable[[int, list[Any]], R]
 
 
 class Sums:
@@ -42,47 +51,138 @@ class Monitor:
         pass
 
 
+class LoopState(Protocol):
+    @property
+    def is_done(self) -> bool: ...
+
+    @property
+    def progress(self) -> tuple[int, int, float]:
+        """The arguments of `Monitor.stepped`."""
+
+
+S = TypeVar("S", bound=LoopState)
+
+
+@dataclass(frozen=True)
+class Loop(Generic[S]):
+    """A learner of many rounds. `step` adds up what `reduce` gives across `rows.team`."""
+
+    step: Callable[["Rows[Any]", S], S]
+    arrange: Callable[[Iterable[Any]], Iterable[Any]]  # a shard's blocks, once, before the steps
+    # Estimates, from which the engine chooses where to run it.
+    nbytes: int  # to hold all the rows and their scratch
+    seconds: float  # on one core
+    rounds: int
+
+
+def itself(shard: Shard[B]) -> Shard[B]:
+    return shard
+
+
 class Rows(ABC, Generic[B]):
+    team = Team()
+
     def __init__(self, execution: str, shard_count: int, monitor: Monitor) -> None:
-        self.execution = execution
+        self._execution = execution
         self.shard_count = shard_count
         self.monitor = monitor
 
+    @property
+    def execution(self) -> str:
+        return self._execution
+
+    @property
+    def slots(self) -> int:
+        """About how many tasks run at once."""
+        return 1
+
     @abstractmethod
-    def reduce(self, task: Callable[[Iterable[B]], R], result_bytes: int = 0) -> R:
+    def reduce(self, task: Callable[[Shard[B]], R], result_bytes: int = 0) -> R:
         """Run `task` on every shard that has rows, and merge the results in shard order.
 
         `result_bytes` is about the size of one result; it decides where they are merged.
         """
 
+    @abstractmethod
+    def regroup(self, deal: Deal[B], work: Work[R], groups: int, result_bytes: int) -> list[R]:
+        """Bring each group's pieces together, in any order, in a task that runs `work` on them.
+
+        `result_bytes` bounds all the results together.
+        """
+
+    def iterate(self, loop: Loop[S], state: S, see: See = itself) -> S:
+        """Step until done."""
+        rows = ViewedRows(self, see).keep(loop.arrange)
+        while not state.is_done:
+            state = loop.step(rows, state)
+            self.monitor.stepped(*state.progress)
+        return state
+
     def derive(self, view: Callable[[B], C]) -> "Rows[C]":
         """The same rows seen through `view`, which runs on each block as it is read."""
-        return _DerivedRows(self, view)
+        return ViewedRows(self, partial(_mapped, view))
+
+    def keep(self, transform: Callable[[Iterable[B]], Iterable[C]]) -> "Rows[C]":
+        """What `transform` makes of each shard: made at first use, and kept in its scratch."""
+        return ViewedRows(self, partial(_kept, uuid.uuid4().hex, transform))
 
 
 class LocalRows(Rows[B]):
-    """Shards held in this process."""
+    """Shards held in this process; with a `team`, this member's share of the rows."""
 
-    def __init__(self, shards: Sequence[Sequence[B]], monitor: Monitor | None = None) -> None:
-        self._shards = [shard for shard in shards if shard]
+    def __init__(
+        self,
+        shards: Sequence[Sequence[B]],
+        monitor: Monitor | None = None,
+        team: Team | None = None,
+    ) -> None:
+        self._shards = [Shard(blocks, MemoryScratch()) for blocks in shards if blocks]
         super().__init__("local", len(self._shards), monitor or Monitor())
+        self.team = team or Team()
 
-    def reduce(self, task: Callable[[Iterable[B]], R], result_bytes: int = 0) -> R:
+    def reduce(self, task: Callable[[Shard[B]], R], result_bytes: int = 0) -> R:
         self.monitor.passed()
-        return merge(task(iter(shard)) for shard in self._shards)
+        return merge(map(task, self._shards))
+
+    def regroup(self, deal: Deal[B], work: Work[R], groups: int, result_bytes: int) -> list[R]:
+        self.monitor.passed()
+        dealt = [pair for shard in self._shards for pair in deal(shard)]
+        return [work(g, [piece for to, piece in dealt if g in to]) for g in range(groups)]
 
     def derive(self, view: Callable[[B], C]) -> "LocalRows[C]":
         return LocalRows([list(map(view, shard)) for shard in self._shards], self.monitor)
 
 
-class _DerivedRows(Rows[C]):
-    def __init__(self, parent: Rows[Any], view: Callable[[Any], C]) -> None:
+class ViewedRows(Rows[Any]):
+    def __init__(self, parent: Rows[Any], see: See) -> None:
         super().__init__(parent.execution, parent.shard_count, parent.monitor)
-        self._parent, self._view = parent, view
+        self._parent, self._see, self.team = parent, see, parent.team
 
-    def reduce(self, task: Callable[[Iterable[C]], R], result_bytes: int = 0) -> R:
-        return self._parent.reduce(partial(_through, self._view, task), result_bytes)
+    @property
+    def execution(self) -> str:
+        return self._parent.execution
+
+    @property
+    def slots(self) -> int:
+        return self._parent.slots
+
+    def reduce(self, task: Callable[[Shard[Any]], R], result_bytes: int = 0) -> R:
+        return self._parent.reduce(partial(_after, self._see, task), result_bytes)
+
+    def regroup(self, deal: Deal[Any], work: Work[R], groups: int, result_bytes: int) -> list[R]:
+        return self._parent.regroup(partial(_after, self._see, deal), work, groups, result_bytes)
+
+    def iterate(self, loop: Loop[S], state: S, see: See = itself) -> S:
+        return self._parent.iterate(loop, state, partial(_after, self._see, see))
 
 
-def _through(view: Callable[[B], C], task: Callable[[Iterable[C]], R], blocks: Iterable[B]) -> R:
-    return task(map(view, blocks))
+def _after(see: See, task: Callable[[Shard[Any]], R], shard: Shard[Any]) -> R:
+    return task(see(shard))
+
+
+def _mapped(view: Callable[[B], C], shard: Shard[B]) -> Shard[C]:
+    return Shard(map(view, shard), shard.scratch)
+
+
+def _kept(name: str, transform: Callable[[Iterable[B]], Iterable[C]], shard: Shard[B]) -> Shard[C]:
+    return Shard(shard.scratch.keep(name, partial(transform, shard)), shard.scratch)

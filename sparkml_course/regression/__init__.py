@@ -19,12 +19,32 @@ from sparkml_course.regression.linear import (
     RidgeRegression,
     RidgeRegressionModel,
 )
+from sparkml_course.regression.trees import (
+    AdaBoostRegressor,
+    AdaBoostRegressorModel,
+    DecisionTreeRegressionModel,
+    DecisionTreeRegressor,
+    ExtraTreesRegressor,
+    ExtraTreesRegressorModel,
+    GBTRegressionModel,
+    GBTRegressor,
+    RandomForestRegressionModel,
+    RandomForestRegressor,
+)
 
 __all__ = [
     "AFTSurvivalRegression",
     "AFTSurvivalRegressionModel",
+    "AdaBoostRegressor",
+    "AdaBoostRegressorModel",
+    "DecisionTreeRegressionModel",
+    "DecisionTreeRegressor",
+    "ExtraTreesRegressor",
+    "ExtraTreesRegressorModel",
     "FMRegressionModel",
     "FMRegressor",
+    "GBTRegressionModel",
+    "GBTRegressor",
     "GeneralizedLinearRegression",
     "GeneralizedLinearRegressionModel",
     "IsotonicRegression",
@@ -33,6 +53,8 @@ __all__ = [
     "LassoRegressionModel",
     "LinearRegression",
     "LinearRegressionModel",
+    "RandomForestRegressionModel",
+    "RandomForestRegressor",
     "RidgeRegression",
     "RidgeRegressionModel",
 ]

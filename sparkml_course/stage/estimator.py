@@ -32,10 +32,12 @@ class SupervisedEstimator(SupervisedParams, Persistent, Estimator[M]):
         return None
 
     def _fit(self, dataset: DataFrame) -> M:
+        return self._fit_schema(dataset, self._schema(dataset))
+
+    def _fit_schema(self, dataset: DataFrame, schema: TrainingSchema) -> M:
         def learn(training: Training, classes: Sequence[Any]) -> list[Outcome]:
             return [self._learn(training, classes)]
 
-        schema = self._schema(dataset)
         (fitted,) = run_learner(self, dataset, schema, learn, self._streamed(schema))
         return self._model(fitted, dataset)
 

@@ -2,23 +2,22 @@
 
 from typing import Any
 
-from pyspark.ml.linalg import DenseMatrix, DenseVector, VectorUDT
+from pyspark.ml.linalg import DenseMatrix, DenseVector
 from pyspark.ml.param import TypeConverters
 
 from sparkml_course.algorithms.linear.combinations import PENALTIES, SOLVERS
 from sparkml_course.algorithms.linear.settings import Bounds, LinearSettings
 from sparkml_course.algorithms.linear.sgd import OPTIMIZERS
 from sparkml_course.algorithms.linear.state import LinearState
-from sparkml_course.engine.scoring import Output
 from sparkml_course.errors import InputError
 from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Bound, Number, OneOf
-from sparkml_course.stage.model import SupervisedModel, dense_matrix
+from sparkml_course.stage.model import ExplainedModel, dense_matrix
 from sparkml_course.stage.params import Setting, setting
-from sparkml_course.stage.shared import SupervisedParams
+from sparkml_course.stage.shared import ExplainedParams
 
 
-class LinearParams(SupervisedParams):
+class LinearParams(ExplainedParams):
     regParam: Setting[float] = setting(default=0.0, check=Number(0), doc="The penalty's strength.")
     elasticNetParam: Setting[float] = setting(
         default=0.0, check=Number(0, 1), doc="The share of the penalty that is L1; the rest is L2."
@@ -68,11 +67,6 @@ class LinearParams(SupervisedParams):
     optimizer: Setting[str] = setting(
         default="svrg", check=OneOf(*OPTIMIZERS), doc=f"For sgd, one of {', '.join(OPTIMIZERS)}."
     )
-    contributionsCol: Setting[str] = setting(
-        default="",
-        check=checks.text,
-        doc="An output column of SHAP values: one for each original column, then the baseline.",
-    )
     maxIter: Setting[int] = setting(
         default=100, check=Number(0, whole=True), doc="Most steps of the solver on all the rows."
     )
@@ -120,7 +114,7 @@ class LinearParams(SupervisedParams):
         )
 
 
-class LinearModel(LinearParams, SupervisedModel):
+class LinearModel(LinearParams, ExplainedModel):
     @property
     def _linear(self) -> LinearState:
         assert isinstance(self._fitted.state, LinearState)
@@ -146,15 +140,8 @@ class LinearModel(LinearParams, SupervisedModel):
         return float(self._linear.intercepts[0])
 
     @property
-    def contributionNames(self) -> list[str]:
-        """They repeat in `contributionsCol` for each row of `coefficientMatrix`."""
-        return [*self._linear.schema.column_names(), "(baseline)"]
-
-    def _outputs(self) -> list[Output]:
-        name, size = self._value(self.contributionsCol), 0
-        if name:
-            size = len(self.contributionNames) * len(self._linear.intercepts)
-        return [*super()._outputs(), Output("contributions", name, VectorUDT(), size)]
+    def _explained_outputs(self) -> int:
+        return len(self._linear.intercepts)
 
     def _require_one_output(self, instead: str) -> None:
         if (outputs := len(self._linear.intercepts)) > 1:

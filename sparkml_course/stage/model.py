@@ -1,5 +1,7 @@
 """The base of every model: `transform`, one-row prediction and what is known of the fit."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -17,7 +19,7 @@ from sparkml_course.inputs.record import record_arrays
 from sparkml_course.inputs.schema import FeatureSchema, TrainingSchema
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.stage.persistence import Persistent
-from sparkml_course.stage.shared import ClassifierParams, SupervisedParams
+from sparkml_course.stage.shared import ClassifierParams, ExplainedParams, SupervisedParams
 from sparkml_course.stage.summary import ClassificationSummary, RegressionSummary, Summary
 
 _PREDICTION_TYPES: dict[str, T.DataType] = {
@@ -86,13 +88,13 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
         """One row: a Vector or array, or with `featureCols` a dict, a Row or a list in order."""
         return self._score_one(value)["prediction"][0].tolist()
 
-    def _score_one(self, value: Any) -> dict[str, Array]:
+    def _score_one(self, value: Any, extras: Sequence[str] = ()) -> dict[str, Array]:
         schema = self._fitted.state.schema
         if isinstance(value, Row):
             value = value.asDict()
         elif isinstance(value, DenseVector | SparseVector) and len(schema.features) > 1:
             value = value.toArray()
-        return self._scorer()(record_arrays(schema, value))
+        return replace(self._scorer(), extras=extras)(record_arrays(schema, value))
 
     def _scorer(self) -> Scorer:
         return Scorer(self._fitted)
@@ -127,6 +129,22 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
     def __repr__(self) -> str:
         shape = f", numFeatures={self.numFeatures}" if hasattr(self, "_fitted") else ""
         return f"{type(self).__name__}: uid={self.uid}{shape}"
+
+
+class ExplainedModel(ExplainedParams, SupervisedModel):
+    @property
+    @abstractmethod
+    def _explained_outputs(self) -> int: ...
+
+    @property
+    def contributionNames(self) -> list[str]:
+        """They repeat in `contributionsCol` for each output, or each of three or more classes."""
+        return [*self._fitted.state.schema.column_names(), "(baseline)"]
+
+    def _outputs(self) -> list[Output]:
+        name = self._value(self.contributionsCol)
+        size = len(self.contributionNames) * self._explained_outputs if name else 0
+        return [*super()._outputs(), Output("contributions", name, VectorUDT(), size)]
 
 
 class ClassificationModel(ClassifierParams, SupervisedModel):

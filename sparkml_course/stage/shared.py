@@ -50,14 +50,23 @@ class SupervisedParams(Configurable):
     )
     execution: Setting[str] = setting(
         default="auto",
-        check=OneOf("auto", "local", "jobs"),
+        check=OneOf("auto", "local", "jobs", "barrier"),
         doc="'jobs' runs on the executors, 'local' on the driver (small data only), and 'auto' "
-        "is local only for a few megabytes.",
+        "is local only for a few megabytes. In 'barrier', boosting's tasks speak to each other "
+        "instead of ending a job every round; 'auto' takes it where it can run.",
     )
 
 
 # OneVsRest passes weights only to what it knows for a HasWeightCol.
 HasWeightCol.register(SupervisedParams)
+
+
+class ExplainedParams(SupervisedParams):
+    contributionsCol: Setting[str] = setting(
+        default="",
+        check=checks.text,
+        doc="An output column of SHAP values: one for each original column, then the baseline.",
+    )
 
 
 class ClassifierParams(SupervisedParams):

@@ -197,9 +197,11 @@ def test_a_failing_learner_or_input_leaves_nothing(data):
 
 def test_only_lapsed_files_of_other_fits_are_swept(tmp_path, monkeypatch):
     monkeypatch.setenv("SPARK_LOCAL_DIRS", str(tmp_path))
-    old, young = (staging.StagingWriter(fit, 0).finish().path for fit in ("old", "young"))
+    old, young = (
+        staging.StagingWriter(staging.new_path(fit, 0)).finish().path for fit in ("old", "young")
+    )
     os.utime(old, (0, time.time() - staging.LEASE_SECONDS - 5))
-    staging.StagingWriter("new", 0).discard()
+    staging.new_path("new", 0)
     assert list(map(str, staged_files(tmp_path))) == [young]
 
 

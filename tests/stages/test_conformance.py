@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from sparkml_course.errors import InputError
 from sparkml_course.stage.estimator import SupervisedEstimator
 from sparkml_course.stage.shared import ClassifierParams
+from sparkml_course.stage.tree_params import RoundsParams
 from sparkml_course.workflow.catalog import public_stages
 from tests.support import cached_count, column_of, frame, problem, scores_of, staged_files
 
@@ -27,6 +28,11 @@ may_warn = pytest.mark.filterwarnings("ignore::sparkml_course.errors.Convergence
 
 def data_for(kind, rows=300, width=3):
     return problem(rows, width, classes=2 if kind in CLASSIFIERS else 0)
+
+
+def distributed(kind):
+    """Boosting on `jobs` takes hundreds of them, and has tests of its own."""
+    return "barrier" if issubclass(kind, RoundsParams) else "jobs"
 
 
 def make(kind, **params):
@@ -72,9 +78,9 @@ def test_the_docstring_example_runs(spark, kind):
 def test_a_distributed_fit_learns_scores_saves_and_tidies_up(spark, scratch, tmp_path, kind):
     x, y = data_for(kind)
     data, cached = frame(spark, x, y, partitions=3), cached_count(spark)
-    estimator = kind(execution="jobs")
+    estimator = kind(execution=distributed(kind))
     model = estimator.fit(data)
-    assert (model.fitReport.execution, model.fitReport.rows) == ("jobs", 300)
+    assert (model.fitReport.execution, model.fitReport.rows) == (distributed(kind), 300)
     assert model.fitReport.converged
     assert (model.uid, model.numFeatures) == (estimator.uid, 3)
     assert model.featureNames == ["features_0", "features_1", "features_2"]
@@ -106,7 +112,9 @@ def test_the_model_does_not_depend_on_layout_or_execution(spark, kind):
     assert local.fitReport.execution == "local"
     by_label = np.argsort(y)[::-1]
     scattered = frame(spark, x[by_label], y[by_label], partitions=17, row=by_label)
-    assert_same_scores(make(kind, idCol="row", execution="jobs").fit(scattered), local, data)
+    assert_same_scores(
+        make(kind, idCol="row", execution=distributed(kind)).fit(scattered), local, data
+    )
 
 
 @every_estimator
@@ -160,7 +168,9 @@ def test_raw_columns_of_every_type_with_gaps_and_new_levels(spark, tmp_path, kin
         {"day": F.to_date("at"), "money": (F.col("row") / 7).cast("decimal(9,2)")}
     )
     names = ["size", "kind é", "at", "flag", "empty", "day", "money"]
-    make(kind, featureCols=names, execution="jobs").fit(data).save(str(tmp_path / "model"))
+    make(kind, featureCols=names, execution=distributed(kind)).fit(data).save(
+        str(tmp_path / "model")
+    )
     model = kind._model_type.load(str(tmp_path / "model"))
     predicted = column_of(model.transform(data))
     assert np.corrcoef(predicted, table["label"])[0, 1] > 0.8
@@ -192,7 +202,7 @@ def test_thousands_of_levels(spark, kind):
 def test_rows_of_no_weight_do_not_count_and_weights_do(spark, kind):
     x, y = data_for(kind)
     data = frame(spark, x, y, weight=(np.arange(300) < 200) * 1.0)
-    weighted = make(kind, weightCol="weight", execution="jobs").fit(data)
+    weighted = make(kind, weightCol="weight", execution=distributed(kind)).fit(data)
     assert_same_scores(weighted, make(kind).fit(data.where("weight > 0")), data.where("weight > 0"))
     heavy = make(kind, weightCol="w").fit(frame(spark, x, y, w=np.where(y > y.mean(), 9.0, 1.0)))
     assert np.mean([heavy.predict(row) - weighted.predict(row) for row in x]) > 0.05
@@ -205,7 +215,7 @@ def test_uncentred_features(spark, kind):
     near, far = frame(spark, x, y), frame(spark, x + 1e9, y)
     # Naive Bayes takes a vector without negative values for counts, unless told otherwise.
     params = {"modelType": "gaussian"} if hasattr(kind, "modelType") else {}
-    model = make(kind, execution="jobs", **params).fit(far)
+    model = make(kind, execution=distributed(kind), **params).fit(far)
     assert_allclose(scores_of(model, far), scores_of(make(kind).fit(near), near), atol=1e-3)
 
 
@@ -224,7 +234,7 @@ def test_bad_rows_are_counted_and_named(spark, scratch, kind):
     rows += [([np.inf, 1.0], 0.0, 1.0)] * 2 + [([1.0, 1.0], None, 1.0), ([1.0, 1.0], 0.0, -1.0)]
     data = spark.createDataFrame(rows, "features array<double>, label double, w double")
     with pytest.raises(InputError) as error:
-        kind(weightCol="w", execution="jobs").fit(data)
+        kind(weightCol="w", execution=distributed(kind)).fit(data)
     for part in ("'features' is infinite in 2 rows", "'label' is null", "'w' is negative"):
         assert part in str(error.value)
     assert not staged_files(scratch)
@@ -251,7 +261,7 @@ def test_partitions_that_lack_a_class(spark, kind):
     x, y = problem(300, 3, classes=3)
     x[0], y[0] = 20, 3  # a class of one row
     order, data = np.argsort(y), frame(spark, x, y)
-    model = make(kind, idCol="row", execution="jobs")
+    model = make(kind, idCol="row", execution=distributed(kind))
     model = model.fit(frame(spark, x[order], y[order], partitions=4, row=order))
     assert model.numClasses == 4
     assert_same_scores(model, make(kind, idCol="row").fit(data), data)
@@ -268,5 +278,5 @@ def test_a_continuous_label_points_to_the_regressors(spark, kind):
 def test_class_weights_equal_row_weights(spark, kind):
     x, y = data_for(kind)
     data = frame(spark, x, y, w=len(y) / 2 / np.bincount(y.astype(int))[y.astype(int)])
-    balanced = make(kind, classWeight="balanced", execution="jobs").fit(data)
+    balanced = make(kind, classWeight="balanced", execution=distributed(kind)).fit(data)
     assert_same_scores(balanced, make(kind, weightCol="w").fit(data), data)

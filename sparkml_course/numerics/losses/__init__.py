@@ -3,6 +3,7 @@
 from sparkml_course.numerics.losses.base import Loss, SmoothedLoss
 from sparkml_course.numerics.losses.classification import (
     ClassLoss,
+    Exponential,
     Hinge,
     Logistic,
     Sigmoid,
@@ -11,16 +12,26 @@ from sparkml_course.numerics.losses.classification import (
     WestonWatkins,
     softmax,
 )
-from sparkml_course.numerics.losses.regression import EpsilonInsensitive, Huber, LogCosh, Squared
+from sparkml_course.numerics.losses.regression import (
+    EpsilonInsensitive,
+    Huber,
+    LogCosh,
+    Poisson,
+    Quantile,
+    Squared,
+)
 
 __all__ = [
     "ClassLoss",
     "EpsilonInsensitive",
+    "Exponential",
     "Hinge",
     "Huber",
     "LogCosh",
     "Logistic",
     "Loss",
+    "Poisson",
+    "Quantile",
     "Sigmoid",
     "SmoothedLoss",
     "Softmax",

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from sparkml_course.numerics.compiled import kernel
 from sparkml_course.numerics.matrices import Array
 
 
@@ -73,4 +74,16 @@ class Ramp(NamedTuple):
 
 
 def row_sums(values: Array) -> Array:
-    return values[:, 0] if values.shape[1] == 1 else values @ np.ones(values.shape[1])
+    """Not by BLAS, whose rounding depends on a row's place in the block."""
+    return values[:, 0] if values.shape[1] == 1 else _row_sums(np.ascontiguousarray(values))
+
+
+@kernel
+def _row_sums(values: Array) -> Array:
+    sums = np.empty(len(values))
+    for row in range(len(values)):
+        total = 0.0
+        for column in range(values.shape[1]):
+            total += values[row, column]
+        sums[row] = total
+    return sums

@@ -78,6 +78,21 @@ class Softmax(ClassLoss):
 
 
 @dataclass(frozen=True)
+class Exponential(ClassLoss):
+    """AdaBoost's loss, `exp(-margin / 2)`; the half makes the best `raw` the log-odds."""
+
+    probabilistic = True
+
+    def terms(self, y: Array, raw: Array) -> Terms:
+        signs = _signs(y, raw.shape[1])
+        value = np.exp(np.minimum(-signs * raw / 2, 100))
+        return Terms(row_sums(value), -signs * value / 2, value / 4)
+
+    def best_constant(self, shares: Array) -> Array:
+        return np.log(shares[1:] / shares[0] if len(shares) == 2 else shares / (1 - shares))
+
+
+@dataclass(frozen=True)
 class SquaredHinge(ClassLoss):
     least_curvature_share = 0.3
 

@@ -1,4 +1,4 @@
-"""Losses of the error `raw - y`, both rows x outputs."""
+"""Losses of numbers `y`, rows x outputs; all but Poisson's depend only on `raw - y`."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,6 +17,30 @@ class Squared(Loss):
 
     def slope(self, y: Array, raw: Array) -> Array:
         return raw - y
+
+
+@dataclass(frozen=True)
+class Poisson(Loss):
+    """The negative log-likelihood of counts whose mean is `exp(raw)`, less a constant."""
+
+    def terms(self, y: Array, raw: Array) -> Terms:
+        mean = np.exp(raw)
+        return Terms(row_sums(mean - y * raw), mean - y, mean)
+
+
+@dataclass(frozen=True)
+class Quantile(SmoothedLoss):
+    """The pinball loss, which is least where a share `level` of the labels lie below `raw`."""
+
+    level: float = 0.5
+
+    def terms(self, y: Array, raw: Array) -> Terms:
+        error = raw - y
+        value, slope, curvature = Ramp(error, self.width).terms()
+        return Terms(row_sums(value - self.level * error), slope - self.level, curvature)
+
+    def gap(self, y: Array, raw: Array) -> Array:
+        return row_sums(Ramp(raw - y, self.width).gap())
 
 
 @dataclass(frozen=True)

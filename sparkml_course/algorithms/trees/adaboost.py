@@ -1,0 +1,144 @@
+"""AdaBoost: SAMME for classes (Zhu and others, 2009) and R2 for numbers (Drucker, 1997).
+
+Both grow each tree on reweighted rows. A row's score is the logarithm of its reweighting.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.algorithms.fitted import NEVER, Outcome
+from sparkml_course.algorithms.trees.binned import Binned
+from sparkml_course.algorithms.trees.levelwise import LevelwiseGrower, Reduce
+from sparkml_course.algorithms.trees.plan import Plan
+from sparkml_course.algorithms.trees.prepare import prepare
+from sparkml_course.algorithms.trees.routing import Workpiece
+from sparkml_course.algorithms.trees.sapling import Sapling
+from sparkml_course.algorithms.trees.settings import TreeSettings
+from sparkml_course.algorithms.trees.stagewise import (
+    Booster,
+    Proposal,
+    Stage,
+    Standing,
+    run_stages,
+)
+from sparkml_course.algorithms.trees.state import MedianState, VoteState
+from sparkml_course.algorithms.trees.targets import FIRST_SUM, WEIGHT, Targets
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.team import Team
+
+R2_LOSSES = ("linear", "square", "exponential")
+
+_LEAST_ERROR = 1e-12
+_LEAST_SAY = 1e-9
+
+
+@dataclass(frozen=True)
+class _Adaptive(Booster):
+    """A stage's numbers are its largest miss, its error, its say, and a shift of all scores."""
+
+    targets: Targets
+    loss: str
+
+    def start(self, block: Binned) -> Array:
+        return np.zeros(len(block))
+
+    def misses(self, piece: Workpiece, stage: Stage) -> Array:
+        predicted = stage.values[0].take(piece.leaves(0, stage.paths[0]))
+        if self.targets.centre is None:
+            return 1.0 * (predicted != piece.block.y)
+        sizes = np.abs(predicted - piece.block.y[:, 0])
+        if not stage.numbers:
+            return sizes
+        sizes /= stage.numbers[0]
+        return (
+            sizes
+            if self.loss == "linear"
+            else sizes**2
+            if self.loss == "square"
+            else -np.expm1(-sizes)
+        )
+
+    def advance(self, piece: Workpiece, scores: Array, stage: Stage) -> Array:
+        *_, say, shift = stage.numbers
+        return scores + (say * self.misses(piece, stage) + shift)
+
+    def stand(self, block: Binned, scores: Array) -> Standing:
+        w = block.w * np.exp(scores)
+        return Standing(scores, (w,), self.targets.measure(block.y, w))
+
+    def payload(
+        self, block: Binned, standing: Standing, totals: Array, step: int, tree: int
+    ) -> Array:
+        return self.targets.payload(block.y, standing.terms[0], self.targets.scales(totals))
+
+    def propose(self, reduce: Reduce, team: Team, totals: Array, step: int) -> Proposal | None:
+        plan = Plan.of(self.bins, self.targets, totals, self.settings)
+        sapling = plan.sapling(self.settings.tree_key(step))
+        LevelwiseGrower(reduce, team, self.bins, [sapling], self.settings).grow()
+        stage, error, rivals = self._judge(reduce, team, plan, sapling)
+        odds = rivals * (1 - error) / max(error, _LEAST_ERROR)
+        say = self.settings.step_size * math.log(odds) if odds > 1 else 0.0
+        say, shift = team.agree(np.array([say, -math.log(totals[0])]))
+        if say < _LEAST_SAY and step:
+            return None
+        is_last = say < _LEAST_SAY or error <= _LEAST_ERROR
+        numbers = (*stage.numbers, error, max(say, _LEAST_SAY), shift)
+        return Proposal(stage._replace(numbers=numbers), plan.finish(sapling), is_last)
+
+    def _judge(
+        self, reduce: Reduce, team: Team, plan: Plan, sapling: Sapling
+    ) -> tuple[Stage, float, int]:
+        """The stage so far, its weighted error, and how many wrong classes there are."""
+        sums = sapling.sums[: sapling.size]
+        means, weight = self.targets.means(sums, plan.scales), int(sums[0, WEIGHT])
+        if self.targets.centre is None:
+            right = sums[sapling.leaves(), FIRST_SUM:].max(axis=1).sum()
+            stage = Stage((sapling.paths(),), (means.argmax(axis=1),), (1.0,))
+            return stage, int(weight - right) / weight, max(1, int(np.count_nonzero(means[0])) - 1)
+        stage = Stage((sapling.paths(),), (means[:, 0],))
+        own = max(reduce(partial(_largest_misses, self, stage), 0))
+        stage = stage._replace(numbers=(float(np.max(team.gather(np.array([own])))) or 1.0,))
+        missed = team.total(np.array([reduce(partial(_missed_weight, self, stage), 0)]))
+        return stage, int(missed[0]) / weight, 1
+
+    def losses(self, totals: Array, stage: Stage | None) -> tuple[float, float]:
+        return stage.numbers[1] if stage else math.nan, math.nan
+
+
+def _largest_misses(booster: _Adaptive, stage: Stage, pieces: Iterable[Workpiece]) -> list[float]:
+    return [max(float(booster.misses(piece, stage).max(initial=0)) for piece in pieces)]
+
+
+def _missed_weight(booster: _Adaptive, stage: Stage, pieces: Iterable[Workpiece]) -> int:
+    missed = (booster.misses(piece, stage) * piece.payload(0)[:, WEIGHT] for piece in pieces)
+    return sum(int(part.astype(np.int64).sum()) for part in missed)
+
+
+def fit_adaboost(
+    training: Training, classes: Sequence[Any], settings: TreeSettings, loss: str = "linear"
+) -> Outcome:
+    settings = replace(settings, least_rows=settings.least_rows or 1)
+    prepared = prepare(training, classes, settings)
+    targets, features = prepared.targets, prepared.reader.features
+    if not classes and targets.outputs > 1:
+        raise InputError(
+            "AdaBoost.R2 predicts one number. Use GBTRegressor or a forest for several."
+        )
+    booster = _Adaptive(prepared.bins, settings, 1, targets, loss)
+    course = run_stages(prepared, booster, training.survey.rows)
+    trees = course.trees[0].joined(course.trees)
+    says = np.array([stage.numbers[2] for stage in course.stages])
+    if not classes:
+        state = MedianState(features, trees, says, np.zeros(1), 0)
+        return Outcome(state, "histogram", course.losses[1:])
+    base = np.where(course.trees[0].values.any(axis=0), 0, NEVER)
+    return Outcome(
+        VoteState(features, trees, says, base, len(classes)), "histogram", course.losses[1:]
+    )

@@ -1,0 +1,139 @@
+"""Rows as bins: a byte for each dense feature, and a list of cells for the sparse ones."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkml_course.algorithms.trees.bins import Bins, Layout
+from sparkml_course.numerics.blocks import Block
+from sparkml_course.numerics.compiled import frozen, inlined, lean_kernel
+from sparkml_course.numerics.matrices import Array, entries, spans
+
+BLOCK_ROWS = 1 << 18
+BLOCK_BYTES = 32 << 20
+
+
+class Codes(NamedTuple):
+    dense: Array  # flat, row after row
+    cells: Array  # in increasing order within a row
+    starts: Array  # of each row's cells
+
+
+@dataclass(frozen=True)
+class Binned:
+    dense: Array  # rows x dense features
+    cells: Array
+    lengths: Array  # of each row's cells
+    y: Array
+    w: Array
+    key: Array
+    is_held_out: Array
+
+    def __len__(self) -> int:
+        return len(self.w)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(getattr(self, field.name).nbytes for field in fields(self))
+
+    def codes(self) -> Codes:
+        starts = np.zeros(len(self) + 1 if len(self.cells) else 0, np.uint32)
+        if len(self.cells):
+            np.cumsum(self.lengths, out=starts[1:])
+        return Codes(frozen(self.dense.ravel()), frozen(self.cells), starts)
+
+    def take(self, rows: Array) -> "Binned":
+        cells = self.cells
+        if len(cells):
+            cells = cells[spans(self.codes().starts[rows], self.lengths[rows])]
+        others = (self.lengths, self.y, self.w, self.key, self.is_held_out)
+        return Binned(self.dense.take(rows, axis=0), cells, *(part[rows] for part in others))
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Binned"]) -> "Binned":
+        return cls(*(np.concatenate([getattr(b, f.name) for b in blocks]) for f in fields(cls)))
+
+
+def enlarged(most_rows: int, blocks: Iterable[Binned]) -> Iterator[Binned]:
+    """Join blocks, so that a node has many rows in each while its histogram is in the cache."""
+    waiting: list[Binned] = []
+    rows = nbytes = 0
+    for block in blocks:
+        if waiting and (rows + len(block) > most_rows or nbytes + block.nbytes > BLOCK_BYTES):
+            yield Binned.joined(waiting)
+            waiting, rows, nbytes = [], 0, 0
+        waiting.append(block)
+        rows, nbytes = rows + len(block), nbytes + block.nbytes
+    if waiting:
+        yield Binned.joined(waiting)
+
+
+def bin_block(bins: Bins, block: Block, is_held_out: Array) -> Binned:
+    layout, rows = bins.layout, len(block.w)
+    values, indices, starts = entries(block.x)
+    features = np.full(bins.width, -1, np.int32)
+    features[layout.columns] = np.arange(bins.features)
+    dense = np.empty((rows, layout.dense), np.uint8)
+    dense[:] = layout.zero[: layout.dense].astype(np.uint8)
+    cells = np.empty(len(values) if bins.features > layout.dense else 0, np.uint32)
+    lengths = np.empty(rows, np.uint32)
+    edges = frozen(bins.edges)
+    used = _bin_rows(values, indices, starts, features, layout, edges, dense, cells, lengths)
+    return Binned(dense, cells[:used].copy(), lengths, block.y, block.w, block.key, is_held_out)
+
+
+@inlined
+def sparse_bin(codes: Codes, row: int, first: int, end: int, zero: int) -> int:
+    """A row's bin for the sparse feature that has the cells from `first` up to `end`."""
+    if not len(codes.cells):
+        return zero
+    place, last = np.int64(codes.starts[row]), np.int64(codes.starts[row + 1])
+    span = last - place + 1
+    while span > 1:
+        half = span >> 1
+        place += half & -np.int64(codes.cells[np.uint64(place + half - 1)] < first)
+        span -= half
+    return codes.cells[place] - first if place < last and codes.cells[place] < end else zero
+
+
+@lean_kernel
+def _bin_rows(
+    values: Array,
+    indices: Array,
+    starts: Array,
+    features: Array,
+    layout: Layout,
+    edges: Array,
+    dense: Array,
+    cells: Array,
+    lengths: Array,
+) -> int:
+    used = 0
+    for row in range(len(lengths)):
+        before, row_start = used, np.uint64(starts[row])
+        for entry in range(row_start, np.uint64(starts[row + 1])):
+            value = values[entry]
+            found = features[np.uint64(indices[entry]) if len(indices) else entry - row_start]
+            if found < 0 or value == 0:
+                continue
+            feature = np.uint64(found)
+            first = cell = layout.starts[feature]
+            span = layout.starts[feature + np.uint64(1)] - first - 1
+            if np.isnan(value):
+                cell += span
+            elif layout.is_category[feature]:
+                cell += np.int64(value) if 0 <= value < span and value == np.floor(value) else span
+            else:
+                while span > 1:  # with a mask, since no branch on the data could be predicted
+                    half = span >> 1
+                    cell += half & -np.int64(edges[np.uint64(cell + half - 1)] < value)
+                    span -= half
+            if found < layout.dense:
+                dense[row, feature] = cell - first
+            elif cell - first != layout.zero[feature]:
+                cells[used] = cell
+                used += 1
+        lengths[row] = used - before
+    return used

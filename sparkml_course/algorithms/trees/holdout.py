@@ -1,0 +1,72 @@
+"""Which rows judge a boosted model instead of training it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.hashing import uniform
+from sparkml_course.numerics.matrices import Array
+
+_DIGIT_BITS = 16
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    kind: str = "row"  # or that of the schema's holdout
+    fraction: float = 0.0
+    seed: int = 0
+    first_time: int = 0  # as `_in_order` gives it
+
+    @classmethod
+    def of(cls, training: Training, fraction: float, seed: int) -> "HeldOut":
+        holdout = training.survey.schema.holdout
+        kind = holdout.kind if holdout else "row"
+        return cls(kind, fraction, seed, _first_time(training, fraction) if kind == "time" else 0)
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.kind == "indicator" or self.fraction > 0
+
+    def __call__(self, block: RawBlock) -> Array:
+        if not self.is_wanted:
+            return np.zeros(len(block), bool)
+        if block.mark is None:
+            return uniform(block.key, self.seed) < self.fraction
+        if self.kind == "group":
+            return uniform(block.mark.astype(np.uint64), self.seed) < self.fraction
+        if self.kind == "time":
+            return _in_order(block.mark) >= np.uint64(self.first_time)
+        return block.mark != 0
+
+
+def _in_order(times: Array) -> Array:
+    """Unsigned integers that sort as the doubles do."""
+    bits = (times + 0.0).view(np.uint64)
+    return np.where(times < 0, ~bits, bits | np.uint64(1 << 63))
+
+
+def _first_time(training: Training, fraction: float) -> int:
+    """The exact quantile, a digit a round."""
+    prefix, later = 0, None
+    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
+        counts = training.rows.reduce(partial(_count_digits, prefix, shift), 8 << _DIGIT_BITS)
+        later = max(1, round(fraction * counts.sum())) if later is None else later
+        from_top = np.cumsum(counts[::-1])
+        skipped = int(np.searchsorted(from_top, later))
+        digit = len(counts) - 1 - skipped
+        prefix, later = (prefix << _DIGIT_BITS) + digit, later - from_top[skipped] + counts[digit]
+    return prefix
+
+
+def _count_digits(prefix: int, shift: int, blocks: Iterable[RawBlock]) -> Array:
+    counts = np.zeros(1 << _DIGIT_BITS, np.int64)
+    for block in blocks:
+        assert block.mark is not None
+        heads = _in_order(block.mark[block.w > 0]) >> np.uint64(shift)
+        prefixes, digits = np.divmod(heads, np.uint64(len(counts)))
+        counts += np.bincount(digits[prefixes == prefix].astype(int), minlength=len(counts))
+    return counts

@@ -1,0 +1,136 @@
+"""From a training set to bins, and to views of its rows under them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.algorithms.trees.binned import Binned, bin_block
+from sparkml_course.algorithms.trees.bins import Bins, choose_bins
+from sparkml_course.algorithms.trees.features import TreeFeatures
+from sparkml_course.algorithms.trees.histograms import sum_rows
+from sparkml_course.algorithms.trees.holdout import HeldOut
+from sparkml_course.algorithms.trees.settings import TreeSettings
+from sparkml_course.algorithms.trees.sketch import Sketch, sketch_blocks, sketch_bytes
+from sparkml_course.algorithms.trees.targets import Scales, Targets
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.labels import class_numbers
+from sparkml_course.inputs.raw import Coded, RawBlock
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics import exact
+from sparkml_course.numerics.blocks import Block
+from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.rows import Rows, merge
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Leaves out the rows of no weight, so that they move nothing, not even an edge."""
+
+    features: TreeFeatures
+    classes: Sequence[Any]
+    held_out: HeldOut
+
+    def _labels(self, raw: RawBlock) -> Array:
+        return class_numbers(self.classes, raw) if isinstance(raw.label, Coded) else raw.label
+
+    def block(self, raw: RawBlock, wanted: Array) -> Block:
+        block = Block(self.features.matrix(raw.features), self._labels(raw), raw.w, raw.key)
+        return block if wanted.all() else block.take(np.flatnonzero(wanted))
+
+    def training_block(self, raw: RawBlock) -> Block:
+        return self.block(raw, (raw.w > 0) & ~self.held_out(raw))
+
+    def training_labels(self, raw: RawBlock) -> tuple[Array, Array]:
+        wanted = (raw.w > 0) & ~self.held_out(raw)
+        return self._labels(raw)[wanted], raw.w[wanted]
+
+    def binned(self, bins: Bins, raw: RawBlock) -> Binned:
+        return bin_block(bins, self.block(raw, raw.w > 0), self.held_out(raw)[raw.w > 0])
+
+
+@dataclass(frozen=True)
+class Prepared:
+    raw: Rows[RawBlock]
+    reader: Reader
+    sketch: Sketch
+    bins: Bins
+    targets: Targets
+
+    def binned(self) -> Rows[Binned]:
+        return self.raw.derive(partial(self.reader.binned, self.bins))
+
+    def totals(self) -> Array:
+        """Those that `Targets.measure` takes."""
+        return exact.values_of(self.raw.reduce(partial(_measure, self.reader, self.targets)))
+
+    def root_sums(self, scales: Scales) -> Array:
+        return self.raw.reduce(partial(_sum_payloads, self.reader, self.targets, scales))[None, :]
+
+    def quantile(self, values: Array, level: float, by_weight: bool = True) -> Array:
+        """Of each column of `values`, which has a row for each of the sample's."""
+        return _quantile(self.sketch, values, level, by_weight)
+
+
+def prepare(training: Training, classes: Sequence[Any], settings: TreeSettings) -> Prepared:
+    if training.survey.rows > exact.MOST_VALUES:
+        raise InputError(f"Trees take up to {exact.MOST_VALUES:,} rows. Sample them.")
+    features = TreeFeatures.of(training.survey)
+    signs = _signs(features, settings.monotone)
+    held_out = HeldOut.of(training, settings.held_out_fraction, settings.seed)
+    reader = Reader(features, classes, held_out)
+    task = partial(_sketch, reader, settings.most_bins)
+    sketch = training.rows.reduce(task, sketch_bytes(features.width))
+    if not sketch.rows:
+        raise InputError("Every row is held out for validation, and none is left to train on.")
+    levels = {column: len(names) for column, names in features.level_names().items()}
+    least_rows = settings.least_rows_of(sketch.rows)
+    bins = choose_bins(sketch, levels, settings.most_bins, least_rows, signs)
+    y = sketch.sample.rows.y
+    targets = Targets(len(classes)) if classes else Targets(y.shape[1], _quantile(sketch, y, 0.5))
+    return Prepared(training.rows, reader, sketch, bins, targets)
+
+
+def _quantile(sketch: Sketch, values: Array, level: float, by_weight: bool = True) -> Array:
+    order = np.argsort(values, axis=0, kind="stable")
+    below = np.cumsum((sketch.sample.rows.w**by_weight * sketch.sample.copies)[order], axis=0)
+    places = (below < level * below[-1]).sum(axis=0)
+    return np.take_along_axis(values, order, axis=0)[places, np.arange(len(places))] + 0.0
+
+
+def _signs(features: TreeFeatures, monotone: Sequence[Any]) -> Array:
+    """`monotone` has a sign for each feature name, or (name, sign) pairs."""
+    if not monotone:
+        return np.zeros(features.width, np.int8)
+    names = features.schema.column_names()
+    if isinstance(monotone[0], Sequence):
+        named = dict(monotone)
+        if strays := sorted(named.keys() - set(names)):
+            raise InputError(f"monotoneConstraints names '{strays[0]}', which is not a feature.")
+        monotone = [named.get(name, 0) for name in names]
+    if len(monotone) != len(names):
+        raise InputError(
+            f"monotoneConstraints has {len(monotone)} signs for {len(names)} features."
+        )
+    signs = np.array(monotone, np.int8)[features.owners()]
+    if coded := [column for column in features.level_names() if signs[column]]:
+        name = names[features.owners()[coded[0]]]
+        raise InputError(f"monotoneConstraints needs numbers, and '{name}' has unordered levels.")
+    return signs
+
+
+def _sketch(reader: Reader, most_bins: int, blocks: Iterable[RawBlock]) -> Sketch:
+    return sketch_blocks(reader.features.width, most_bins, map(reader.training_block, blocks))
+
+
+def _measure(reader: Reader, targets: Targets, blocks: Iterable[RawBlock]) -> Array:
+    return merge(targets.measure(*reader.training_labels(block)) for block in blocks)
+
+
+def _sum_payloads(
+    reader: Reader, targets: Targets, scales: Scales, blocks: Iterable[RawBlock]
+) -> Array:
+    payloads = (targets.payload(*reader.training_labels(block), scales) for block in blocks)
+    return merge(sum_rows(payload, targets.lanes) for payload in payloads)

@@ -1,0 +1,148 @@
+"""What bin edges are made from. Nothing in it depends on the order or the layout of the rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sparkml_course.numerics.blocks import Block, concatenate
+from sparkml_course.numerics.compiled import inlined, lean_kernel
+from sparkml_course.numerics.hashing import mix, mix_word
+from sparkml_course.numerics.matrices import Array, entries
+
+SAMPLE_VALUES = 1 << 20
+_LEAST_SAMPLE_ROWS = 2048
+_VALUES_PER_ROW = 4  # what a row costs beside its features
+TABLE_VALUES = 1 << 18
+
+
+@dataclass(frozen=True)
+class DistinctRows:
+    """All the distinct rows whose content hash, their `key`, is no more than `ceiling`."""
+
+    rows: Block
+    copies: Array
+    ceiling: np.uint64
+
+    @classmethod
+    def joined(cls, parts: Sequence["DistinctRows"]) -> "DistinctRows":
+        rows, ceiling = concatenate([p.rows for p in parts]), min(p.ceiling for p in parts)
+        hashes, firsts, places = np.unique(rows.key, return_index=True, return_inverse=True)
+        copies = np.bincount(places, np.concatenate([p.copies for p in parts])).astype(np.int64)
+        sizes = np.cumsum(np.diff(rows.x.indptr)[firsts] + _VALUES_PER_ROW)
+        room = max(_LEAST_SAMPLE_ROWS, int(np.searchsorted(sizes, SAMPLE_VALUES)))
+        if room < len(hashes):
+            ceiling = min(ceiling, hashes[room] - np.uint64(1))
+        kept = hashes <= ceiling
+        return cls(rows.take(firsts[kept]), copies[kept], ceiling)
+
+
+class Columns(NamedTuple):
+    counts: Array  # 2 x columns: of the missing values, and of the others that are not zero
+    nearest: Array  # 2 x columns: how close to zero the negative and the positive values come
+    distinct: Array  # a column's non-zero values in order, for as long as they fit
+    sizes: Array  # of those; one more than fit once they do not
+
+
+@dataclass(frozen=True)
+class Sketch:
+    rows: int
+    columns: Columns
+    sample: DistinctRows
+
+    def __add__(self, other: "Sketch") -> "Sketch":
+        mine, theirs = self.columns, other.columns
+        distinct, sizes = mine.distinct.copy(), mine.sizes.copy()
+        _unite(distinct, sizes, theirs.distinct.copy(), theirs.sizes.copy())
+        nearest = np.minimum(mine.nearest, theirs.nearest)
+        columns = Columns(mine.counts + theirs.counts, nearest, distinct, sizes)
+        sample = DistinctRows.joined([self.sample, other.sample])
+        return Sketch(self.rows + other.rows, columns, sample)
+
+
+def sketch_bytes(width: int) -> int:
+    return 12 * SAMPLE_VALUES + 8 * TABLE_VALUES + 56 * width
+
+
+def sketch_blocks(width: int, most_bins: int, blocks: Iterable[Block]) -> Sketch:
+    room = min(most_bins, max(2, TABLE_VALUES // width))
+    columns = Columns(
+        np.zeros((2, width), np.int64),
+        np.full((2, width), np.inf),
+        np.zeros((width, room)),
+        np.zeros(width, np.int64),
+    )
+    rows, waiting, ceiling, parts = 0, 0, np.uint64(2**64 - 1), []
+    for block in blocks:
+        hashes = np.empty(len(block.w), np.uint64)
+        _look(*entries(block.x), *columns, hashes)
+        for part in (block.w, *np.atleast_2d(block.y.T)):
+            hashes = mix(hashes + (part + 0.0).view(np.uint64))
+        low = Block(block.x, block.y, block.w, hashes).take(np.flatnonzero(hashes <= ceiling))
+        x = sparse.csr_array(low.x)
+        x.eliminate_zeros()
+        parts.append(DistinctRows(Block(x, low.y, low.w, low.key), np.ones(len(low.w)), ceiling))
+        rows, waiting = rows + len(hashes), waiting + x.nnz + _VALUES_PER_ROW * len(low.w)
+        if waiting > SAMPLE_VALUES:
+            parts, waiting = [DistinctRows.joined(parts)], 0
+            ceiling = parts[0].ceiling
+    return Sketch(rows, columns, DistinctRows.joined(parts))
+
+
+@inlined
+def _insert(distinct: Array, sizes: Array, column: int, value: float) -> None:
+    size, place, span = sizes[column], 0, sizes[column] + 1
+    while span > 1:
+        half = span >> 1
+        place += half & -np.int64(distinct[column, np.uint64(place + half - 1)] < value)
+        span -= half
+    if place == size or distinct[column, place] != value:
+        sizes[column] += 1
+        if size < distinct.shape[1]:
+            for later in range(size, place, -1):
+                distinct[column, later] = distinct[column, later - 1]
+            distinct[column, place] = value
+
+
+@lean_kernel
+def _unite(distinct: Array, sizes: Array, others: Array, other_sizes: Array) -> None:
+    room = distinct.shape[1]
+    for column in range(len(sizes)):
+        if other_sizes[column] > room:
+            sizes[column] = room + 1
+        for place in range(other_sizes[column]):
+            if sizes[column] <= room:
+                _insert(distinct, sizes, column, others[column, place])
+
+
+@lean_kernel
+def _look(
+    values: Array,
+    indices: Array,
+    starts: Array,
+    counts: Array,
+    nearest: Array,
+    distinct: Array,
+    sizes: Array,
+    hashes: Array,
+) -> None:
+    for row in range(len(hashes)):
+        total, first = np.uint64(0), np.uint64(starts[row])
+        for entry in range(first, np.uint64(starts[row + 1])):
+            value = values[entry]
+            if value == 0:
+                continue
+            column = np.uint64(indices[entry]) if len(indices) else entry - first
+            bits = np.uint64(1)
+            if np.isnan(value):
+                counts[0, column] += 1
+            else:
+                bits, side = np.float64(value).view(np.uint64), np.uint64(value > 0)
+                counts[1, column] += 1
+                nearest[side, column] = min(nearest[side, column], abs(value))
+                if sizes[column] <= distinct.shape[1]:
+                    _insert(distinct, sizes, column, value)
+            total += mix_word(bits + (column + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15))
+        hashes[row] = total

@@ -1,0 +1,139 @@
+"""Deal pieces of the shards out to groups, shuffle them, and work on each group in one task.
+
+A shard sends every group a receipt, so a group can tell that it has all its pieces, and one with
+no pieces still gets a task.
+"""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkml_course.engine import exchange, tasks
+from sparkml_course.engine.tasks import Batches
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.rows import Deal, Work
+
+PIECE_SCHEMA = "shard long, groups array<int>, receipt boolean, piece binary"
+_CHUNK_SCHEMA = "place long, chunk binary"
+_CHUNK_BYTES = 4 << 20
+_GROUP_SHIFT = 40  # a chunk's place is its group above this bit, and its start below
+
+
+class Incomplete(Exception):
+    """A group lacks the pieces of some shard."""
+
+
+def deal_pieces(find: tasks.Finder, deal: Deal[Any], groups: int, batches: Batches) -> Batches:
+    def row(shard: int, to: Sequence[int], is_receipt: bool, value: Any) -> pa.RecordBatch:
+        columns = [pa.array([shard], pa.int64()), pa.array([to], pa.list_(pa.int32()))]
+        columns += [pa.array([is_receipt]), exchange.binary(value)]
+        return pa.record_batch(columns, ["shard", "groups", "receipt", "piece"])
+
+    for visit in find(batches):
+        pieces = deal(visit.shard)
+        # Much output while input still flows can block both directions.
+        for to, piece in pieces if find is tasks.find_files else list(pieces):
+            yield row(visit.number, list(to), False, piece)
+        yield row(visit.number, list(range(groups)), True, visit.receipt())
+    exchange.settle_worker()
+
+
+def receipts(pieces: DataFrame) -> DataFrame:
+    return pieces.where("receipt").select("shard", F.col("piece").alias("result"))
+
+
+def read_pieces(expected: dict[int, int], batches: Batches) -> list[Any]:
+    pieces, checksums = [], []
+    for batch in batches:
+        rows = zip(batch["receipt"].to_pylist(), exchange.values(batch["piece"]), strict=True)
+        for is_receipt, value in rows:
+            if is_receipt:
+                checksums += value.checksums.items()
+            else:
+                pieces.append(value)
+    if sorted(checksums) != sorted(expected.items()):
+        raise Incomplete
+    return pieces
+
+
+def answer(work: Callable[[], Any]) -> Batches:
+    """A group's result in chunks. A refusal travels as one: raised, it would be retried."""
+    try:
+        result = work()
+    except (InputError, Incomplete) as refusal:
+        result = refusal
+    stream = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(stream, "lz4") as compressed:
+        pickle.dump(result, compressed, protocol=5)
+    whole = memoryview(stream.getvalue())
+    for start in range(0, len(whole), _CHUNK_BYTES):
+        place = pa.array([(tasks.partition() << _GROUP_SHIFT) + start], pa.int64())
+        chunk = pa.array([bytes(whole[start : start + _CHUNK_BYTES])], pa.binary())
+        yield pa.record_batch([place, chunk], ["place", "chunk"])
+    exchange.settle_worker()
+
+
+@dataclass(frozen=True)
+class Regrouping:
+    pieces: DataFrame
+    expected: dict[int, int]  # each shard's checksum
+    groups: int
+    result_bytes: int
+
+    def results(self, task: Callable[[Batches], Batches], barrier: bool = False) -> list[Any]:
+        """`task` gives an `answer`."""
+        spread = self.pieces.select(F.explode("groups").alias("group"), "receipt", "piece")
+        chunks = spread.repartitionById(self.groups, "group").mapInArrow(
+            task, _CHUNK_SCHEMA, barrier
+        )
+        is_small = self.result_bytes <= exchange.DRIVER_BYTES
+        results = _assembled([chunks.toArrow()] if is_small else _in_instalments(chunks))
+        for kind in (Incomplete, InputError):
+            for result in results:
+                if isinstance(result, kind):
+                    raise result
+        return results
+
+
+Run = Callable[[Regrouping, Any], list[Any]]
+
+
+def run_tasks(regrouping: Regrouping, work: Work[Any]) -> list[Any]:
+    return regrouping.results(partial(_work_on_group, work, regrouping.expected))
+
+
+def _work_on_group(work: Work[Any], expected: dict[int, int], batches: Batches) -> Batches:
+    return answer(lambda: work(tasks.partition(), read_pieces(expected, batches)))
+
+
+def _in_instalments(chunks: DataFrame) -> Iterator[pa.Table]:
+    """Each small enough for a low spark.driver.maxResultSize."""
+    chunks.persist(StorageLevel.DISK_ONLY)
+    try:
+        sizes = sorted(chunks.select("place", F.length("chunk")).collect())
+        instalments = np.cumsum([size for _, size in sizes]) // exchange.DRIVER_BYTES
+        for instalment in np.unique(instalments):
+            held = np.flatnonzero(instalments == instalment)
+            yield chunks.where(
+                F.col("place").between(sizes[held[0]][0], sizes[held[-1]][0])
+            ).toArrow()
+    finally:
+        chunks.unpersist()
+
+
+def _assembled(tables: Iterable[pa.Table]) -> list[Any]:
+    chunks: dict[int, dict[int, bytes]] = defaultdict(dict)
+    for row in (row for table in tables for row in table.to_pylist()):
+        chunks[row["place"] >> _GROUP_SHIFT][row["place"]] = row["chunk"]
+    wholes = (b"".join(c for _, c in sorted(chunks.pop(g).items())) for g in sorted(chunks))
+    streams = (pa.CompressedInputStream(pa.BufferReader(whole), "lz4") for whole in wholes)
+    return [pickle.loads(stream.read()) for stream in streams]

@@ -1,0 +1,56 @@
+"""What a task is given: a shard's blocks, and a place beside them for what it has worked out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+B = TypeVar("B")
+
+
+class Scratch:
+    """Named sequences that never change once made, and may be lost. This one keeps nothing."""
+
+    is_in_memory = False  # if so, what is kept is the object itself, which may then change
+
+    def find(self, name: str) -> Iterable[Any] | None:
+        return None
+
+    def keep(self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
+        """What is kept under `name`, which is made first if need be."""
+        return make()
+
+    def drop(self, name: str) -> None:
+        pass
+
+
+class MemoryScratch(Scratch):
+    is_in_memory = True
+
+    def __init__(self) -> None:
+        self._kept: dict[str, list[Any]] = {}
+
+    def find(self, name: str) -> Iterable[Any] | None:
+        return self._kept.get(name)
+
+    def keep(self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
+        if name not in self._kept:
+            self._kept[name] = list(make())
+        return self._kept[name]
+
+    def drop(self, name: str) -> None:
+        self._kept.pop(name, None)
+
+
+@dataclass(frozen=True)
+class Shard(Generic[B]):
+    blocks: Iterable[B]
+    scratch: Scratch
+
+    def __iter__(self) -> Iterator[B]:
+        return iter(self.blocks)
+
+
+def drained(blocks: list[B]) -> Iterator[B]:
+    """Empties the list as it goes, so that what is made of the blocks can take their memory."""
+    while blocks:
+        yield blocks.pop()

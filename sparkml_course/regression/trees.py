@@ -1,0 +1,177 @@
+"""Regressors made of trees."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from pyspark.sql import types as T
+
+from sparkml_course.algorithms.fitted import Outcome
+from sparkml_course.algorithms.trees.adaboost import R2_LOSSES, fit_adaboost
+from sparkml_course.algorithms.trees.boosting import REGRESSION_LOSSES
+from sparkml_course.engine.scoring import Output
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.training import Training
+from sparkml_course.stage import checks
+from sparkml_course.stage.checks import Number, OneOf
+from sparkml_course.stage.params import Setting, setting
+from sparkml_course.stage.tree_estimators import (
+    BoostingEstimator,
+    ForestEstimator,
+    SingleTreeEstimator,
+    TreeEstimator,
+)
+from sparkml_course.stage.tree_models import (
+    BoostingModel,
+    EnsembleModel,
+    ForestModel,
+    SingleTreeModel,
+)
+from sparkml_course.stage.tree_params import (
+    BoostingParams,
+    ExtraTreesParams,
+    RoundsParams,
+    VarianceParams,
+    depth_setting,
+)
+
+
+class _DecisionTreeParams(VarianceParams):
+    varianceCol: Setting[str] = setting(
+        default="", check=checks.text, doc="An output column of the label's variance in the leaf."
+    )
+
+
+class DecisionTreeRegressionModel(SingleTreeModel, _DecisionTreeParams):
+    """Fitted by `DecisionTreeRegressor`."""
+
+    def _outputs(self) -> list[Output]:
+        variance = Output("variance", self._value(self.varianceCol), T.DoubleType())
+        return [*super()._outputs(), variance]
+
+
+class DecisionTreeRegressor(SingleTreeEstimator[DecisionTreeRegressionModel], _DecisionTreeParams):
+    """One tree for one or several outputs, optionally pruned.
+
+    >>> rows = [([1.0], [0.0, 5.0]), ([2.0], [0.0, 7.0]), ([3.0], [9.0, 1.0])]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> DecisionTreeRegressor(maxDepth=1).fit(frame).predict([1.5])
+    [0.0, 6.0]
+    """
+
+    _model_type = DecisionTreeRegressionModel
+
+
+class _ForestRegressionModel(ForestModel, VarianceParams):
+    _tree_type = DecisionTreeRegressionModel
+
+
+class RandomForestRegressionModel(_ForestRegressionModel):
+    """Fitted by `RandomForestRegressor`."""
+
+
+class RandomForestRegressor(ForestEstimator[RandomForestRegressionModel], VarianceParams):
+    """The mean of deep trees, each on a bootstrap sample of all the rows.
+
+    >>> rows = [([i * 1.0], i // 10) for i in range(30)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> round(RandomForestRegressor(numTrees=20).fit(frame).predict([14.5]))
+    1
+    """
+
+    _model_type = RandomForestRegressionModel
+
+
+class ExtraTreesRegressorModel(_ForestRegressionModel, ExtraTreesParams):
+    """Fitted by `ExtraTreesRegressor`."""
+
+
+class ExtraTreesRegressor(
+    ForestEstimator[ExtraTreesRegressorModel], ExtraTreesParams, VarianceParams
+):
+    """A forest whose nodes choose among random cuts, one for each feature tried.
+
+    >>> rows = [([i * 1.0], i // 10) for i in range(30)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> ExtraTreesRegressor(numTrees=20).fit(frame).predict([14.5])
+    1.0
+    """
+
+    _model_type = ExtraTreesRegressorModel
+
+
+class _GBTParams(BoostingParams):
+    supportedLossTypes: ClassVar[list[str]] = list(REGRESSION_LOSSES)
+    lossType: Setting[str] = setting(
+        default="squared",
+        check=OneOf(*REGRESSION_LOSSES),
+        doc=f"One of {', '.join(REGRESSION_LOSSES)}.",
+    )
+    quantile: Setting[float] = setting(
+        default=0.5,
+        check=Number(1e-6, 1 - 1e-6),
+        doc="For the quantile loss, the share of the labels to lie below the prediction.",
+    )
+    huberDelta: Setting[float | None] = setting(
+        default=None,
+        check=Number(0, above_low=True),
+        doc="The error at which the huber loss turns straight. If unset, twice the label's median "
+        "absolute deviation.",
+    )
+
+
+class GBTRegressionModel(BoostingModel, _GBTParams):
+    """Fitted by `GBTRegressor`."""
+
+    _tree_type = DecisionTreeRegressionModel
+
+
+class GBTRegressor(BoostingEstimator[GBTRegressionModel], _GBTParams):
+    """Gradient-boosted trees for means, medians, quantiles or counts.
+
+    >>> rows = [([i % 2 * 1.0], i) for i in range(100)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> round(GBTRegressor(lossType="quantile", quantile=0.89).fit(frame).predict([0.0]))
+    88
+    """
+
+    _model_type = GBTRegressionModel
+
+    def _streamed(self, schema: TrainingSchema) -> None:
+        for param, loss in ((self.quantile, "quantile"), (self.huberDelta, "huber")):
+            if self.isSet(param) and self._value(self.lossType) != loss:
+                raise InputError(f"{param.name} belongs to lossType='{loss}'.")
+
+    def _loss_parameter(self) -> float | None:
+        is_quantile = self._value(self.lossType) == "quantile"
+        return self._value(self.quantile) if is_quantile else self._value(self.huberDelta)
+
+
+class _AdaBoostParams(RoundsParams, VarianceParams):
+    maxDepth: Setting[int] = depth_setting(6)
+    lossType: Setting[str] = setting(
+        default="linear",
+        check=OneOf(*R2_LOSSES),
+        doc="What a row's error, as a share of the largest, costs: linear, square or exponential.",
+    )
+
+
+class AdaBoostRegressorModel(EnsembleModel, _AdaBoostParams):
+    """Fitted by `AdaBoostRegressor`."""
+
+    _tree_type = DecisionTreeRegressionModel
+
+
+class AdaBoostRegressor(_AdaBoostParams, TreeEstimator[AdaBoostRegressorModel]):
+    """AdaBoost.R2: the weighted median of trees, each grown with more weight on large errors.
+
+    >>> rows = [([i * 1.0], i // 10) for i in range(30)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> AdaBoostRegressor().fit(frame).predict([14.5])
+    1.0
+    """
+
+    _model_type = AdaBoostRegressorModel
+
+    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
+        return fit_adaboost(training, classes, self._settings(), self._value(self.lossType))

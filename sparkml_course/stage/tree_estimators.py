@@ -1,0 +1,88 @@
+"""How trees, forests and boosting read a DataFrame and call their algorithms."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from sparkml_course.algorithms.fitted import Outcome
+from sparkml_course.algorithms.trees.boosting import fit_boosting
+from sparkml_course.algorithms.trees.independent import fit_forest, fit_tree
+from sparkml_course.engine import columns
+from sparkml_course.engine.loops import check_barrier
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.reader import UnknownWidth
+from sparkml_course.inputs.schema import Holdout, TrainingSchema
+from sparkml_course.inputs.training import Training
+from sparkml_course.stage.estimator import M, SupervisedEstimator
+from sparkml_course.stage.tree_params import (
+    BoostingParams,
+    ForestParams,
+    MergingParams,
+    RoundsParams,
+    SingleTreeParams,
+    TreeParams,
+)
+
+
+class TreeEstimator(TreeParams, SupervisedEstimator[M]):
+    def _schema(self, dataset: DataFrame) -> TrainingSchema:
+        if isinstance(self, RoundsParams) and self._value(self.execution) == "barrier":
+            check_barrier(dataset.sparkSession)
+        schema = super()._schema(dataset)
+        features = replace(schema.features, allows_missing=True)
+        return replace(schema, features=features, nominals=columns.nominals_of(dataset, features))
+
+    def _fit(self, dataset: DataFrame) -> M:
+        try:
+            return super()._fit(dataset)
+        except UnknownWidth:  # rare, so the job that measures it is not run beforehand
+            features = columns.raw_schema(dataset, [self._value(self.featuresCol)])
+            return self._fit_schema(dataset, replace(self._schema(dataset), features=features))
+
+    def _merges_alike(self) -> bool:
+        return isinstance(self, MergingParams) and self._value(self.pruneTree)
+
+
+class SingleTreeEstimator(SingleTreeParams, TreeEstimator[M]):
+    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
+        return fit_tree(training, classes, self._settings(), self._alpha(), self._merges_alike())
+
+
+class ForestEstimator(ForestParams, TreeEstimator[M]):
+    def _schema(self, dataset: DataFrame) -> TrainingSchema:
+        settings = self._settings()
+        if self._value(self.computeOutOfBag) and not settings.bootstrap and settings.rate == 1:
+            raise InputError("computeOutOfBag needs bootstrap, or a subsamplingRate below 1.")
+        return super()._schema(dataset)
+
+    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
+        out_of_bag = self._value(self.computeOutOfBag)
+        return fit_forest(training, classes, self._settings(), out_of_bag, self._merges_alike())
+
+
+class BoostingEstimator(BoostingParams, TreeEstimator[M]):
+    def _schema(self, dataset: DataFrame) -> TrainingSchema:
+        return replace(super()._schema(dataset), holdout=self._holdout())
+
+    def _holdout(self) -> Holdout | None:
+        indicator = self._value(self.validationIndicatorCol)
+        if not self._value(self.validationFraction):
+            return Holdout(indicator, "indicator") if indicator else None
+        if indicator:
+            raise InputError("Set validationIndicatorCol or validationFraction, not both.")
+        group, time = self._value(self.groupCol), self._value(self.timeCol)
+        if group and time:
+            raise InputError(
+                "validationFraction holds out by groupCol or by timeCol, not both. Mark the rows "
+                "in a validationIndicatorCol instead."
+            )
+        return Holdout(group, "group") if group else Holdout(time, "time") if time else None
+
+    def _loss_parameter(self) -> float | None:
+        return None
+
+    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
+        loss = self.getOrDefault("lossType")
+        return fit_boosting(training, classes, self._settings(), loss, self._loss_parameter())
