@@ -81,13 +81,27 @@ def add_lanes(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @intrinsic
 def load_word(_: Any, array: Any, index: Any) -> Any:
-    """Eight bytes of an array from `index` on, the first lowest, in one load."""
+    """Four bytes of an array from `index` on, the first lowest, in one load."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, ir.IntType(64))
-        return builder.load(address, align=1)
+        address = _address(context, builder, signature, arguments, ir.IntType(32))
+        return builder.zext(builder.load(address, align=1), ir.IntType(64))
 
     return numba.int64(array, numba.int64), generate
+
+
+@intrinsic
+def when(_: Any, condition: Any, number: Any) -> Any:
+    """`number if condition else 0` without a branch, for a condition that no CPU could predict."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        # An instruction of nothing hides the mask from LLVM, which would make a branch of it.
+        mask = builder.sext(arguments[0], word)
+        hidden = builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [mask], side_effect=False)
+        return builder.and_(hidden, arguments[1])
+
+    return numba.int64(numba.boolean, numba.int64), generate
 
 
 @intrinsic

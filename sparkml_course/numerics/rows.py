@@ -8,7 +8,7 @@ so they change nothing outside their result and the shard's scratch.
 import operator
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial, reduce
 from typing import Any, Generic, Protocol, TypeVar

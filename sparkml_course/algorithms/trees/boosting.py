@@ -12,6 +12,7 @@ from sparkml_course.algorithms.fitted import NEVER, Outcome
 from sparkml_course.algorithms.trees import leaf_search
 from sparkml_course.algorithms.trees.binned import Binned
 from sparkml_course.algorithms.trees.criteria import CURVATURE, NEWTON_WEIGHT, Rules
+from sparkml_course.algorithms.trees.histograms import PACKING_ROOM
 from sparkml_course.algorithms.trees.levelwise import LevelwiseGrower, Reduce
 from sparkml_course.algorithms.trees.prepare import Prepared, Reader, prepare
 from sparkml_course.algorithms.trees.routing import Workpiece
@@ -104,11 +105,11 @@ class _Gradient(Booster):
         if not self.sampling.takes_all:
             is_used &= self.sampling.copies(block.key, self.settings.tree_key(~step)) > 0
         slopes, curvatures = (frozen(term[tree]) for term in standing.terms)
-        _quantise(slopes, curvatures, frozen(block.w), is_used, *Scales.of(totals[:3]), payload)
+        _quantise(slopes, curvatures, frozen(block.w), is_used, *_scales(totals), payload)
         return payload
 
     def propose(self, reduce: Reduce, team: Team, totals: Array, step: int) -> Proposal:
-        settings, scales = self.settings, Scales.of(totals[:3])
+        settings, scales = self.settings, _scales(totals)
         unit, longest = scales.weight / scales.sum, math.inf
         if isinstance(self.loss, losses.ClassLoss | losses.Poisson):
             longest = min(_LONGEST_STEP, _LONGEST_SHRUNK_STEP / settings.step_size)
@@ -131,6 +132,10 @@ class _Gradient(Booster):
     def losses(self, totals: Array, stage: Stage | None) -> tuple[float, float]:
         held_out = totals[_HELD_LOSS] / totals[_HELD_WEIGHT] if totals[_HELD_WEIGHT] else math.nan
         return float(totals[_LOSS] / totals[_WEIGHT]), float(held_out)
+
+
+def _scales(totals: Array) -> Scales:
+    return Scales.of(totals[:3] * [PACKING_ROOM, 1, 1])
 
 
 def _newton_steps(sapling: Sapling) -> Array:

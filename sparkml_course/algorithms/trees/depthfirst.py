@@ -7,20 +7,27 @@ import numpy as np
 from sparkml_course.algorithms.trees.binned import Binned, Codes
 from sparkml_course.algorithms.trees.bins import Bins, Layout
 from sparkml_course.algorithms.trees.criteria import Rules
-from sparkml_course.algorithms.trees.histograms import ROWS_AHEAD, add_dense, add_row
+from sparkml_course.algorithms.trees.histograms import (
+    ROWS_AHEAD,
+    add_dense,
+    add_row,
+    dense_cell,
+    new_cells,
+)
 from sparkml_course.algorithms.trees.routing import partition
 from sparkml_course.algorithms.trees.sapling import Sapling, add_children
 from sparkml_course.algorithms.trees.splitting import (
     GAIN,
     Bench,
     fill_zero_bin,
+    list_bits,
     list_occupied,
     next_features,
     start_search,
     try_feature,
 )
 from sparkml_course.algorithms.trees.targets import COUNT
-from sparkml_course.numerics.compiled import inlined, lean_kernel, lowest_bit, prefetch
+from sparkml_course.numerics.compiled import inlined, lean_kernel, prefetch
 from sparkml_course.numerics.matrices import Array
 
 # Below this many rows, marking the occupied cells is quicker than looking for them.
@@ -45,11 +52,11 @@ class DepthFirstGrower:
         self._codes, self._layout, self._most_bins = block.codes(), bins.layout, bins.most_bins
         self._bench, features = Bench.of(bins, lanes), bins.features
         self._tally = _Tally(
-            np.zeros((bins.cells, lanes), np.int64),
+            new_cells(bins.cells, lanes),
             np.zeros(bins.cells // 64 + 1, np.int64),
             np.repeat(np.arange(features, dtype=np.int32), np.diff(self._layout.starts)),
             np.zeros(features, bool),
-            *np.zeros((2, features), np.int64),
+            *np.zeros((2, features + 3), np.int64),
         )
 
     def grow(self, sapling: Sapling, payload: Array, rows: Array) -> None:
@@ -59,7 +66,7 @@ class DepthFirstGrower:
         sapling.plant(total[0])
         stack, waiting = np.zeros((_STACK_SIZE, 3), np.int64), int(sapling.nodes[0]["is_open"])
         stack[0] = 0, 0, len(rows)
-        spare, goes_left = np.empty_like(rows), np.zeros(self._most_bins, np.uint8)
+        spare, goes_left = np.empty_like(rows), np.zeros(self._most_bins, bool)
         while waiting:
             sapling.make_room(2, self._most_bins)
             waiting = _grow(
@@ -116,7 +123,7 @@ def _grow(
                 if feature >= layout.dense or len(rows) < _FEW_ROWS:
                     filled = _list_marked(tally.marks, first, first + len(own), bench.bins)
                 else:
-                    filled = list_occupied(own, -1, bench.bins)
+                    filled = list_occupied(own, bench.bins)
                 if feature >= layout.dense:
                     filled = fill_zero_bin(own, layout.zero[feature], total, bench.bins, filled)
                 if filled > 1:
@@ -163,9 +170,7 @@ def _list_marked(marks: Array, first: int, end: int, bins: Array) -> int:
         if end - 64 * place < 64:
             word &= (1 << (end - 64 * place)) - 1
         marks[np.uint64(place)] ^= word
-        while word:
-            bins[np.uint64(filled)] = 64 * place + lowest_bit(word) - first
-            filled, word = filled + 1, word & (word - 1)
+        filled = list_bits(word, 64 * place - first, bins, filled)
     return filled
 
 
@@ -212,9 +217,15 @@ def _add_chosen(
             prefetch(payload, ahead * payload.shape[1])
             for offset in range(0, width + 63, 64):
                 prefetch(codes.dense, ahead * width + min(offset, width - 1))
-        for which in range(count):
-            feature = np.uint64(chosen[which])
-            cell = layout.starts[feature] + codes.dense[np.uint64(row) * np.uint64(width) + feature]
-            add_row(tally.cells, cell, payload, row)
-            if has_few:
-                _mark(tally.marks, cell)
+        for which in range(0, count, 4):  # what lies past `count` is a feature too, and is not used
+            cells = (
+                dense_cell(codes, layout, row, chosen[which]),
+                dense_cell(codes, layout, row, chosen[which + 1]),
+                dense_cell(codes, layout, row, chosen[which + 2]),
+                dense_cell(codes, layout, row, chosen[which + 3]),
+            )
+            for turn, cell in enumerate(cells):
+                if which + turn < count:
+                    add_row(tally.cells, cell, payload, row)
+                    if has_few:
+                        _mark(tally.marks, cell)

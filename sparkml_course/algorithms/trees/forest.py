@@ -26,7 +26,7 @@ from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.rows import Rows
 
-TASK_BYTES = 256 << 20
+TASK_BYTES = 384 << 20
 DEFAULT_MODEL_BYTES = 256 << 20
 MOST_MODEL_BYTES = 1792 << 20  # Spark sends a task nothing of 2 GB
 _WORTH_SHARING_VALUES = 1 << 24

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparkml_course.algorithms.trees.bins import Bins
-from sparkml_course.algorithms.trees.histograms import sum_rows
+from sparkml_course.algorithms.trees.criteria import NEWTON
+from sparkml_course.algorithms.trees.histograms import new_cells, new_packed, sum_rows
 from sparkml_course.algorithms.trees.routing import Workpiece
 from sparkml_course.algorithms.trees.sapling import Paths, Sapling
 from sparkml_course.algorithms.trees.settings import TreeSettings
@@ -150,7 +151,9 @@ class LevelwiseGrower:
             tree: (self._saplings[tree].paths(), np.array([request.node for request in group]))
             for tree, group in by_tree
         }
-        task = partial(_add_up, wanted, (len(requests), self._bins.cells + 1, self._lanes))
+        may_pack = self._saplings[0].rules.criterion == NEWTON
+        shape = len(requests), self._bins.cells + 1, self._lanes
+        task = partial(_add_up, wanted, shape, may_pack)
         histograms = self._reduce(task, len(requests) * self._bytes)
         if not requests[0].node:
             for request, total in zip(requests, team.total(histograms[:, -1]), strict=True):
@@ -164,14 +167,17 @@ class LevelwiseGrower:
 
 
 def _add_up(
-    wanted: Mapping[int, tuple[Paths, Array]], shape: tuple[int, ...], pieces: Iterable[Workpiece]
+    wanted: Mapping[int, tuple[Paths, Array]],
+    shape: tuple[int, ...],
+    may_pack: bool,
+    pieces: Iterable[Workpiece],
 ) -> Array:
     """A root's histogram has its total in one more cell."""
-    histograms = np.zeros(shape, np.int64)
+    histograms, packed = new_cells(*shape), new_packed() if may_pack else None
     for piece in pieces:
         start = 0
         for tree, (paths, nodes) in wanted.items():
-            piece.add_histograms(tree, paths, nodes, histograms[start : start + len(nodes)])
+            piece.add_histograms(tree, paths, nodes, histograms[start : start + len(nodes)], packed)
             if not nodes[0]:
                 histograms[start, -1] += sum_rows(piece.payload(tree), shape[-1])
             start += len(nodes)

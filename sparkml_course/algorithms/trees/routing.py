@@ -1,18 +1,20 @@
 """Send binned rows down a sapling, keeping each node's rows together and in order."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sparkml_course.algorithms.trees.binned import Binned, Codes, sparse_bin
 from sparkml_course.algorithms.trees.bins import Bins, Layout
-from sparkml_course.algorithms.trees.histograms import add_dense, add_sparse
+from sparkml_course.algorithms.trees.histograms import add_dense, add_packed, add_sparse
 from sparkml_course.algorithms.trees.sapling import Paths
 from sparkml_course.numerics.compiled import lean_kernel, prefetch
 from sparkml_course.numerics.matrices import Array
 
 _ROWS_AHEAD = 48
+_WORTH_PACKING = 1024  # rows
 
 
 class Workpiece:
@@ -30,7 +32,7 @@ class Workpiece:
         self.scores = scores  # in boosting
         self._codes, self._layout = block.codes(), bins.layout
         self._spare = np.empty(len(block), np.uint32)
-        self._goes_left = np.zeros(bins.most_bins, np.uint8)
+        self._goes_left = np.zeros(bins.most_bins, bool)
         self._payloads: dict[int, Array] = {}
         self._routes: dict[int, tuple[Array, Array]] = {}
 
@@ -62,19 +64,23 @@ class Workpiece:
         _mark_leaves(np.require(paths.nodes, requirements="W"), spans, order, is_reached, leaves)
         return leaves
 
-    def add_histograms(self, tree: int, paths: Paths, nodes: Array, histograms: Array) -> None:
+    def add_histograms(
+        self, tree: int, paths: Paths, nodes: Array, histograms: Array, packed: Array | None
+    ) -> None:
         order, spans = self.route(tree, paths)
-        _add_nodes(histograms, self._codes, self._layout, self.payload(tree), order, spans[nodes])
+        where = self._codes, self._layout, self.payload(tree)
+        for cells, (start, end) in zip(histograms, spans[nodes].tolist(), strict=True):
+            rows = order[start:end]
+            if packed is not None and len(rows) >= _WORTH_PACKING and self._is_even:
+                add_packed(cells, packed, *where, rows)
+            elif len(rows):
+                add_dense(cells, *where, rows)
+            if len(self.block.cells):
+                add_sparse(cells, self._codes, self.payload(tree), rows)
 
-
-@lean_kernel
-def _add_nodes(
-    histograms: Array, codes: Codes, layout: Layout, payload: Array, order: Array, spans: Array
-) -> None:
-    for place in range(len(spans)):
-        rows = order[spans[place, 0] : spans[place, 1]]
-        add_dense(histograms[place], codes, layout, payload, rows)
-        add_sparse(histograms[place], codes, payload, rows)
+    @cached_property
+    def _is_even(self) -> bool:
+        return bool((self.block.w == self.block.w[:1]).all())
 
 
 @lean_kernel
@@ -94,16 +100,21 @@ def partition(
     goes_left[end - first - 1] = node.missing_left
     for place in range(len(listed)):
         goes_left[listed[place]] = 1
-    lefts, last = np.int64(0), len(rows) - 1
-    for place in range(len(rows)):
-        row, ahead = rows[place], np.int64(rows[np.uint64(min(place + _ROWS_AHEAD, last))])
-        if feature < width:
-            prefetch(codes.dense, ahead * width + feature)
-            code = np.int64(codes.dense[np.uint64(np.int64(row) * width + feature)])
-        else:
-            code = np.int64(sparse_bin(codes, np.int64(row), first, end, layout.zero[feature]))
-        rows[np.uint64(lefts)] = spare[np.uint64(place - lefts)] = row
-        lefts += np.int64(code <= cut) | np.int64(goes_left[np.uint64(code)])
+    lefts, last, zero = 0, len(rows) - 1, layout.zero[feature]
+    for start in range(0, len(rows), 64):
+        stop, sides = min(start + 64, len(rows)), 0
+        for place in range(start, stop):
+            row = np.int64(rows[np.uint64(place)])
+            if feature < width:
+                ahead = np.int64(rows[np.uint64(min(place + _ROWS_AHEAD, last))])
+                prefetch(codes.dense, ahead * width + feature)
+                code = np.int64(codes.dense[np.uint64(row * width + feature)])
+            else:
+                code = np.int64(sparse_bin(codes, row, first, end, zero))
+            sides |= (int(code <= cut) | int(goes_left[np.uint64(code)])) << (place - start)
+        for place in range(start, stop):
+            rows[np.uint64(lefts)] = spare[np.uint64(place - lefts)] = rows[np.uint64(place)]
+            lefts, sides = lefts + (sides & 1), sides >> 1
     for place in range(len(rows) - lefts):
         rows[np.uint64(lefts + place)] = spare[place]
     goes_left[end - first - 1] = 0

@@ -9,7 +9,7 @@ polynomial, so a few Gauss-Legendre points give it exactly, and one visit to eac
 import numpy as np
 from scipy import sparse
 
-from sparkml_course.algorithms.trees.trees import Trees
+from sparkml_course.algorithms.trees.trees import Links, Trees
 from sparkml_course.algorithms.trees.walking import Tests, Walker, goes_right
 from sparkml_course.numerics.compiled import frozen, kernel
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense
@@ -32,7 +32,14 @@ def shap_values(
     shares = np.zeros((x.shape[0], len(base), len(players) + 1))
     for rows, chunk in walker.chunks(x):
         _explain(
-            *(chunk, walker.tests, depth, frozen(trees.weight), frozen(values), frozen(weights)),
+            *(
+                chunk,
+                walker.tests,
+                trees.links,
+                frozen(trees.weight),
+                frozen(values),
+                frozen(weights),
+            ),
             *(player_of, (points + 1) / 2, masses / 2, int(depth.max(initial=0)), shares[rows]),
         )
     firsts = trees.first_leaf[roots[:-1]]
@@ -51,7 +58,7 @@ def shap_values(
 def _explain(
     x: Array,
     tests: Tests,
-    depths: Array,
+    links: Links,
     node_weights: Array,
     values: Array,
     weights: Array,
@@ -73,12 +80,12 @@ def _explain(
     below = np.zeros((levels, outputs, count))
     latest = np.full(shares.shape[2], levels - 1)
     for tree in range(len(weights)):
-        root, end = tests.roots[tree], tests.roots[tree + 1]
+        root, end = links.roots[tree], links.roots[tree + 1]
         first = tree * outputs % shares.shape[1]
         for row in range(len(x) if end > root + 1 else 0):
             path[0], depth = root, 0
             for node in range(root + 1, end + 1):
-                while depth >= (depths[node] if node < end else 1):  # leave finished subtrees
+                while depth >= (links.depth[node] if node < end else 1):  # leave finished subtrees
                     before, player = earlier[depth], players[depth]
                     lead, old_lead = ones[depth] - zeros[depth], ones[before] - zeros[before]
                     for output in range(outputs):
@@ -105,7 +112,7 @@ def _explain(
                     products[depth, at] = products[depth - 1, at] * factor * inverses[before, at]
                     inverses[depth, at] = 1 / factor
                 for output in range(outputs):
-                    is_leaf = tests.place[node] < 0
-                    value = weights[tree] * values[tests.right[node], output] if is_leaf else 0.0
+                    is_leaf = tests.children[2 * node] == node
+                    value = weights[tree] * values[links.right[node], output] if is_leaf else 0.0
                     for at in range(count):
                         below[depth, output, at] = value * products[depth, at]

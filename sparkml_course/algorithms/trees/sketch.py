@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sparkml_course.numerics.blocks import Block, concatenate
-from sparkml_course.numerics.compiled import inlined, lean_kernel
+from sparkml_course.numerics.compiled import inlined, lean_kernel, when
 from sparkml_course.numerics.hashing import mix, mix_word
 from sparkml_course.numerics.matrices import Array, entries
 
@@ -96,7 +96,7 @@ def _insert(distinct: Array, sizes: Array, column: int, value: float) -> None:
     size, place, span = sizes[column], 0, sizes[column] + 1
     while span > 1:
         half = span >> 1
-        place += half & -np.int64(distinct[column, np.uint64(place + half - 1)] < value)
+        place += when(distinct[column, np.uint64(place + half - 1)] < value, half)
         span -= half
     if place == size or distinct[column, place] != value:
         sizes[column] += 1

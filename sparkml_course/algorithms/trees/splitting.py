@@ -15,7 +15,7 @@ from sparkml_course.algorithms.trees.criteria import (
     weight_lane,
 )
 from sparkml_course.algorithms.trees.targets import COUNT, FIRST_SUM, WEIGHT
-from sparkml_course.numerics.compiled import inlined, lean_kernel
+from sparkml_course.numerics.compiled import inlined, lean_kernel, lowest_bit
 from sparkml_course.numerics.hashing import draw
 from sparkml_course.numerics.heap import pop_smallest
 from sparkml_course.numerics.matrices import Array
@@ -98,11 +98,21 @@ def fill_zero_bin(cells: Array, zero: int, total: Array, bins: Array, filled: in
 
 
 @inlined
-def list_occupied(cells: Array, skipped: int, bins: Array) -> int:
-    filled = 0
-    for place in range(len(cells)):
-        bins[np.uint64(filled)] = place
-        filled += (cells[place, COUNT] > 0) & (place != skipped)
+def list_bits(word: int, first: int, bins: Array, filled: int) -> int:
+    while word:
+        bins[np.uint64(filled)] = first + lowest_bit(word)
+        filled, word = filled + 1, word & (word - 1)
+    return filled
+
+
+@inlined
+def list_occupied(cells: Array, bins: Array) -> int:
+    filled = np.int64(0)
+    for first in range(0, len(cells), 64):
+        word = 0
+        for bit in range(min(64, len(cells) - first)):
+            word |= int(cells[np.uint64(first + bit), COUNT] > 0) << bit
+        filled = list_bits(word, first, bins, filled)
     return filled
 
 
@@ -131,7 +141,9 @@ def search_histogram(
             if first <= feature < end:
                 own = cells[layout.starts[feature] - base : layout.starts[feature + 1] - base]
                 zero = -1 if feature < layout.dense else layout.zero[feature]
-                filled = list_occupied(own, zero, bench.bins)
+                if zero >= 0:
+                    own[zero, COUNT] = 0  # it may have come down from the parent's
+                filled = list_occupied(own, bench.bins)
                 if zero >= 0 and filled:
                     filled = fill_zero_bin(own, zero, total, bench.bins, filled)
                 if filled > 1:

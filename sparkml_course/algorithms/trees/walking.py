@@ -6,33 +6,43 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkml_course.algorithms.trees.trees import Trees
-from sparkml_course.numerics.compiled import frozen, inlined, lean_kernel
+from sparkml_course.numerics.compiled import frozen, inlined, lean_kernel, when
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense
 
 # Small trees are quickest on rows that stay in the cache; large ones must stay there themselves.
 _SMALL_NODES, _SMALL_CHUNK_VALUES, _LARGE_CHUNK_VALUES = 1 << 16, 1 << 15, 1 << 20
 _MOST_LEAVES = 1 << 22
+_ROWS_IN_STEP = 16
 
 
 class Tests(NamedTuple):
-    place: Array  # of a node's column among those that are used; -1 in a leaf
+    """A leaf is a test of the first column that leads back to itself."""
+
+    place: Array  # of a node's column among those that are used
     threshold: Array
     missing_left: Array
-    right: Array
+    children: Array
     first_level: Array
     levels: Array
-    roots: Array
 
 
 class Walker:
     def __init__(self, trees: Trees) -> None:
         self.used = np.flatnonzero(np.bincount(trees.column + 1)[1:])
-        places = np.full(self.used.max(initial=0) + 2, -1, np.int32)
+        places = np.zeros(self.used.max(initial=0) + 2, np.uint32)
         places[self.used] = np.arange(len(self.used))
-        links = trees.links
-        parts = (places[trees.column], trees.threshold, trees.missing_left, links.right)
-        self.tests = Tests(*map(frozen, (*parts, links.first_level, trees.levels, links.roots)))
-        width = len(self.used) + 1
+        links, is_split = trees.links, trees.column >= 0
+        nodes = np.arange(len(is_split), dtype=np.uint32)
+        children = np.column_stack([nodes + is_split, np.where(is_split, links.right, nodes)])
+        parts = (places[trees.column], trees.threshold, trees.missing_left)
+        self.tests = Tests(
+            *map(
+                frozen,
+                (*parts, children.astype(np.uint32).ravel(), links.first_level, trees.levels),
+            )
+        )
+        self._links, width = links, len(self.used) + 1
+        self._depths = np.maximum.reduceat(links.depth, links.roots[:-1])
         rows = _LARGE_CHUNK_VALUES // width
         if len(trees.column) <= _SMALL_NODES:
             rows = min(rows, max(256, _SMALL_CHUNK_VALUES // width))
@@ -52,15 +62,15 @@ class Walker:
     def leaves(self, x: Matrix) -> Iterator[tuple[slice, Array]]:
         """For each chunk, the leaves' numbers: trees x rows."""
         for rows, chunk in self.chunks(x):
-            leaves = np.empty((len(self.tests.roots) - 1, len(chunk)), np.uint32)
-            _walk(chunk, self.tests, *np.empty((2, len(chunk)), np.uint32), leaves)
+            leaves = np.empty((len(self._depths), len(chunk)), np.uint32)
+            _walk(chunk, self.tests, self._links.roots, self._depths, self._links.right, leaves)
             yield rows, leaves
 
 
 @inlined
 def goes_right(tests: Tests, node: int, value: float) -> bool:
     threshold = tests.threshold[node]
-    if (value <= threshold) | (value > threshold):
+    if not np.isnan(value - threshold):
         return value > threshold
     if not np.isnan(threshold):
         return not tests.missing_left[node]
@@ -70,30 +80,33 @@ def goes_right(tests: Tests, node: int, value: float) -> bool:
         return True
     while span > 1:
         half = span >> 1
-        place += half & -np.int64(tests.levels[np.uint64(place + half)] <= value)
+        place += when(tests.levels[np.uint64(place + half)] <= value, half)
         span -= half
     return tests.levels[np.uint64(place)] != value
 
 
 @lean_kernel
-def _walk(x: Array, tests: Tests, rows: Array, nodes: Array, leaves: Array) -> None:
-    """All the rows take one step before any takes the next, so that their loads overlap."""
+def _walk(
+    x: Array, tests: Tests, roots: Array, depths: Array, numbers: Array, leaves: Array
+) -> None:
+    """Several rows take one step before any takes the next, so that their loads overlap."""
     for tree in range(len(leaves)):
-        root, found = tests.roots[tree], leaves[tree]
-        for row in range(len(x)):
-            rows[row], nodes[row], found[row] = row, root, root
-        walking = np.int64(len(x) if tests.place[root] >= 0 else 0)
-        while walking:
-            kept = np.uint64(0)
-            for place in range(walking):
-                row, node = rows[place], nodes[place]
-                turns = goes_right(tests, node, x[row, np.uint32(tests.place[node])])
-                node = np.uint32(node + 1 + ((tests.right[node] - node - 1) & -np.int64(turns)))
-                rows[kept], nodes[kept], found[row] = row, node, node
-                kept += np.uint64(tests.place[node] >= 0)
-            walking = np.int64(kept)
-        for row in range(len(x)):
-            found[row] = tests.right[found[row]]
+        nodes = leaves[tree]
+        for start in range(0, len(x), _ROWS_IN_STEP):
+            first, end = np.uint64(start), np.uint64(min(start + _ROWS_IN_STEP, len(x)))
+            for row in range(first, end):
+                nodes[row] = roots[tree]
+            for _ in range(depths[tree]):
+                moved = 0
+                for row in range(first, end):
+                    node = nodes[row]
+                    side = goes_right(tests, node, x[row, tests.place[node]])
+                    child = nodes[row] = tests.children[np.uint64(2 * node + side)]
+                    moved |= child ^ node
+                if not moved:
+                    break
+            for row in range(first, end):
+                nodes[row] = numbers[nodes[row]]
 
 
 @lean_kernel
