@@ -118,7 +118,7 @@ class GBTClassifier(BoostingEstimator[GBTClassificationModel], _GBTParams):
 
 
 class _AdaBoostParams(RoundsParams, ClassImpurityParams, ExplainedParams):
-    maxDepth: Setting[int] = depth_setting(3)
+    maxDepth: Setting[int] = depth_setting(5)
 
 
 class AdaBoostClassifierModel(EnsembleModel, _AdaBoostParams, ExplainedModel, ClassificationModel):

@@ -26,9 +26,14 @@ def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return kernel(function, _nrt=False)
 
 
+def inner(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """A lean kernel that only kernels may call. An entry from Python is slow to compile."""
+    return kernel(function, _nrt=False, no_cpython_wrapper=True, **options)
+
+
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A lean kernel for an inner loop, where a call would cost more than the work."""
-    return kernel(function, _nrt=False, forceinline=True)
+    """An inner kernel where a call would cost more than the work."""
+    return inner(function, forceinline=True)
 
 
 def frozen(array: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparkml_course.numerics.compiled import inlined, lean_kernel
+from sparkml_course.numerics.compiled import inlined, inner
 from sparkml_course.numerics.matrices import Array
 
 
@@ -24,7 +24,7 @@ def _sink(keys: Array, items: Array, place: int, size: int) -> None:
     keys[place], items[place] = key, item
 
 
-@lean_kernel
+@inner
 def pop_smallest(keys: Array, items: Array, size: int, count: int, is_new: bool) -> None:
     """Move the `count` smallest of the first `size` to their end, the very smallest last.
 

@@ -148,7 +148,7 @@ class GBTRegressor(BoostingEstimator[GBTRegressionModel], _GBTParams):
 
 
 class _AdaBoostParams(RoundsParams, VarianceParams):
-    maxDepth: Setting[int] = depth_setting(6)
+    maxDepth: Setting[int] = depth_setting(8)
     lossType: Setting[str] = setting(
         default="linear",
         check=OneOf(*R2_LOSSES),

@@ -132,7 +132,7 @@ class SampledParams(TreeParams, ExplainedParams):
         default="auto",
         check=_subset_strategy,
         doc="How many features a node tries: all, sqrt, log2, onethird, a count or a share. 'auto' "
-        "is sqrt in a forest of classes, onethird in a random forest of numbers, and else all.",
+        "is sqrt in a forest of classes, half in a random forest of numbers, and else all.",
     )
 
     def _usual_subset(self) -> str:
@@ -163,7 +163,7 @@ class ForestParams(SampledParams):
             return "all"
         if isinstance(self, ClassifierParams):
             return "sqrt"
-        return "all" if self._is_random else "onethird"
+        return "all" if self._is_random else "0.5"
 
     def _settings(self) -> TreeSettings:
         trees, bootstrap = self._value(self.numTrees), self._value(self.bootstrap)
@@ -185,7 +185,7 @@ class RoundsParams(TreeParams):
         default=100, check=Number(1, 1_000_000, whole=True), doc="The most rounds of boosting."
     )
     stepSize: Setting[float] = setting(
-        default=1.0, check=_SHARE, doc="Shrinks what each tree adds."
+        default=0.2, check=_SHARE, doc="Shrinks what each tree adds."
     )
 
     def _settings(self) -> TreeSettings:

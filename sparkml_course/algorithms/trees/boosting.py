@@ -11,7 +11,13 @@ import numpy as np
 from sparkml_course.algorithms.fitted import NEVER, Outcome
 from sparkml_course.algorithms.trees import leaf_search
 from sparkml_course.algorithms.trees.binned import Binned
-from sparkml_course.algorithms.trees.criteria import CURVATURE, NEWTON_WEIGHT, Rules
+from sparkml_course.algorithms.trees.criteria import (
+    CURVATURE,
+    LUCK_PER_LEVEL,
+    NEWTON_WEIGHT,
+    Rules,
+    real_gain,
+)
 from sparkml_course.algorithms.trees.histograms import PACKING_ROOM
 from sparkml_course.algorithms.trees.levelwise import LevelwiseGrower, Reduce
 from sparkml_course.algorithms.trees.prepare import Prepared, Reader, prepare
@@ -40,7 +46,7 @@ CLASS_LOSSES = ("logistic", "softmax", "exponential")
 REGRESSION_LOSSES = ("squared", "absolute", "huber", "logCosh", "quantile", "poisson")
 
 # The rows of a standing's sums; the first three give the `Scales`.
-_CURVATURE, _PULL, _WEIGHT, _LOSS, _HELD_WEIGHT, _HELD_LOSS = range(6)
+_CURVATURE, _PULL, _WEIGHT, _LOSS, _HELD_WEIGHT, _HELD_LOSS, _SQUARED_PULL = range(7)
 _TILE_SCORES = 1 << 14  # so that a loss's temporaries stay in the cache
 _CORNER_WIDTH = 1e-150
 # In log-odds or log-counts, where a flat loss would send Newton's step too far.
@@ -81,7 +87,7 @@ class _Gradient(Booster):
         return scores
 
     def stand(self, block: Binned, scores: Array) -> Standing:
-        sums, step = exact.new_sums(6), max(1, _TILE_SCORES // self.outputs)
+        sums, step = exact.new_sums(7), max(1, _TILE_SCORES // self.outputs)
         slopes, curvatures = np.empty((2, *scores.T.shape))
         for rows in (slice(start, start + step) for start in range(0, len(block), step)):
             with np.errstate(over="ignore", invalid="ignore"):
@@ -94,7 +100,9 @@ class _Gradient(Booster):
                 w = w * ~is_held_out
             exact.add_products(sums[_WEIGHT], w, 1.0)
             exact.add_products(sums[_LOSS], w, value)
-            exact.add_products(sums[_PULL], w, np.abs(slopes[:, rows]))
+            pulls = w * np.abs(slopes[:, rows])
+            exact.add_products(sums[_PULL], pulls, 1.0)
+            exact.add_products(sums[_SQUARED_PULL], pulls, pulls)
             exact.add_products(sums[_CURVATURE], w, curvatures[:, rows])
         return Standing(scores, (slopes, curvatures), sums)
 
@@ -113,8 +121,12 @@ class _Gradient(Booster):
         unit, longest = scales.weight / scales.sum, math.inf
         if isinstance(self.loss, losses.ClassLoss | losses.Poisson):
             longest = min(_LONGEST_STEP, _LONGEST_SHRUNK_STEP / settings.step_size)
+        noise = totals[_SQUARED_PULL] / totals[_CURVATURE] if totals[_CURVATURE] else 0.0
+        cost = float(LUCK_PER_LEVEL * real_gain(noise, scales, -1))
         rules = Rules.of(settings, 1, self.bins.width, totals[_WEIGHT], scales)
-        rules = rules._replace(l2=self.l2 * scales.weight, longest_step=longest / unit)
+        rules = rules._replace(
+            l2=self.l2 * scales.weight, longest_step=longest / unit, level_cost=cost
+        )
         keys = (settings.tree_key(step * self.outputs + tree) for tree in range(self.outputs))
         saplings = [Sapling(key, 4, rules) for key in keys]
         LevelwiseGrower(reduce, team, self.bins, saplings, settings).grow()

@@ -10,13 +10,15 @@ import numpy as np
 
 from sparkml_course.algorithms.trees.settings import TreeSettings
 from sparkml_course.algorithms.trees.targets import COUNT, FIRST_SUM, WEIGHT, Scales
-from sparkml_course.numerics.compiled import inlined, lean_kernel
+from sparkml_course.numerics.compiled import inlined, inner
 from sparkml_course.numerics.matrices import Array
 
 CRITERIA = ("gini", "entropy", "chiSquared", "variance", "newton")
 GINI, ENTROPY, CHI_SQUARED, VARIANCE, NEWTON = range(5)
 # Newton's payload has the curvature where others have the weight, which then comes last.
 CURVATURE, NEWTON_WEIGHT = WEIGHT, 3
+# Parting many normal means by their signs explains this share of their variance.
+LUCK_PER_LEVEL = 2 / math.pi
 
 
 class Rules(NamedTuple):
@@ -30,6 +32,9 @@ class Rules(NamedTuple):
     is_random: bool
     l2: float = 0.0
     longest_step: float = math.inf
+    # A category's split loses this for each level, times `noise` unless the criterion is Newton's.
+    level_cost: float = 0.0
+    square_unit: float = 0.0  # from the lane of squares to units of gain
 
     @classmethod
     def of(
@@ -47,6 +52,7 @@ class Rules(NamedTuple):
             float(real_gain(settings.least_gain, scales, -1) / weight_scale),
             subset if subset < width else 0,
             settings.is_random,
+            square_unit=float(real_gain(1 / scales.last, scales, -1)),
         )
 
 
@@ -73,7 +79,7 @@ def _fall(pull: int, curvature: int, l2: float, step: float) -> float:
     return step * (2.0 * pull - (curvature + l2) * step)
 
 
-@lean_kernel
+@inner
 def best_newton_prefix(
     cells: Array, bins: Array, shortest: int, total: Array, node: Any, sign: int, rules: Rules
 ) -> tuple[float, int]:
@@ -102,7 +108,7 @@ def best_newton_prefix(
     return best - whole, length
 
 
-@lean_kernel
+@inner
 def best_impurity_prefix(
     cells: Array, bins: Array, shortest: int, total: Array, left: Array, means: Array, rules: Rules
 ) -> tuple[float, int]:
@@ -142,6 +148,22 @@ def best_impurity_prefix(
         if gain > best:
             best, length = gain, place + 1
     return best, length
+
+
+@inlined
+def noise(total: Array, means: Array, rules: Rules) -> float:
+    """What a split that has nothing to do with the labels would gain."""
+    if rules.criterion == NEWTON:
+        return 1.0
+    squares, present = 0.0, 0
+    for lane in range(FIRST_SUM, FIRST_SUM + rules.outputs):
+        squares, present = squares + total[lane] * means[lane], present + (total[lane] > 0)
+    if rules.criterion == VARIANCE:
+        return max(total[-1] * rules.square_unit - squares, 0.0) / total[COUNT]
+    if rules.criterion == GINI:
+        return (total[WEIGHT] - squares) / total[COUNT]
+    statistic = (present - 1) * (total[WEIGHT] / total[COUNT])
+    return statistic if rules.criterion == CHI_SQUARED else statistic / math.log(4)
 
 
 @inlined

@@ -27,7 +27,7 @@ from sparkml_course.algorithms.trees.splitting import (
     try_feature,
 )
 from sparkml_course.algorithms.trees.targets import COUNT
-from sparkml_course.numerics.compiled import inlined, lean_kernel, prefetch
+from sparkml_course.numerics.compiled import inlined, inner, lean_kernel, prefetch
 from sparkml_course.numerics.matrices import Array
 
 # Below this many rows, marking the occupied cells is quicker than looking for them.
@@ -181,7 +181,7 @@ def _clear(cells: Array, bins: Array) -> None:
             cells[np.uint64(bins[place]), lane] = 0
 
 
-@lean_kernel
+@inner
 def _add_sparse(codes: Codes, payload: Array, rows: Array, tally: _Tally) -> int:
     """Returns how many features the rows touch."""
     touched = 0
@@ -199,7 +199,7 @@ def _add_sparse(codes: Codes, payload: Array, rows: Array, tally: _Tally) -> int
     return touched
 
 
-@lean_kernel
+@inner
 def _add_chosen(
     codes: Codes, layout: Layout, payload: Array, rows: Array, batch: Array, tally: _Tally
 ) -> None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparkml_course.algorithms.trees.binned import BLOCK_ROWS, Binned, bin_block, enlarged
+from sparkml_course.algorithms.trees.criteria import LUCK_PER_LEVEL
 from sparkml_course.algorithms.trees.depthfirst import DepthFirstGrower
 from sparkml_course.algorithms.trees.levelwise import LevelwiseGrower, histogram_bytes
 from sparkml_course.algorithms.trees.plan import Plan
@@ -64,6 +65,9 @@ def grow_forest(prepared: Prepared, settings: TreeSettings) -> list[Trees]:
     bins, count, totals = prepared.bins, prepared.sketch.rows, prepared.totals()
     histogram_bytes(bins, prepared.targets.lanes)
     plan = Plan.of(bins, prepared.targets, totals, settings)
+    if settings.trees > 1 and not settings.is_random:
+        cost = LUCK_PER_LEVEL * (1 + settings.bootstrap)  # copies of rows double the noise
+        plan = replace(plan, rules=plan.rules._replace(level_cost=cost))
     keys = [settings.tree_key(tree) for tree in range(settings.trees)]
     forest = _Forest(plan, sampling_of(prepared, settings), keys)
     if not settings.least_rows:

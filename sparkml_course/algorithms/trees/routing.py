@@ -10,7 +10,7 @@ from sparkml_course.algorithms.trees.binned import Binned, Codes, sparse_bin
 from sparkml_course.algorithms.trees.bins import Bins, Layout
 from sparkml_course.algorithms.trees.histograms import add_dense, add_packed, add_sparse
 from sparkml_course.algorithms.trees.sapling import Paths
-from sparkml_course.numerics.compiled import lean_kernel, prefetch
+from sparkml_course.numerics.compiled import inner, lean_kernel, prefetch
 from sparkml_course.numerics.matrices import Array
 
 _ROWS_AHEAD = 48
@@ -83,7 +83,7 @@ class Workpiece:
         return bool((self.block.w == self.block.w[:1]).all())
 
 
-@lean_kernel
+@inner
 def partition(
     codes: Codes,
     layout: Layout,

@@ -131,7 +131,7 @@ def _longer(array: Array, more: int) -> Array:
     return longer
 
 
-@inlined
+@lean_kernel
 def may_split(total: Array, depth: int, rules: Rules) -> bool:
     if rules.criterion < VARIANCE:
         for lane in range(FIRST_SUM, FIRST_SUM + rules.outputs):

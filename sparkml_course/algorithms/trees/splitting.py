@@ -12,10 +12,11 @@ from sparkml_course.algorithms.trees.criteria import (
     best_impurity_prefix,
     best_newton_prefix,
     is_beyond_rounding,
+    noise,
     weight_lane,
 )
 from sparkml_course.algorithms.trees.targets import COUNT, FIRST_SUM, WEIGHT
-from sparkml_course.numerics.compiled import inlined, lean_kernel, lowest_bit
+from sparkml_course.numerics.compiled import inlined, inner, lean_kernel, lowest_bit
 from sparkml_course.numerics.hashing import draw
 from sparkml_course.numerics.heap import pop_smallest
 from sparkml_course.numerics.matrices import Array
@@ -63,7 +64,7 @@ def _luck(node: Any, column: int) -> int:
     return draw(node.key, 2 + column)
 
 
-@lean_kernel
+@inner
 def next_features(
     bench: Bench, layout: Layout, node: Any, rules: Rules, waiting: int, wanted: int, is_first: bool
 ) -> int:
@@ -154,7 +155,7 @@ def search_histogram(
         waiting, is_first = rest, False
 
 
-@lean_kernel
+@inner
 def try_feature(
     cells: Array,
     filled: int,
@@ -185,7 +186,9 @@ def try_feature(
             for place in range(present, 0, -1):
                 bins[place] = bins[place - 1]
             bins[0], shortest, longest = missing, shortest + 1, min(longest + 1, present)
-        length = _offer(cells, shortest, longest, feature, tie, sign, node, total, rules, bench)
+        length = _offer(
+            cells, shortest, longest, feature, tie, sign, 0.0, node, total, rules, bench
+        )
         if length:
             last, following = bins[length - 1], bins[length]
             split[CUT] = cut if cut >= 0 else (last + following - 1) // 2
@@ -197,7 +200,7 @@ def try_feature(
             split[LISTED] = 0
 
 
-@lean_kernel
+@inner
 def _offer(
     cells: Array,
     shortest: int,
@@ -205,6 +208,7 @@ def _offer(
     feature: int,
     tie: int,
     sign: int,
+    cost: float,
     node: Any,
     total: Array,
     rules: Rules,
@@ -216,8 +220,9 @@ def _offer(
         gain, length = best_newton_prefix(cells, bins, shortest, total, node, sign, rules)
     else:
         gain, length = best_impurity_prefix(cells, bins, shortest, total, left, bench.means, rules)
+    gain -= cost
     bits = np.float64(gain).view(np.int64)
-    if not length or gain < rules.least_gain * total[weight_lane(rules)]:
+    if not length or gain <= 0 or gain < rules.least_gain * total[weight_lane(rules)]:
         return 0
     if bits < split[GAIN] or (bits == split[GAIN] and tie <= split[TIE]):
         return 0
@@ -234,7 +239,7 @@ def _offer(
     return length
 
 
-@lean_kernel
+@inner
 def _try_levels(
     cells: Array,
     filled: int,
@@ -254,6 +259,7 @@ def _try_levels(
             bins[count], bins[place] = bins[place], bins[count]
             count += 1
     smoothing = is_boosted * _LEVEL_SMOOTHING_ROWS * total[WEIGHT] / total[COUNT]
+    cost = rules.level_cost * max(0, count - 2) * noise(total, bench.means, rules)
     is_binary = rules.criterion < VARIANCE and rules.outputs == 2
     orderings = 1 if is_binary or rules.is_random else _MOST_ORDERINGS
     for turn in range(rules.outputs if count else 0):
@@ -274,7 +280,9 @@ def _try_levels(
             for place in range(is_reversed * count // 2):
                 bins[place], bins[count - 1 - place] = bins[count - 1 - place], bins[place]
             sign = np.int64(0)
-            length = _offer(cells, shortest, longest, feature, tie, sign, node, total, rules, bench)
+            length = _offer(
+                cells, shortest, longest, feature, tie, sign, cost, node, total, rules, bench
+            )
             if length:
                 _list_levels(bins[:count], length, count == filled, total, rules, bench.split)
 

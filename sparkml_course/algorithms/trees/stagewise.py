@@ -233,7 +233,7 @@ class _Visits:
         return self._reduce(partial(_on_pieces, task), size)
 
     def settle(self, stage: Stage | None) -> Array:
-        return self._reduce(partial(_settle, stage), exact.new_sums(6).nbytes)
+        return self._reduce(partial(_settle, stage), exact.new_sums(7).nbytes)
 
 
 def _on_pieces(
