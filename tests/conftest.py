@@ -6,7 +6,7 @@ import findspark
 import pytest
 from hypothesis import settings
 
-from tests.support import ROOT, SHARED_DATA
+from tests.support import ROOT, SHARED_DATA, cached_count, staged_files
 
 if "SPARK_HOME" in os.environ:
     findspark.init()
@@ -46,6 +46,13 @@ def spark(scratch, tmp_path_factory):
     session.sparkContext.setLogLevel("OFF")
     yield session
     session.stop()
+
+
+@pytest.fixture
+def leaves_nothing_behind(spark, scratch):
+    cached = cached_count(spark)
+    yield
+    assert (staged_files(scratch), cached_count(spark)) == ([], cached)
 
 
 @pytest.fixture(scope="session")

@@ -3,17 +3,19 @@
 import os
 import uuid
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.testing import assert_array_equal
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import functions as F
 from scipy import sparse
 
 from sparkml_course.engine.vectors import list_array, vector_array
 from sparkml_course.inputs.raw import Coded, RawBlock, RawFeatures
-from sparkml_course.inputs.schema import Feature, FeatureSchema, Target, TrainingSchema
+from sparkml_course.inputs.schema import Feature, FeatureSchema, Nominal, Target, TrainingSchema
 from sparkml_course.inputs.training import Training
 
 ROOT = Path(__file__).parents[1]
@@ -74,18 +76,66 @@ def scores_of(model, data):
     return column_of(model.transform(data), name)
 
 
-def training(x, y, is_class, w=None, shards=3, block_rows=5000):
+def training(
+    x, y, is_class, w=None, shards=3, block_rows=5000, levels=None, keys=None, marks=(None, None)
+):
+    """`levels` counts them by nominal column; `marks` are a Holdout and its values."""
     w = np.ones(len(y)) if w is None else w
-    features = FeatureSchema((Feature("x", "vector"),), allows_missing=False)
-    schema = TrainingSchema(features, Target("y", "number", is_class))
+    keys, (holdout, mark) = np.arange(len(y)) if keys is None else keys, marks
+    features = FeatureSchema((Feature("x", "vector"),), allows_missing=bool(np.isnan(x.sum())))
+    nominals = tuple(Nominal(c, tuple(map(str, range(n)))) for c, n in (levels or {}).items())
+    schema = TrainingSchema(
+        features, Target("y", "number", is_class), holdout=holdout, nominals=nominals
+    )
 
     def block(rows):
         label = Coded.of(pa.array(y[rows])) if is_class else y[rows].reshape(len(rows), -1)
-        return RawBlock(RawFeatures(x[rows]), label, w[rows], rows.astype(np.uint64))
+        return RawBlock(
+            RawFeatures(x[rows]),
+            label,
+            w[rows],
+            keys[rows].astype(np.uint64),
+            holdout and mark[rows],
+        )
 
     parts = np.array_split(np.arange(len(y)), shards)
-    blocks = [np.array_split(rows, -(-len(rows) // block_rows)) for rows in parts]
+    blocks = [np.array_split(rows, -(-len(rows) // block_rows)) for rows in parts if len(rows)]
     return Training.of_shards(schema, [list(map(block, shard)) for shard in blocks])
+
+
+MIXED_LEVELS = {2: 5, 3: 300}
+
+
+def mixed_problem(rows, classes):
+    """Numbers with gaps, few and many levels and a rare column; the labels; and weights."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 5))
+    x[:, 2], x[:, 3] = rng.integers(5, size=rows), 300 ** rng.random(rows) // 1
+    x[:, 4] *= rng.random(rows) < 0.1
+    y = (
+        x[:, 0] * (x[:, 1] > 0)
+        + x[:, 2] % 2
+        + x[:, 3] % 3
+        + 3 * x[:, 4]
+        + rng.normal(size=rows) / 2
+    )
+    x[rng.random(x.shape) < 0.03] = np.nan
+    return x, np.floor(y) % classes if classes else y, rng.lognormal(size=rows)
+
+
+def learn(estimator, x, y, w=None, **how):
+    """The fitted state, without Spark."""
+    classes = tuple(np.unique(y)) if hasattr(estimator, "thresholds") else ()
+    return estimator._learn(training(x, y, bool(classes), w, **how), classes).state
+
+
+def raw_of(state, x):
+    return state.raw(RawFeatures(np.array(x, float)))
+
+
+def assert_same_trees(one, other):
+    for field in fields(one):
+        assert_array_equal(getattr(one, field.name), getattr(other, field.name), field.name)
 
 
 def staged_files(scratch):

@@ -46,7 +46,7 @@ def run_in_tasks(
             return state, "jobs"
         execution = "barrier" if members > 1 or (slots and asked == "barrier") else "jobs"
         deal = partial(_deal_blocks, see, members)
-        segment = partial(_run_segment, loop, state, SEGMENT_SECONDS)
+        segment = partial(run_segment, loop, state, SEGMENT_SECONDS)
         try:
             if execution == "barrier":
                 results = rows.regroup(deal, segment, members, 0, barrier.run_stage)
@@ -98,7 +98,7 @@ def _alone(segment: barrier.Program, group: int, blocks: list[Any]) -> Any:
     return segment(Team(), blocks)
 
 
-def _run_segment(
+def run_segment(
     loop: Loop[S], state: S, seconds: float, team: Team, blocks: list[Any]
 ) -> tuple[S, int]:
     rows, started = LocalRows([list(loop.arrange(drained(blocks)))], team=team), time.monotonic()

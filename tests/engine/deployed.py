@@ -3,24 +3,47 @@
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.sql import SparkSession
 
-from sparkml_course.classification import LogisticRegression, LogisticRegressionModel
+from sparkml_course.classification import (
+    GBTClassifier,
+    LogisticRegression,
+    LogisticRegressionModel,
+    RandomForestClassifier,
+)
+from sparkml_course.engine import fitting, loops
 from sparkml_course.engine.jobs import FileRows
-from sparkml_course.regression import RidgeRegression
-from tests.support import column_of, frame, problem, scores_of, staged_files
+from sparkml_course.errors import InputError
+from sparkml_course.regression import RandomForestRegressor, RidgeRegression
+from tests.support import assert_same_trees, column_of, frame, problem, scores_of, staged_files
+
+
+def _cluster(settings=None):
+    builder = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings or {})
+    builder = builder.config("spark.scheduler.minRegisteredResourcesRatio", "1.0")
+    return builder.config("spark.ui.enabled", "false").getOrCreate()
+
+
+def _check_trees(data, boosting):
+    for estimator, execution in [
+        (GBTClassifier(maxIter=2, maxDepth=2), boosting),
+        (RandomForestClassifier(numTrees=3, idCol="row"), "jobs"),
+    ]:
+        model, local = (estimator.setExecution(e).fit(data) for e in (execution, "local"))
+        assert model.fitReport.execution == execution
+        assert_array_equal(scores_of(model, data), scores_of(local, data))
 
 
 def executors(folder):
     """Two executor JVMs, one of which is killed in the middle of a fit."""
-    builder = SparkSession.builder.master("local-cluster[2,1,1024]")
-    builder = builder.config("spark.scheduler.minRegisteredResourcesRatio", "1.0")
-    spark = builder.config("spark.ui.enabled", "false").getOrCreate()
+    spark = _cluster()
     data = frame(spark, *problem(20_000, classes=3), partitions=4)
     expected = LogisticRegression(execution="local").fit(data)
 
@@ -46,6 +69,62 @@ def executors(folder):
     spark.stop()
 
 
+def barrier(folder):
+    """Boosting on two executor JVMs, one of which dies in the second segment."""
+    spark = _cluster()
+    data = frame(spark, *problem(20_000, classes=3), partitions=4)
+    estimator = GBTClassifier(maxIter=4, idCol="row", subsamplingRate=0.5)
+    expected, run_segment = estimator.setExecution("local").fit(data), loops.run_segment
+
+    def dying(loop, state, seconds, team, blocks):
+        import psutil
+
+        if state.stages and team.rank and not (folder / "killed").exists():
+            (folder / "killed").touch()
+            next(p for p in psutil.Process().parents() if p.name() == "java").kill()
+            time.sleep(60)
+        for _ in range(2):
+            state = (
+                run_segment(loop, state, 0, team, list(blocks))[0] if not state.is_done else state
+            )
+        return state, 0
+
+    loops.run_segment = dying
+    model = estimator.setExecution("barrier").fit(data)
+    assert (folder / "killed").exists()
+    assert_same_trees(model._state.trees, expected._state.trees)
+    spark.stop()
+
+
+def dynamic(folder):
+    """No barrier stage can run, and there are more partitions than slots."""
+    spark = _cluster({"spark.dynamicAllocation.enabled": "true"})
+    data, estimator = frame(spark, *problem(3000), partitions=5), GBTClassifier(maxIter=20)
+    expected = estimator.fit(data)
+    fitting.SAMPLE_BYTES = 1000
+    model = estimator.fit(data)
+    assert model.fitReport.execution == "jobs"
+    assert_same_trees(model._state.trees, expected._state.trees)
+    with pytest.raises(InputError, match="dynamic allocation"):
+        estimator.setExecution("barrier").fit(data)
+    spark.stop()
+
+
+def small_results(folder):
+    """A forest far larger than spark.driver.maxResultSize is fitted, saved and scored."""
+    builder = SparkSession.builder.master("local[2]").config("spark.driver.maxResultSize", "64m")
+    spark = builder.config("spark.ui.enabled", "false").getOrCreate()
+    x, y = problem(40_000)[0], np.random.default_rng(0).normal(size=40_000)
+    data = frame(spark, x, y)
+    model = RandomForestRegressor(execution="jobs").fit(data)
+    assert model._state.trees.nbytes > 150 << 20
+    model.save(f"{folder}/model")
+    loaded = type(model).load(f"{folder}/model")
+    assert_same_trees(loaded._state.trees, model._state.trees)
+    assert np.corrcoef(column_of(loaded.transform(data)), y)[0, 1] > 0.8
+    spark.stop()
+
+
 def connect(folder):
     """Through a Connect server."""
     builder = SparkSession.builder.remote("local[2]").config("spark.local.dir", str(folder))
@@ -58,6 +137,7 @@ def connect(folder):
     local = LogisticRegression(execution="local").fit(data)
     assert model.fitReport.execution == "jobs"
     assert_allclose(model.coefficients, local.coefficients, atol=1e-5)
+    _check_trees(data, "jobs")
     assert not staged_files(folder)
 
     for saved in (local, model):
@@ -82,6 +162,7 @@ def encrypted(folder):
     data = frame(spark, *problem(3000))
     model, local = (LogisticRegression(execution=e).fit(data) for e in ("jobs", "local"))
     assert_allclose(model.coefficients, local.coefficients, atol=1e-5)
+    _check_trees(data, "barrier")
     assert list(folder.glob("blockmgr-*"))
     assert not list(folder.glob("**/sparkml-course"))
     spark.stop()

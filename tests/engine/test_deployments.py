@@ -6,7 +6,9 @@ import pytest
 from pyspark.find_spark_home import _find_spark_home
 
 
-@pytest.mark.parametrize("program", ["executors", "connect", "encrypted"])
+@pytest.mark.parametrize(
+    "program", ["executors", "barrier", "dynamic", "small_results", "connect", "encrypted"]
+)
 def test_in_a_spark_of_its_own(program, tmp_path):
     # A local cluster's workers keep their files under SPARK_HOME, so lend them a scratch one.
     home = tmp_path / "spark"

@@ -18,19 +18,14 @@ from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.numerics.rows import Monitor
 from sparkml_course.regression import LinearRegression
-from tests.support import cached_count, counting_jobs, frame, problem, staged_files
+from tests.support import counting_jobs, frame, problem, staged_files
+
+pytestmark = pytest.mark.usefixtures("leaves_nothing_behind")
 
 
 @pytest.fixture(scope="module")
 def data(spark):
     return frame(spark, *problem(2000), partitions=5)
-
-
-@pytest.fixture(autouse=True)
-def leaves_nothing_behind(spark, scratch):
-    cached = cached_count(spark)
-    yield
-    assert (staged_files(scratch), cached_count(spark)) == ([], cached)
 
 
 def run(data, learn):

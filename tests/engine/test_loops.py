@@ -1,0 +1,218 @@
+"""Trees and boosting on the distributed executions, under stress, in local mode."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+import zmq
+from pyspark import TaskContext
+
+from sparkml_course.algorithms.trees import forest, stagewise
+from sparkml_course.classification import GBTClassifier, RandomForestClassifier
+from sparkml_course.engine import barrier, exchange, fitting, jobs, layout, loops
+from sparkml_course.engine.mesh import Mesh
+from sparkml_course.regression import AdaBoostRegressor, DecisionTreeRegressor, GBTRegressor
+from tests.support import assert_same_trees, counting_jobs, frame, mixed_problem, staged_files
+
+pytestmark = pytest.mark.usefixtures("leaves_nothing_behind")
+
+
+@pytest.fixture(scope="module")
+def data(spark):
+    x, y, w = mixed_problem(3000, 3)
+    return frame(spark, x, y, partitions=5, w=w)
+
+
+def boosting(**params):
+    usual = {"maxIter": 2, "maxDepth": 2, "subsamplingRate": 0.6, "idCol": "row", "weightCol": "w"}
+    return GBTClassifier(**usual | params)
+
+
+def check(estimator, data, asked, ran=None):
+    model = estimator.copy().setExecution(asked).fit(data)
+    assert model.fitReport.execution == (ran or asked)
+    local = estimator.copy().setExecution("local").fit(data.repartition(3))
+    assert_same_trees(model._state.trees, local._state.trees)
+    assert model.fitReport.objectiveHistory == local.fitReport.objectiveHistory
+    return model
+
+
+@pytest.fixture
+def is_large(monkeypatch):
+    """Makes `auto` take the rows for many."""
+    monkeypatch.setattr(fitting, "SAMPLE_BYTES", 1000)
+    monkeypatch.setattr(loops, "_SECONDS_PER_MEMBER", 1e-9)
+
+
+@pytest.mark.parametrize("execution", ["jobs", "barrier"])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        boosting(validationFraction=0.2, timeCol="row"),
+        GBTRegressor(maxIter=2, maxLeaves=3, lossType="huber"),
+        AdaBoostRegressor(maxIter=2, maxDepth=1),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_every_execution_gives_the_same_bits(data, estimator, execution):
+    check(estimator, data, execution)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [RandomForestClassifier(numTrees=2, idCol="row"), DecisionTreeRegressor(maxDepth=8)],
+)
+def test_subtrees_are_handed_over_in_waves_and_come_back_in_instalments(
+    data, estimator, monkeypatch
+):
+    monkeypatch.setattr(forest, "TASK_BYTES", 120_000)
+    monkeypatch.setattr(exchange, "DRIVER_BYTES", 30_000)
+    assert check(estimator, data, "barrier", "jobs").fitReport.passes > 6
+
+
+def test_many_shards_deal_their_rows_with_receipts(data, monkeypatch):
+    monkeypatch.setattr(layout, "count_slots", lambda _: None)
+    monkeypatch.setattr(jobs, "_MOST_SHARDS_ON_TRUST", 2)
+    check(boosting(), data, "barrier")
+
+
+def test_a_thousand_rounds_are_a_handful_of_jobs(spark, data, is_large):
+    with counting_jobs(spark) as ran:
+        model = GBTRegressor(maxIter=1000, maxDepth=1).fit(data)
+    assert (model.fitReport.execution, model.getNumTrees) == ("barrier", 1000)
+    assert len(ran) < 12
+
+
+def test_a_round_on_jobs_carries_no_history(data, monkeypatch):
+    sent, reduce = [], jobs.JobRows.reduce
+
+    def noting(rows, task, result_bytes=0):
+        sent.append(len(exchange.binary(task)[0].as_py()))
+        return reduce(rows, task, result_bytes)
+
+    monkeypatch.setattr(jobs.JobRows, "reduce", noting)
+    GBTRegressor(maxIter=6, maxDepth=1, execution="jobs").fit(data)
+    assert sent[-2:] == sent[-10:-8]
+
+
+@pytest.mark.parametrize("pattern", ["*.*", "*"], ids=["scores", "everything"])
+def test_jobs_go_on_after_files_are_lost(data, scratch, monkeypatch, pattern):
+    step, lost = stagewise._step, []
+
+    def losing(booster, name, rows, course):
+        if len(course.stages) == 1:
+            lost.extend(path for path in staged_files(scratch) if path.match(pattern))
+            for path in lost:
+                path.unlink(missing_ok=True)
+        return step(booster, name, rows, course)
+
+    monkeypatch.setattr(stagewise, "_step", losing)
+    check(boosting(), data, "jobs")
+    assert lost
+
+
+def test_a_task_that_fails_after_keeping_its_scores_does_not_add_them_twice(
+    data, monkeypatch, tmp_path
+):
+    settle = stagewise._settle
+
+    def failing(stage, visit, shard):
+        sums, context = settle(stage, visit, shard), TaskContext.get()
+        if context and not context.attemptNumber():
+            (tmp_path / "failed").touch()
+            raise OSError("first attempt")
+        return sums
+
+    monkeypatch.setattr(stagewise, "_settle", failing)
+    check(boosting(), data, "jobs")
+    assert (tmp_path / "failed").exists()
+
+
+@pytest.mark.parametrize(("failures", "ran"), [(1, "barrier"), (99, "jobs")])
+def test_a_failed_barrier_stage_is_run_again_from_the_last_segment(
+    data, monkeypatch, tmp_path, failures, ran
+):
+    run_segment = loops.run_segment
+
+    def failing(loop, state, seconds, team, blocks):
+        if team.rank and len(state.stages) == 1 and len(os.listdir(tmp_path)) < failures:
+            (tmp_path / str(os.getpid())).touch()
+            os._exit(1)
+        return run_segment(loop, state, 0, team, blocks)
+
+    monkeypatch.setattr(loops, "run_segment", failing)
+    check(boosting(), data, "barrier", ran)
+    assert len(os.listdir(tmp_path)) == min(failures, 3)
+
+
+def test_too_few_slots_never_mean_a_long_wait(data, monkeypatch, is_large):
+    counts = iter([3])
+    monkeypatch.setattr(barrier, "count_slots", lambda _: next(counts, 2))
+    check(boosting(), data, "auto", "jobs")
+
+
+def test_busy_slots_never_mean_a_long_wait(spark, data, monkeypatch, tmp_path, is_large):
+    def hold(_):
+        (tmp_path / "held").touch()
+        while not (tmp_path / "done").exists():
+            time.sleep(0.1)
+
+    monkeypatch.setattr(barrier, "MOST_IDLE_SECONDS", 2)
+    hog = threading.Thread(target=spark.sparkContext.parallelize([0], 1).foreach, args=[hold])
+    hog.start()
+    try:
+        while not (tmp_path / "held").exists():
+            time.sleep(0.1)
+        check(boosting(), data, "auto", "jobs")
+    finally:
+        (tmp_path / "done").touch()
+        hog.join()
+
+
+def test_rows_too_many_for_the_slots_memory_go_to_jobs(data, monkeypatch, is_large):
+    monkeypatch.setattr(loops, "MEMBER_BYTES", 1000)
+    check(boosting(maxIter=1), data, "auto", "jobs")
+
+
+def test_parallel_fits_do_not_deadlock(data, is_large):
+    with ThreadPoolExecutor(4) as pool:
+        models = list(pool.map(lambda _: boosting().fit(data), range(4)))
+    for model in models:
+        assert_same_trees(model._state.trees, models[0]._state.trees)
+
+
+def test_a_cancelled_fit_is_not_run_again(spark, data, monkeypatch, tmp_path):
+    def waiting(*_):
+        (tmp_path / str(os.getpid())).touch()
+        time.sleep(200)
+
+    def cancel():
+        while len(os.listdir(tmp_path)) < 2:
+            time.sleep(0.1)
+        spark.sparkContext.cancelAllJobs()
+
+    monkeypatch.setattr(loops, "run_segment", waiting)
+    threading.Thread(target=cancel, daemon=True).start()
+    with pytest.raises(Exception, match="cancel"):
+        boosting(execution="barrier").fit(data)
+    assert len(os.listdir(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("encrypts", [False, True])
+def test_a_mesh_hears_no_stranger(encrypts):
+    with closing(Mesh(0, "127.0.0.1", encrypts)) as mesh, zmq.Context() as context:
+        mesh.meet(lambda card: [card])
+        with context.socket(zmq.PUSH) as stranger:
+            stranger.linger = 0
+            if encrypts:
+                stranger.curve_serverkey = mesh._public
+                stranger.curve_publickey, stranger.curve_secretkey = zmq.curve_keypair()
+            else:
+                stranger.plain_username, stranger.plain_password = b"peer", b"guess"
+            stranger.connect(mesh.address)
+            stranger.send_multipart([bytes(16), np.ones(1).tobytes()])
+            assert not mesh._inbox.poll(500)
