@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
@@ -16,12 +15,8 @@ from pyspark.sql import functions as F
 
 from benchmarks import data, memory
 from benchmarks.cases import Case, cases
-
-
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
+from benchmarks.public_trees import compare_on_public_data
+from benchmarks.report import header, row, timed
 
 
 def quality(model: Any, test: DataFrame) -> str:
@@ -35,15 +30,6 @@ def quality(model: Any, test: DataFrame) -> str:
     return f"AUC {evaluator.evaluate(scored):.5f}"
 
 
-def row(*cells: Any) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*cells: str) -> None:
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
 def move_rows(train: DataFrame) -> None:
     """The transfer floor: only the vectors' values cross to Python, where nothing is done."""
 
@@ -54,23 +40,35 @@ def move_rows(train: DataFrame) -> None:
     values.coalesce(2).mapInArrow(drain, values.schema).collect()
 
 
+def _briefly(case: Case) -> list[Callable[[DataFrame], Any]]:
+    """Fits of two rounds or trees, for warming up."""
+    names = "maxIter", "numTrees", "n_estimators"
+    pair = (
+        e.copy({e.getParam(n): 2 for n in names if e.hasParam(n)}) for e in (case.ours, case.peer)
+    )
+    return [estimator.fit for estimator in pair]
+
+
 def race(case: Case, train: DataFrame, test: DataFrame, repeats: int, scoring: bool) -> None:
-    peer_work = case.peer.fit if case.peer else move_rows
-    works = [partial(work, train) for work in (getattr(case.ours, case.method), peer_work)]
-    models = [work() for work in works]
-    if case.method == "fitPath":
-        models[0] = models[0][-1]
+    fits = getattr(case.ours, case.method), case.peer.fit if case.peer else move_rows
+    works = [partial(fit, train) for fit in fits]
+    warming = train.sample(0.02, seed=0) if case.is_long and not scoring else train
+    models = [fit(warming) for fit in (_briefly(case) if warming is not train else fits)]
     if scoring:
         sinks = [m.transform(train).drop("features").write.format("noop") for m in models]
         works = [sink.mode("overwrite").save for sink in sinks]
         for work in works:
             work()
     turns, peaks = [], []
-    for _ in range(repeats):
+    for _ in range(1 if case.is_long and not scoring else repeats):
         memory.reset_peaks()
-        ours = timed(works[0])[0]
+        ours, our_model = timed(works[0])
         peaks.append(memory.read_peaks())
-        turns.append((ours, timed(works[1])[0]))
+        peer, peer_model = timed(works[1])
+        turns.append((ours, peer))
+        models = models if scoring else [our_model, peer_model]
+    if case.method == "fitPath":
+        models[0] = models[0][-1]
     ours, peer = map(median, zip(*turns, strict=True))
     report, peak = models[0].fitReport, memory.Peaks(*map(max, zip(*peaks, strict=True)))
     row(
@@ -78,7 +76,7 @@ def race(case: Case, train: DataFrame, test: DataFrame, repeats: int, scoring: b
         case.data.name,
         f"{ours:.2f}",
         f"{peer:.2f}",
-        f"{peer / ours:.1f}x" if case.peer else f"{ours / peer:.2f} floors",
+        f"{case.times_the_work * peer / ours:.1f}x" if case.peer else f"{ours / peer:.2f} floors",
         *(quality(model, test) for model in models),
         f"{report.execution}, {report.solver}, {report.passes}",
         f"{peak.driver} / {peak.worker} / {peak.jvm}",
@@ -93,7 +91,9 @@ def compare(spark: SparkSession, chosen: list[Case], repeats: int, scoring: bool
         test = data.frame(spark, source.draw, max(source.rows // 10, 10_000), seed=2).cache()
         train.count()
         for case in group:
-            if case is chosen[0]:  # a new JVM needs more than the one turn that every case gets
+            if (
+                case is chosen[0] and not case.is_long
+            ):  # a new JVM needs more than the one turn that every case gets
                 for estimator in 2 * [case.ours, case.peer or case.ours]:
                     estimator.fit(train)
             race(case, train, test, repeats, scoring)
@@ -114,22 +114,36 @@ def scale(spark: SparkSession, chosen: list[Case]) -> None:
                 row(case.name, f"{rows:,}", f"{seconds:.1f}", peaks.driver, peaks.worker)
 
 
+def first_fits(spark: SparkSession, case: Case) -> None:
+    """With NUMBA_CACHE_DIR set to an empty folder, the first includes all compiling."""
+    train = data.frame(spark, case.data.draw, case.data.rows, seed=1).cache()
+    train.count()
+    header("Work", "First fit, s", "Second fit, s")
+    row(case.name, *(f"{timed(partial(case.ours.fit, train))[0]:.1f}" for _ in range(2)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("cases", nargs="*", help="names of rows; all by default")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--transform", action="store_true", help="time scoring, not fitting")
     parser.add_argument("--scale", action="store_true", help="memory at ten times the rows")
+    parser.add_argument("--public", action="store_true", help="trees on the named data sets")
+    parser.add_argument("--first", action="store_true", help="the first fits of this process")
     options = parser.parse_args()
     os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parents[1] / "conf"))
     settings = {"spark.driver.memory": "10g", "spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    if options.public:
+        return compare_on_public_data(spark, options.cases)
     known = {case.name: case for case in cases()}
     if unknown := set(options.cases) - set(known):
         parser.error(f"unknown {sorted(unknown)}; choose from {list(known)}")
     chosen = [case for name, case in known.items() if name in (options.cases or known)]
     chosen = [case for case in chosen if case.peer or not options.transform]
-    if options.scale:
+    if options.first:
+        first_fits(spark, chosen[0])
+    elif options.scale:
         scale(spark, chosen)
     else:
         compare(spark, chosen, options.repeats, options.transform)

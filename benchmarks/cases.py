@@ -6,6 +6,7 @@ from typing import Any
 
 from pyspark.ml import classification as mllib_classification
 from pyspark.ml import regression as mllib_regression
+from xgboost.spark import SparkXGBClassifier
 
 from benchmarks import data
 from sparkml_course import classification, regression
@@ -25,6 +26,8 @@ class Case:
     ours: Any
     peer: Any  # None where Spark has no such learner: then the peer is the transfer floor
     method: str = "fit"
+    is_long: bool = False  # one turn, after warming up on a sample
+    times_the_work: int = 1  # ours, of the peer's
 
 
 def cases() -> list[Case]:
@@ -42,6 +45,18 @@ def cases() -> list[Case]:
         estimator = getattr(ours, kind)(solver=solver, **params)
         return Case(name, source, estimator, getattr(peer, kind)(**params))
 
+    def trees(name: str, kind: str, **params: Any) -> Case:
+        ours, peer = (getattr(module, kind) for module in classifiers)
+        return Case(
+            name, tall, ours(**params), peer(maxBins=255, pruneTree=False, **params), is_long=True
+        )
+
+    boosting = partial(classification.GBTClassifier, maxDepth=6)
+    xgboost = SparkXGBClassifier(
+        num_workers=2, n_estimators=100, max_depth=6, learning_rate=0.1, max_bin=255
+    )
+    mllib_boosting = mllib_classification.GBTClassifier(maxDepth=6, maxBins=255, maxIter=20)
+
     return [
         pair("logistic", tall, "LogisticRegression", regParam=1e-4),
         pair("logistic-sgd", tall, "LogisticRegression", "sgd", regParam=1e-4),
@@ -52,6 +67,10 @@ def cases() -> list[Case]:
         Case("lda", tall, classification.LinearDiscriminantAnalysis(), None),
         Case("qda", tall, classification.QuadraticDiscriminantAnalysis(), None),
         Case("lasso-path", tall, regression.LassoRegression(labelCol="value"), None, "fitPath"),
+        trees("tree", "DecisionTreeClassifier", maxDepth=10),
+        trees("forest", "RandomForestClassifier", maxDepth=10, numTrees=20),
+        Case("boosting", tall, boosting(), xgboost, is_long=True),
+        Case("boosting-jobs", tall, boosting(execution="jobs"), mllib_boosting, "fit", True, 5),
         pair("ridge-wide", wide, "LinearRegression", regParam=0.01),
         pair("logistic-wide", wide, "LogisticRegression", regParam=1e-3),
         pair("logistic-sparse", text, "LogisticRegression", regParam=0.01),

@@ -37,6 +37,10 @@ class State(ABC):
     def raw(self, features: RawFeatures) -> Array:
         """Rows x outputs: the predicted values, or a score for each class."""
 
+    def under(self, options: Any) -> "State":
+        """With the model's present Params, where they bear on scoring."""
+        return self
+
     @property
     def has_probability(self) -> bool:
         return False

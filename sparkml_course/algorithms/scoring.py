@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -53,10 +54,11 @@ class Scorer:
     fitted: Fitted
     decision: Decision = Decision()
     extras: Sequence[str] = ()  # methods of the state, such as `contributions`, to call as well
+    options: Any = None  # for a state whose way of scoring can be changed after the fit
 
     def __call__(self, arrays: Sequence[pa.Array]) -> dict[str, Array]:
         """`arrays` are as `inputs.reader` describes them."""
-        state = self.fitted.state
+        state = self.fitted.state.under(self.options)
         features = read_features(state.schema, arrays)
         if not np.isfinite(stored_values(features.x)).all():
             raise_faults(feature_faults(state.schema, features.x))

@@ -3,10 +3,12 @@
 import gc
 import math
 import pickle
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -18,6 +20,8 @@ RESULT_SCHEMA = "shard long, result binary"
 
 # Past this much in one round, results are merged on executors first.
 DRIVER_BYTES = 48 << 20
+# A large buffer travels in chunks, whose `place` has its number above this bit, their start below.
+BUFFER_SHIFT = 40
 
 
 def binary(value: Any) -> pa.Array:
@@ -84,3 +88,21 @@ def _merge_groups(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]
     # Only now, since much output while input still flows can block both directions.
     for group, result in merged.items():
         yield result_batch(group, result)
+
+
+def in_instalments(chunks: DataFrame) -> Iterator[pa.Table]:
+    """Rows of `place` and `chunk`, few enough at a time for a low spark.driver.maxResultSize."""
+    places = chunks.select("place", F.length("chunk")).collect()
+    places, sizes = np.array(sorted(places), int).reshape(-1, 2).T
+    instalments = np.cumsum(sizes) // DRIVER_BYTES
+    for instalment in np.unique(instalments):
+        held = places[instalments == instalment].tolist()
+        yield chunks.where(F.col("place").between(held[0], held[-1])).toArrow()
+
+
+def joined_chunks(tables: Iterable[pa.Table]) -> Iterator[bytes]:
+    """The buffers, in order."""
+    chunks: dict[int, dict[int, bytes]] = defaultdict(dict)
+    for row in (row for table in tables for row in table.to_pylist()):
+        chunks[row["place"] >> BUFFER_SHIFT][row["place"]] = row["chunk"]
+    return (b"".join(c for _, c in sorted(chunks.pop(n).items())) for n in sorted(chunks))

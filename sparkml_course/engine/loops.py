@@ -11,13 +11,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from pyspark.sql import SparkSession
 
-from sparkml_course.engine import barrier, tasks
+from sparkml_course.engine import barrier
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.rows import LocalRows, Loop, S, See
-from sparkml_course.numerics.shards import Shard, drained
+from sparkml_course.numerics.shards import Shard, dealt, drained
 from sparkml_course.numerics.team import Team
 
 if TYPE_CHECKING:
@@ -38,8 +37,8 @@ def run_in_tasks(
 ) -> tuple[S, str]:
     """Take the loop as far as it goes inside tasks; also name the execution that ends it."""
     failures, execution = 0, "jobs"
-    while asked != "jobs" and not state.is_done:
-        may_use_barrier = failures < _ATTEMPTS and not barrier.obstacle(spark)
+    while (asked != "jobs" or loop.most_members == 1) and not state.is_done:
+        may_use_barrier = asked != "jobs" and failures < _ATTEMPTS and not barrier.obstacle(spark)
         slots = min(barrier.count_slots(spark), MOST_MEMBERS) if may_use_barrier else 0
         members = _count_members(loop, slots, rows.slots, asked == "barrier")
         if not members:
@@ -75,9 +74,11 @@ def check_barrier(spark: SparkSession) -> None:
 def _count_members(loop: Loop[Any], barrier_slots: int, slots: int, insists: bool) -> int:
     """Zero where rounds of ordinary jobs are the only way, or the quicker."""
     needed = max(1, math.ceil(loop.nbytes / MEMBER_BYTES))
+    if needed == loop.most_members == 1:
+        return 1
     if needed <= barrier_slots:
         useful = barrier_slots if insists else int(loop.seconds / _SECONDS_PER_MEMBER)
-        return max(needed, min(useful, barrier_slots))
+        return max(needed, min(useful, barrier_slots, loop.most_members))
     by_jobs = loop.rounds * _SECONDS_PER_JOB + loop.seconds / slots
     return int(needed == 1 and loop.seconds < by_jobs)
 
@@ -88,10 +89,9 @@ def _is_failed_stage(error: Exception) -> bool:
 
 
 def _deal_blocks(see: See, members: int, shard: Shard[Any]) -> Iterator[tuple[list[int], Any]]:
-    for place, block in enumerate(see(shard), tasks.partition()):
-        if place == tasks.partition():  # every member needs a block, if only an empty one
-            yield list(range(members)), block.take(np.empty(0, int))
-        yield [place % members], block
+    """By the rows' keys, which evens out the load and mixes partitions that are not alike."""
+    for block in see(shard):
+        yield from dealt(block, members)
 
 
 def _alone(segment: barrier.Program, group: int, blocks: list[Any]) -> Any:

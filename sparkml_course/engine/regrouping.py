@@ -5,13 +5,11 @@ no pieces still gets a task.
 """
 
 import pickle
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
@@ -25,7 +23,6 @@ from sparkml_course.numerics.rows import Deal, Work
 PIECE_SCHEMA = "shard long, groups array<int>, receipt boolean, piece binary"
 _CHUNK_SCHEMA = "place long, chunk binary"
 _CHUNK_BYTES = 4 << 20
-_GROUP_SHIFT = 40  # a chunk's place is its group above this bit, and its start below
 
 
 class Incomplete(Exception):
@@ -43,7 +40,7 @@ def deal_pieces(find: tasks.Finder, deal: Deal[Any], groups: int, batches: Batch
         # Much output while input still flows can block both directions.
         for to, piece in pieces if find is tasks.find_files else list(pieces):
             yield row(visit.number, list(to), False, piece)
-        yield row(visit.number, list(range(groups)), True, visit.receipt())
+        yield row(visit.number, list(range(groups)), True, replace(visit.receipt(), value=0))
     exchange.settle_worker()
 
 
@@ -76,7 +73,7 @@ def answer(work: Callable[[], Any]) -> Batches:
         pickle.dump(result, compressed, protocol=5)
     whole = memoryview(stream.getvalue())
     for start in range(0, len(whole), _CHUNK_BYTES):
-        place = pa.array([(tasks.partition() << _GROUP_SHIFT) + start], pa.int64())
+        place = pa.array([(tasks.partition() << exchange.BUFFER_SHIFT) + start], pa.int64())
         chunk = pa.array([bytes(whole[start : start + _CHUNK_BYTES])], pa.binary())
         yield pa.record_batch([place, chunk], ["place", "chunk"])
     exchange.settle_worker()
@@ -95,8 +92,15 @@ class Regrouping:
         chunks = spread.repartitionById(self.groups, "group").mapInArrow(
             task, _CHUNK_SCHEMA, barrier
         )
-        is_small = self.result_bytes <= exchange.DRIVER_BYTES
-        results = _assembled([chunks.toArrow()] if is_small else _in_instalments(chunks))
+        if self.result_bytes <= exchange.DRIVER_BYTES:
+            results = _assembled([chunks.toArrow()])
+        else:
+            try:
+                results = _assembled(
+                    exchange.in_instalments(chunks.persist(StorageLevel.DISK_ONLY))
+                )
+            finally:
+                chunks.unpersist()
         for kind in (Incomplete, InputError):
             for result in results:
                 if isinstance(result, kind):
@@ -115,25 +119,7 @@ def _work_on_group(work: Work[Any], expected: dict[int, int], batches: Batches) 
     return answer(lambda: work(tasks.partition(), read_pieces(expected, batches)))
 
 
-def _in_instalments(chunks: DataFrame) -> Iterator[pa.Table]:
-    """Each small enough for a low spark.driver.maxResultSize."""
-    chunks.persist(StorageLevel.DISK_ONLY)
-    try:
-        sizes = sorted(chunks.select("place", F.length("chunk")).collect())
-        instalments = np.cumsum([size for _, size in sizes]) // exchange.DRIVER_BYTES
-        for instalment in np.unique(instalments):
-            held = np.flatnonzero(instalments == instalment)
-            yield chunks.where(
-                F.col("place").between(sizes[held[0]][0], sizes[held[-1]][0])
-            ).toArrow()
-    finally:
-        chunks.unpersist()
-
-
 def _assembled(tables: Iterable[pa.Table]) -> list[Any]:
-    chunks: dict[int, dict[int, bytes]] = defaultdict(dict)
-    for row in (row for table in tables for row in table.to_pylist()):
-        chunks[row["place"] >> _GROUP_SHIFT][row["place"]] = row["chunk"]
-    wholes = (b"".join(c for _, c in sorted(chunks.pop(g).items())) for g in sorted(chunks))
+    wholes = exchange.joined_chunks(tables)
     streams = (pa.CompressedInputStream(pa.BufferReader(whole), "lz4") for whole in wholes)
     return [pickle.loads(stream.read()) for stream in streams]

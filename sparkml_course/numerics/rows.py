@@ -73,6 +73,7 @@ class Loop(Generic[S]):
     nbytes: int  # to hold all the rows and their scratch
     seconds: float  # on one core
     rounds: int
+    most_members: int = 1 << 30  # past which the learner would do worse
 
 
 def itself(shard: Shard[B]) -> Shard[B]:

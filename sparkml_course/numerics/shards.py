@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from sparkml_course.numerics.hashing import uniform
+
 B = TypeVar("B")
+
+_DEALING_SEED = 0xDEA1
 
 
 class Scratch:
@@ -54,3 +60,13 @@ def drained(blocks: list[B]) -> Iterator[B]:
     """Empties the list as it goes, so that what is made of the blocks can take their memory."""
     while blocks:
         yield blocks.pop()
+
+
+def dealt(block: Any, hands: int) -> Iterator[tuple[list[int], Any]]:
+    """A block's rows by their keys. Every hand gets a block, if only an empty one."""
+    if hands == 1:
+        yield [0], block
+        return
+    owners = (uniform(block.key, _DEALING_SEED) * hands).astype(np.int32)
+    for hand in range(hands):
+        yield [hand], block.take(np.flatnonzero(owners == hand))

@@ -1,8 +1,9 @@
 """The base of every model: `transform`, one-row prediction and what is known of the fit."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from pyspark.sql import types as T
 from sparkml_course.algorithms.fitted import FitReport, Fitted
 from sparkml_course.algorithms.scoring import Scorer
 from sparkml_course.engine.scoring import Output, score_frame
+from sparkml_course.engine.sharing import share
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.record import record_arrays
 from sparkml_course.inputs.schema import FeatureSchema, TrainingSchema
@@ -34,14 +36,19 @@ def dense_matrix(array: Array) -> DenseMatrix:
     return DenseMatrix(array.shape[0], array.shape[1], array.flatten("F"))
 
 
-class _SummaryHolder:
-    """A summary refers to a DataFrame, so it is dropped when the model is pickled."""
+class _SessionHolder:
+    """What belongs to a Spark session, and so is dropped when the model is pickled."""
 
     def __init__(self) -> None:
         self.summary: Summary | None = None
+        self.shared: tuple[Any, Callable[[], Fitted]] | None = None  # with its session
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _SummaryHolder, ()
+        return _SessionHolder, ()
+
+
+def _score_shared(fitted: Callable[[], Fitted], how: dict[str, Any], arrays: Any) -> Any:
+    return Scorer(**how | {"fitted": fitted()})(arrays)
 
 
 class SupervisedModel(SupervisedParams, Persistent, Model):
@@ -53,7 +60,7 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
     def _restore(self, fitted: Fitted | None, rows: DataFrame | None = None) -> None:
         if not isinstance(fitted, Fitted):
             raise InputError("it has no fitted state.")
-        self._fitted, self._held = fitted, _SummaryHolder()
+        self._fitted, self._held = fitted, _SessionHolder()
         if rows is not None:
             self._held.summary = self._summary_type(self, rows, is_training=True)
 
@@ -123,7 +130,11 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
         extras = [
             o.attribute for o in outputs if o.attribute not in ("raw", "probability", "prediction")
         ]
-        scorer = replace(self._scorer(), extras=extras)
+        spark, held = dataset.sparkSession, self._held
+        if held.shared is None or held.shared[0] is not spark:
+            held.shared = spark, share(spark, self._fitted)
+        how = vars(replace(self._scorer(), extras=extras)) | {"fitted": None}
+        scorer = partial(_score_shared, held.shared[1], how)
         return score_frame(dataset, self._feature_schema(), scorer, outputs)
 
     def __repr__(self) -> str:

@@ -12,9 +12,11 @@ import hashlib
 import json
 import time
 import uuid
-from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
@@ -22,11 +24,12 @@ from pyspark.sql import SparkSession
 
 from sparkml_course.algorithms import codec
 from sparkml_course.algorithms.fitted import Fitted
-from sparkml_course.engine import files
+from sparkml_course.engine import exchange, files
 from sparkml_course.errors import InputError
 from sparkml_course.stage.params import Configurable
 
 _CHUNK_BYTES = 4 << 20
+_FILE_BYTES = 32 << 20
 
 
 class Persistent(Configurable, MLWritable, MLReadable[Any]):
@@ -81,8 +84,8 @@ class _Writer(MLWriter):
         folder = f"state-{uuid.uuid4().hex[:12]}"
         try:
             if (fitted := stage._state_to_save()) is not None:
-                digest = _write_state(spark, fitted, f"{path}/{folder}")
-                metadata["state"] = {"folder": folder, "sha256": digest}
+                written = _write_state(spark, fitted, f"{path}/{folder}")
+                metadata["state"] = {"folder": folder, **written}
             _write_metadata(spark, metadata, path)
         except Exception:
             if (read_metadata(spark, path) or {}).get("state", {}).get("folder") != folder:
@@ -97,17 +100,20 @@ def _write_metadata(spark: SparkSession, metadata: dict[str, Any], path: str) ->
     line.coalesce(1).write.mode("append").text(f"{path}/metadata")
 
 
-def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> str:
+def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, Any]:
     buffers = [b""]
     buffers[0] = json.dumps(codec.encode(fitted, buffers)).encode()
-    chunks = [
+    chunks: Iterator[dict[str, Any]] = (
         {"buffer": number, "start": start, "bytes": buffer[start : start + _CHUNK_BYTES]}
         for number, buffer in enumerate(buffers)
         for start in range(0, len(buffer) or 1, _CHUNK_BYTES)
-    ]
-    frame = spark.createDataFrame(pa.Table.from_pylist(chunks))
-    frame.coalesce(1 + sum(map(len, buffers)) // (16 * _CHUNK_BYTES)).write.parquet(path)
-    return _digest(buffers)
+    )
+    ends = np.cumsum([0, *map(len, buffers)])
+    # A file at a time, since the driver's JVM holds several copies of what passes through it.
+    for _, part in groupby(chunks, lambda c: (ends[c["buffer"]] + c["start"]) // _FILE_BYTES):
+        frame = spark.createDataFrame(pa.Table.from_pylist(list(part)))
+        frame.coalesce(1).write.mode("append").parquet(path)
+    return {"sha256": _digest(buffers), "bytes": int(ends[-1])}
 
 
 def _digest(buffers: list[bytes]) -> str:
@@ -162,13 +168,14 @@ class _Reader(MLReader[Any]):
         return stage
 
 
-def _read_state(spark: SparkSession, path: str, state: dict[str, str]) -> Fitted:
+def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted:
     reader = spark.read.schema("buffer long, start long, bytes binary")
-    chunks = reader.parquet(files.literal(f"{path}/{state['folder']}")).toArrow().to_pylist()
-    parts = defaultdict(list)
-    for chunk in sorted(chunks, key=lambda chunk: (chunk["buffer"], chunk["start"])):
-        parts[chunk["buffer"]].append(chunk["bytes"])
-    buffers = [b"".join(pieces) for pieces in parts.values()]
+    chunks = reader.parquet(files.literal(f"{path}/{state['folder']}")).selectExpr(
+        f"shiftleft(buffer, {exchange.BUFFER_SHIFT}) + start AS place", "bytes AS chunk"
+    )
+    is_small = state.get("bytes", 0) <= exchange.DRIVER_BYTES
+    tables = [chunks.toArrow()] if is_small else exchange.in_instalments(chunks)
+    buffers = list(exchange.joined_chunks(tables))
     if _digest(buffers) != state["sha256"]:
         raise InputError("its state is incomplete or altered.")
     return codec.decode(json.loads(buffers[0]), dict(enumerate(buffers)))

@@ -30,6 +30,10 @@ def _subset_strategy(value: Any) -> str:
     raise ValueError(f"must be one of {', '.join(SUBSETS)}, a count, or a share in (0, 1]")
 
 
+def _penalty(value: Any) -> Any:
+    return OneOf("aic")(value) if isinstance(value, str) else Number(0)(value)
+
+
 def _signs(value: Any) -> Any:
     """A mapping becomes pairs."""
     listed = list(value.items()) if isinstance(value, Mapping) else TypeConverters.toList(value)
@@ -115,7 +119,7 @@ class MergingParams(ClassImpurityParams):
 class SingleTreeParams(TreeParams, ExplainedParams):
     ccpAlpha: Setting[Any] = setting(
         default=0.0,
-        check=lambda value: OneOf("aic")(value) if isinstance(value, str) else Number(0)(value),
+        check=_penalty,
         doc="Prune to the least impurity plus this much for each leaf; 'aic' lets AIC choose it.",
     )
 

@@ -18,7 +18,7 @@ from sparkml_course.classification import (
     LogisticRegressionModel,
     RandomForestClassifier,
 )
-from sparkml_course.engine import fitting, loops
+from sparkml_course.engine import fitting, loops, sharing
 from sparkml_course.engine.jobs import FileRows
 from sparkml_course.errors import InputError
 from sparkml_course.regression import RandomForestRegressor, RidgeRegression
@@ -137,6 +137,7 @@ def connect(folder):
     local = LogisticRegression(execution="local").fit(data)
     assert model.fitReport.execution == "jobs"
     assert_allclose(model.coefficients, local.coefficients, atol=1e-5)
+    sharing.SMALL_BYTES = 100
     _check_trees(data, "jobs")
     assert not staged_files(folder)
 

@@ -204,8 +204,11 @@ def test_rows_of_no_weight_do_not_count_and_weights_do(spark, kind):
     data = frame(spark, x, y, weight=(np.arange(300) < 200) * 1.0)
     weighted = make(kind, weightCol="weight", execution=distributed(kind)).fit(data)
     assert_same_scores(weighted, make(kind).fit(data.where("weight > 0")), data.where("weight > 0"))
-    heavy = make(kind, weightCol="w").fit(frame(spark, x, y, w=np.where(y > y.mean(), 9.0, 1.0)))
-    assert np.mean([heavy.predict(row) - weighted.predict(row) for row in x]) > 0.05
+    # Rows must share their features, or a deep tree would fit each whatever its weight.
+    x = np.sign(x[:, :1] - x[:, 0].mean()) * (1 + np.arange(300)[:, None] % 3)
+    shifted = (frame(spark, x, y, w=np.where(y > y.mean(), w, 1 / w)) for w in (9.0, 1 / 9))
+    heavy, light = (make(kind, weightCol="w").fit(rows) for rows in shifted)
+    assert np.mean([heavy.predict(row) - light.predict(row) for row in x]) > 0.1
 
 
 @every_estimator

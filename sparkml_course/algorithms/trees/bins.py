@@ -21,6 +21,7 @@ _ROWS_PER_RARE_BIN = 32
 
 class Layout(NamedTuple):
     columns: Array
+    ranks: Array  # in the user's order, which ties and random draws follow
     starts: Array  # each feature's first cell, and then the number of cells
     zero: Array  # the bin of zero, which a sparse feature does not store
     is_category: Array
@@ -63,7 +64,12 @@ class Bins:
 
 
 def choose_bins(
-    sketch: Sketch, levels: Mapping[int, int], most_bins: int, least_rows: int, signs: Array
+    sketch: Sketch,
+    levels: Mapping[int, int],
+    most_bins: int,
+    least_rows: int,
+    signs: Array,
+    ranks: Array,
 ) -> Bins:
     """`levels` counts them for each column of codes."""
     missing, stored = sketch.columns.counts
@@ -85,7 +91,13 @@ def choose_bins(
     cell_edges[cells[used]] = edges[used]
     zero = np.bincount(owners[used & (edges < 0)], minlength=width)
     layout = Layout(
-        columns, starts, zero[columns], is_category[columns], signs[columns], len(dense)
+        columns,
+        ranks[columns],
+        starts,
+        zero[columns],
+        is_category[columns],
+        signs[columns],
+        len(dense),
     )
     return Bins(layout, cell_edges, width, (stored + missing)[rare].sum() / sketch.rows)
 

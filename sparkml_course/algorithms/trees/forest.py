@@ -29,7 +29,7 @@ from sparkml_course.numerics.rows import Rows
 
 TASK_BYTES = 384 << 20
 DEFAULT_MODEL_BYTES = 256 << 20
-MOST_MODEL_BYTES = 1792 << 20  # Spark sends a task nothing of 2 GB
+MOST_MODEL_BYTES = 2048 << 20
 _WORTH_SHARING_VALUES = 1 << 24
 
 

@@ -87,7 +87,8 @@ def prepare(training: Training, classes: Sequence[Any], settings: TreeSettings) 
         raise InputError("Every row is held out for validation, and none is left to train on.")
     levels = {column: len(names) for column, names in features.level_names().items()}
     least_rows = settings.least_rows_of(sketch.rows)
-    bins = choose_bins(sketch, levels, settings.most_bins, least_rows, signs)
+    ranks = np.argsort(np.argsort(features.owners(), kind="stable"))
+    bins = choose_bins(sketch, levels, settings.most_bins, least_rows, signs, ranks)
     y = sketch.sample.rows.y
     targets = Targets(len(classes)) if classes else Targets(y.shape[1], _quantile(sketch, y, 0.5))
     return Prepared(training.rows, reader, sketch, bins, targets)

@@ -60,8 +60,8 @@ def start_search(total: Array, bench: Bench) -> None:
 
 
 @inlined
-def _luck(node: Any, column: int) -> int:
-    return draw(node.key, 2 + column)
+def _luck(node: Any, rank: int) -> int:
+    return draw(node.key, 2 + rank)
 
 
 @inner
@@ -76,7 +76,7 @@ def next_features(
         return 0
     if is_first:
         for place in range(waiting):
-            bench.feature_keys[place] = _luck(node, layout.columns[bench.features[place]])
+            bench.feature_keys[place] = _luck(node, layout.ranks[bench.features[place]])
     pop_smallest(bench.feature_keys, bench.features, waiting, wanted, is_first)
     return waiting - wanted
 
@@ -108,7 +108,7 @@ def list_bits(word: int, first: int, bins: Array, filled: int) -> int:
 
 @inlined
 def list_occupied(cells: Array, bins: Array) -> int:
-    filled = np.int64(0)
+    filled: Any = np.int64(0)
     for first in range(0, len(cells), 64):
         word = 0
         for bit in range(min(64, len(cells) - first)):
@@ -130,7 +130,7 @@ def search_histogram(
     bench: Bench,
 ) -> None:
     """`cells` are those of the features from `first` up to `end`."""
-    node, waiting, base = nodes[index], len(layout.columns), layout.starts[first]
+    node, waiting, base = nodes[index], len(layout.ranks), layout.starts[first]
     start_search(total, bench)
     for feature in range(waiting):
         bench.features[feature] = feature
@@ -167,9 +167,9 @@ def try_feature(
     bench: Bench,
 ) -> None:
     """Put its best split in `bench.split`, if that is better. `bench.bins` is rearranged."""
-    luck = draw(_luck(node, layout.columns[feature]), 0)
+    luck = draw(_luck(node, layout.ranks[feature]), 0)
     # Among random features a fixed preference would bias the importances.
-    tie = luck if rules.subset or rules.is_random else -layout.columns[feature]
+    tie = luck if rules.subset or rules.is_random else -layout.ranks[feature]
     if layout.is_category[feature]:
         _try_levels(cells, filled, feature, tie, node, total, rules, bench)
         return
