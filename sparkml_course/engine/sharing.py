@@ -62,7 +62,7 @@ def _from_artifact(name: str, sizes: tuple[int, ...]) -> Any:
 
 
 def _from_broadcasts(pieces: list[list[Any]], sizes: list[int]) -> Any:
-    """A worker keeps a broadcast's list while its tasks use it; the first comes to hold the value."""
+    """A worker keeps a broadcast's list between tasks; the first list comes to hold the value."""
     home = pieces[0][0].value
     if isinstance(home[0], bytes):
         header, *arrays = parts = [np.empty(size, np.uint8) for size in sizes]
