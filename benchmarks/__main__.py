@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 
 from benchmarks import data, memory
 from benchmarks.cases import Case, cases
+from benchmarks.nonlinear import compare_nonlinear
 from benchmarks.public_trees import compare_on_public_data
 from benchmarks.report import header, row, timed
 
@@ -129,11 +130,14 @@ def main() -> None:
     parser.add_argument("--transform", action="store_true", help="time scoring, not fitting")
     parser.add_argument("--scale", action="store_true", help="memory at ten times the rows")
     parser.add_argument("--public", action="store_true", help="trees on the named data sets")
+    parser.add_argument("--nonlinear", action="store_true", help="kNN, perceptrons, kernels")
     parser.add_argument("--first", action="store_true", help="the first fits of this process")
     options = parser.parse_args()
     os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parents[1] / "conf"))
     settings = {"spark.driver.memory": "10g", "spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    if options.nonlinear:
+        return compare_nonlinear(spark, options.cases)
     if options.public:
         return compare_on_public_data(spark, options.cases)
     known = {case.name: case for case in cases()}

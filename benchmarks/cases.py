@@ -48,7 +48,11 @@ def cases() -> list[Case]:
     def trees(name: str, kind: str, **params: Any) -> Case:
         ours, peer = (getattr(module, kind) for module in classifiers)
         return Case(
-            name, tall, ours(**params), peer(maxBins=255, pruneTree=False, **params), is_long=True
+            name,
+            tall,
+            ours(**params),
+            peer(maxBins=255, pruneTree=False, **params),
+            is_long="numTrees" in params,
         )
 
     boosting = partial(classification.GBTClassifier, maxDepth=6)

@@ -26,6 +26,13 @@ def dense(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Arra
     return z * truth.lognormal(size=width) + truth.normal(size=width), score
 
 
+def curved(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Array]:
+    """Features of one scale, and a score with products and waves."""
+    x = rng.normal(size=(rows, width))
+    a, b, c, d = (x @ np.random.default_rng(width).normal(size=(width, 4)) / np.sqrt(width)).T
+    return x, 2 * a + 2 * b * c + np.sin(2 * d)
+
+
 def words(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Array]:
     """Counts of 40 hashed words a row, whose frequencies follow Zipf's law."""
     ranks = (width ** rng.random(rows * 40)).astype(np.int64)

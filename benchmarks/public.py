@@ -19,7 +19,7 @@ from sklearn.datasets import load_svmlight_files
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
 from sparkml_course.engine.vectors import vector_array
-from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.matrices import Array, in_best_form
 
 FOLDER = Path(os.environ.get("SPARKML_COURSE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
@@ -121,12 +121,17 @@ def fashion() -> Table:
     )
 
 
-def reuters() -> Table:
-    files = [str(FOLDER / "libsvm" / f"reuters_{part}.libsvm.gz") for part in ("train", "test")]
+def _libsvm(name: str, metric: str) -> Table:
+    files = [str(FOLDER / "libsvm" / f"{name}_{part}.libsvm.gz") for part in ("train", "test")]
     x, y, test_x, test_y = load_svmlight_files(files)
-    labels = 1.0 * (np.append(y, test_y) > 0)
-    both = sparse.csr_array(sparse.vstack([x, test_x]))
-    return Table(both, labels, np.arange(len(labels)) >= len(y), "AUC")
+    labels, both = 1.0 * (np.append(y, test_y) > 0), in_best_form(sparse.vstack([x, test_x]))
+    return Table(both, labels, np.arange(len(labels)) >= len(y), metric)
+
+
+def digits() -> Table:
+    train, test = (pd.read_csv(FOLDER / "small" / f"zip_{p}.csv.gz") for p in ("train", "test"))
+    rows = pd.concat([train, test], ignore_index=True)
+    return _table(rows, "digit", "accuracy", rows.index >= len(train)).codes()
 
 
 TABLES: dict[str, Callable[[], Table]] = {
@@ -137,5 +142,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "spam": spam,
     "housing": lambda: _table(_parquet("california_housing"), "medianHouseValue", "R²"),
     "fashion": fashion,
-    "reuters": reuters,
+    "reuters": lambda: _libsvm("reuters", "AUC"),
+    "ijcnn1": lambda: _libsvm("ijcnn1", "accuracy"),
+    "zip": digits,
 }

@@ -11,7 +11,11 @@ from sparkml_course.algorithms.bayes.naive import NaiveSettings, NaiveState
 from sparkml_course.algorithms.bayes.scatter import Scatter, Scatters
 from sparkml_course.algorithms.bayes.tallies import ClassTally, LevelWeights, Tallies
 from sparkml_course.algorithms.fitted import FitReport, Fitted
+from sparkml_course.algorithms.kernels.state import FourierState, KernelState
 from sparkml_course.algorithms.linear.state import LinearState
+from sparkml_course.algorithms.neighbours.state import NeighbourState, Vote
+from sparkml_course.algorithms.networks.perceptron import Perceptron
+from sparkml_course.algorithms.networks.state import PerceptronState
 from sparkml_course.algorithms.trees.features import TreeFeatures
 from sparkml_course.algorithms.trees.pruning import PruningPath
 from sparkml_course.algorithms.trees.state import (
@@ -25,9 +29,12 @@ from sparkml_course.algorithms.trees.trees import Trees
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.encoding import Encoding, Levels, Vocabulary
 from sparkml_course.inputs.schema import Feature, FeatureSchema, Nominal, Target
+from sparkml_course.inputs.space import Space
 from sparkml_course.numerics.histogram import Histogram
+from sparkml_course.numerics.kernels import Kernel
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import ColumnMoments, CrossMoments
+from sparkml_course.numerics.stored import StoredMatrix
 
 FORMAT_VERSION = 1
 
@@ -41,6 +48,8 @@ _TYPES = {
         (DiscriminantState, DiscriminantSettings, Scatters, Scatter, CrossMoments),
         (SingleTreeState, ForestState, BoostedState, VoteState, MedianState),
         (TreeFeatures, Vocabulary, Nominal, Trees, PruningPath),
+        (Space, StoredMatrix, NeighbourState, Vote, KernelState, FourierState, Kernel),
+        (PerceptronState, Perceptron),
     )
     for kind in family
 }

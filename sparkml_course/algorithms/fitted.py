@@ -1,13 +1,14 @@
 """What a fit leaves behind: a state that scores rows, the meaning of its outputs, and a report."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.encoding import Encoding
 from sparkml_course.inputs.raw import RawFeatures
 from sparkml_course.inputs.schema import FeatureSchema, Target
+from sparkml_course.inputs.space import Space
 from sparkml_course.numerics.matrices import Array
 
 # The score of a class that has no weight: finite, yet its probability is exactly zero.
@@ -16,6 +17,10 @@ NEVER = -1e6
 
 class State(ABC):
     """A frozen dataclass of arrays. `__post_init__` checks their shapes, for loading's sake."""
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        """What is cached is quicker to make again than to send."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     @abstractmethod
@@ -65,6 +70,24 @@ class EncodedState(State):
 
     def feature_names(self) -> list[str]:
         return self.encoding.names()
+
+
+@dataclass(frozen=True)
+class PointState(State):
+    """A state whose features are the encoded columns, perhaps scaled."""
+
+    space: Space
+
+    @property
+    def schema(self) -> FeatureSchema:
+        return self.space.encoding.schema
+
+    @property
+    def width(self) -> int:
+        return self.space.encoding.width
+
+    def feature_names(self) -> list[str]:
+        return self.space.encoding.names()
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,14 @@ from sparkml_course.classification.linear import (
     LogisticRegression,
     LogisticRegressionModel,
 )
+from sparkml_course.classification.nonlinear import (
+    KernelSVC,
+    KernelSVCModel,
+    KNNClassifier,
+    KNNClassifierModel,
+    MultilayerPerceptronClassificationModel,
+    MultilayerPerceptronClassifier,
+)
 from sparkml_course.classification.trees import (
     AdaBoostClassifier,
     AdaBoostClassifierModel,
@@ -47,6 +55,10 @@ __all__ = [
     "FMClassifier",
     "GBTClassificationModel",
     "GBTClassifier",
+    "KNNClassifier",
+    "KNNClassifierModel",
+    "KernelSVC",
+    "KernelSVCModel",
     "LinearClassifier",
     "LinearClassifierModel",
     "LinearDiscriminantAnalysis",
@@ -55,6 +67,8 @@ __all__ = [
     "LinearSVCModel",
     "LogisticRegression",
     "LogisticRegressionModel",
+    "MultilayerPerceptronClassificationModel",
+    "MultilayerPerceptronClassifier",
     "NaiveBayes",
     "NaiveBayesModel",
     "OneVsRest",

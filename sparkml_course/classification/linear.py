@@ -18,20 +18,10 @@ from sparkml_course.stage.model import ClassificationModel
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.shared import ClassifierParams, MarginParams
 
-_LOSSES: dict[str, losses.ClassLoss] = {
-    "logistic": losses.Logistic(),
-    "softmax": losses.Softmax(),
-    "hinge": losses.Hinge(),
-    "squaredHinge": losses.SquaredHinge(),
-    "sigmoid": losses.Sigmoid(),
-    "westonWatkins": losses.WestonWatkins(),
-}
-
 
 class _ClassifierParams(LinearParams, ClassifierParams):
     def _loss(self, classes: Sequence[Any]) -> losses.ClassLoss:
-        name = self.getOrDefault("loss")
-        return _LOSSES["softmax" if name == "logistic" and len(classes) > 2 else name]
+        return losses.class_loss(self.getOrDefault("loss"), len(classes))
 
     def _gives_probabilities(self) -> bool:
         return self._loss(()).probabilistic
@@ -60,7 +50,9 @@ class _LogisticParams(_ClassifierParams):
         family = self._value(self.family)
         if family == "binomial" and len(classes) > 2:
             raise InputError(f"family='binomial' needs two classes, and there are {len(classes)}.")
-        return _LOSSES["softmax" if family == "multinomial" or len(classes) > 2 else "logistic"]
+        return losses.CLASS_LOSSES[
+            "softmax" if family == "multinomial" or len(classes) > 2 else "logistic"
+        ]
 
 
 class LogisticRegressionModel(_LogisticParams, _LinearClassificationModel):
@@ -105,8 +97,9 @@ class LinearSVC(_SVCParams, _LinearClassifier[LinearSVCModel]):
 class _AnyLossParams(MarginParams, _ClassifierParams):
     loss: Setting[str] = setting(
         default="logistic",
-        check=OneOf(*_LOSSES),
-        doc=f"One of {', '.join(_LOSSES)}. With more than two classes, logistic is the softmax.",
+        check=OneOf(*losses.CLASS_LOSSES),
+        doc=f"One of {', '.join(losses.CLASS_LOSSES)}. "
+        "With more than two classes, logistic is the softmax.",
     )
 
 

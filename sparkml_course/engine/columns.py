@@ -210,9 +210,11 @@ def training_arrays(frame: DataFrame, schema: TrainingSchema) -> DataFrame:
             raise InputError(f"weightCol '{weight.name}' must hold numbers.")
         selected.append(column(weight.name).cast("double").alias("weight"))
     if schema.id_name:
-        selected.append(
-            F.xxhash64(column(find_field(frame.schema, schema.id_name).name)).alias("id")
-        )
+        identity = find_field(frame.schema, schema.id_name)
+        selected.append(F.xxhash64(column(identity.name)).alias("id"))
+        if schema.keeps_ids:
+            kind = "long" if isinstance(identity.dataType, T.IntegralType) else "string"
+            selected.append(column(identity.name).cast(kind).alias("name"))
     if schema.holdout:
         selected.append(_mark(frame, schema.holdout).cast("double").alias("mark"))
     return frame.select(*selected)

@@ -79,6 +79,8 @@ def score_frame(
 
 
 def _to_arrow(values: Matrix, data_type: T.DataType) -> pa.Array:
+    if isinstance(values, pa.Array):
+        return values
     if values.ndim == 1:
         return pa.array(values)
     return vector_array(values) if isinstance(data_type, VectorUDT) else list_array(values)

@@ -2,4 +2,10 @@
 
 from pyspark.ml.feature import *  # noqa: F403
 
+from sparkml_course.feature.kernel_maps import Nystroem as Nystroem
+from sparkml_course.feature.kernel_maps import NystroemModel as NystroemModel
+from sparkml_course.feature.kernel_maps import RandomFourierFeatures as RandomFourierFeatures
+from sparkml_course.feature.kernel_maps import (
+    RandomFourierFeaturesModel as RandomFourierFeaturesModel,
+)
 from sparkml_course.feature.polynomial import PolynomialFeatures as PolynomialFeatures

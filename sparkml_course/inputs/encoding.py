@@ -20,6 +20,7 @@ from sparkml_course.numerics.matrices import Array, Matrix, is_dense, stored_val
 from sparkml_course.numerics.moments import ColumnMoments
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_LEAST_AVERAGED_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,10 @@ class Encoding:
         return places
 
     @property
+    def numeric_columns(self) -> Array:
+        return self._layout.numeric
+
+    @property
     def imputed_columns(self) -> tuple[Array, Array]:
         """The encoded columns that had gaps, and their indicators."""
         return self._layout.numeric[self.indicated], self._layout.indicator[self.indicated]
@@ -198,6 +203,17 @@ class Encoding:
     def encode(self, raw: RawFeatures) -> Matrix:
         """For rows of the training data, whose levels are all known."""
         return self._encode(raw, self._places(raw))
+
+    def encode_any(self, raw: RawFeatures) -> Matrix:
+        """A level with no column becomes the average one, leaving out the rarest."""
+        places = self._places(raw)
+        x = self._encode(raw, places)
+        for found, columns, levels in zip(places, self.level_columns, self.levels, strict=True):
+            if (found < 0).any():
+                average = np.zeros((1, self.width))
+                average[0, columns] = levels.shares * (levels.shares >= _LEAST_AVERAGED_SHARE)
+                x = x + sparse.csr_array(1.0 * (found < 0)[:, None]) @ sparse.csr_array(average)
+        return x
 
     def product(self, raw: RawFeatures, weights: Matrix, centre: Array | None = None) -> Array:
         """`(encoded - centre) @ weights`. A level with no column counts as the average one."""

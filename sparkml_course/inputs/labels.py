@@ -50,6 +50,11 @@ def class_numbers(classes: Sequence[Any], block: RawBlock) -> Array:
     return label.spread(places.fill_null(0).to_numpy(), 0)
 
 
+def labels_of(classes: Sequence[Any], block: RawBlock) -> Array:
+    """Class numbers, or a regression's rows x outputs."""
+    return class_numbers(classes, block) if isinstance(block.label, Coded) else block.label
+
+
 def weigh_classes(
     training: Training, classes: Sequence[Any], weights: str | Sequence[Any] | None
 ) -> Training:

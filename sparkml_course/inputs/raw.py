@@ -53,6 +53,7 @@ class RawBlock:
     w: Array
     key: Array
     mark: Array | None = None  # from the schema's holdout column
+    ids: pa.Array | None = None  # as the user knows them, if the schema keeps them
 
     def __len__(self) -> int:
         return len(self.w)
@@ -62,7 +63,8 @@ class RawBlock:
         label = self.label.take(rows) if isinstance(self.label, Coded) else self.label[rows]
         features = RawFeatures(self.features.x[rows], categories)
         mark = None if self.mark is None else self.mark[rows]
-        return RawBlock(features, label, self.w[rows], self.key[rows], mark)
+        ids = None if self.ids is None else self.ids.take(rows)
+        return RawBlock(features, label, self.w[rows], self.key[rows], mark, ids)
 
     @property
     def nbytes(self) -> int:

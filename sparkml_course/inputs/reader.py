@@ -98,7 +98,7 @@ def feature_faults(schema: FeatureSchema, x: Matrix) -> Faults:
 
 
 def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
-    """After the features' arrays come `label`, any `weight`, `id` and `mark`, and `position`."""
+    """After the features come `label`, any `weight`, `id`, `name` and `mark`, and `position`."""
     features = read_features(schema.features, batch.columns)
     labels, target = batch["label"], schema.target
     label: Coded | Array
@@ -116,7 +116,10 @@ def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
     weights = _floats(batch["weight"]) if schema.weight_name else np.ones(len(batch))
     key = batch["id" if schema.id_name else "position"].to_numpy().view(np.uint64)
     mark = _floats(batch["mark"]) if schema.holdout else None
-    return RawBlock(features, label, weights, key, mark)
+    ids = batch["name"] if schema.keeps_ids and schema.id_name else None
+    if ids is not None and ids.type != pa.int64():
+        ids = ids.cast(pa.large_string())
+    return RawBlock(features, label, weights, key, mark, ids)
 
 
 def _floats(values: pa.Array) -> Array:

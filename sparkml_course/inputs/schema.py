@@ -1,6 +1,7 @@
 """Which columns a model reads, and how. Saved with the model."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -54,6 +55,14 @@ class FeatureSchema:
         for feature in self.features:
             if feature.slot_names and len(feature.slot_names) != feature.width:
                 raise InputError(f"The names of '{feature.name}' do not match its size.")
+
+    def renamed(self, names: Sequence[str]) -> "FeatureSchema":
+        if len(names) != len(self.features):
+            raise InputError(
+                f"The model was fitted on {len(self.features)} columns, not {len(names)}."
+            )
+        features = (replace(f, name=name) for f, name in zip(self.features, names, strict=True))
+        return replace(self, features=tuple(features))
 
     def of_kind(self, *kinds: str) -> list[Feature]:
         return [feature for feature in self.features if feature.kind in kinds]
@@ -112,3 +121,4 @@ class TrainingSchema:
     id_name: str | None = None
     holdout: Holdout | None = None
     nominals: tuple[Nominal, ...] = ()
+    keeps_ids: bool = False

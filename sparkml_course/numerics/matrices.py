@@ -71,6 +71,31 @@ def stack_columns(parts: Sequence[Matrix]) -> Matrix:
     return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
+def in_form(is_sparse: bool, x: Matrix) -> Matrix:
+    """Sparse with sorted indices, or dense."""
+    if not is_sparse:
+        return np.ascontiguousarray(x) if is_dense(x) else x.toarray()
+    x = sparse.csr_array(x)
+    return x if x.has_sorted_indices else x.sorted_indices()
+
+
+def in_form_of(model: Matrix, x: Matrix) -> Matrix:
+    return in_form(not is_dense(model), x)
+
+
+def in_best_form(x: Matrix) -> Matrix:
+    """For products with many other rows, where BLAS wins unless nearly all values are zero."""
+    rows, width = x.shape
+    share = 0.1 if 8 * rows * width < 1 << 30 else 2 / 3  # past that, whichever is smaller
+    return in_form(width > 64 and np.count_nonzero(stored_values(x)) < share * rows * width, x)
+
+
+def scale_columns(x: Matrix, factors: Array) -> Matrix:
+    if is_dense(x):
+        return x * factors
+    return sparse.csr_array((x.data * factors[x.indices], x.indices, x.indptr), x.shape)
+
+
 def subtract_row(x: Matrix, row: Array) -> Matrix:
     """`x - row`. A sparse matrix fills in only the columns where `row` is not zero."""
     if not row.any():

@@ -123,6 +123,10 @@ class Rows(ABC, Generic[B]):
         """The same rows seen through `view`, which runs on each block as it is read."""
         return ViewedRows(self, partial(_mapped, view))
 
+    def stream(self, transform: Callable[[Iterable[B]], Iterable[C]]) -> "Rows[C]":
+        """What `transform` makes of each shard, made again for every task."""
+        return ViewedRows(self, partial(_streamed, transform))
+
     def keep(self, transform: Callable[[Iterable[B]], Iterable[C]]) -> "Rows[C]":
         """What `transform` makes of each shard: made at first use, and kept in its scratch."""
         return ViewedRows(self, partial(_kept, uuid.uuid4().hex, transform))
@@ -183,6 +187,10 @@ def _after(see: See, task: Callable[[Shard[Any]], R], shard: Shard[Any]) -> R:
 
 def _mapped(view: Callable[[B], C], shard: Shard[B]) -> Shard[C]:
     return Shard(map(view, shard), shard.scratch)
+
+
+def _streamed(transform: Callable[[Iterable[B]], Iterable[C]], shard: Shard[B]) -> Shard[C]:
+    return Shard(transform(shard), shard.scratch)
 
 
 def _kept(name: str, transform: Callable[[Iterable[B]], Iterable[C]], shard: Shard[B]) -> Shard[C]:

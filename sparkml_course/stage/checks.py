@@ -1,7 +1,7 @@
 """Converters for Params. Each returns a plain value that JSON can hold, or says what it wants."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,18 @@ class OneOf:
             if choice.lower() == text(value).lower():
                 return choice
         raise ValueError(f"must be one of {', '.join(map(repr, self.choices))}")
+
+
+@dataclass(frozen=True)
+class OneOrSeveral:
+    check: Callable[[Any], Any]
+
+    def __call__(self, value: Any) -> Any:
+        if not isinstance(value, list | tuple | np.ndarray):
+            return self.check(value)
+        if not len(value):
+            raise ValueError("must not be empty")
+        return list(map(self.check, value))
 
 
 def names(value: Any) -> list[str]:

@@ -48,7 +48,7 @@ class _SessionHolder:
 
 
 def _score_shared(fitted: Callable[[], Fitted], how: dict[str, Any], arrays: Any) -> Any:
-    return Scorer(**how | {"fitted": fitted()})(arrays)
+    return Scorer(fitted(), **how)(arrays)
 
 
 class SupervisedModel(SupervisedParams, Persistent, Model):
@@ -112,14 +112,12 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
 
     def _feature_schema(self) -> FeatureSchema:
         """Setting featuresCol or featureCols on a model points it at other columns."""
-        schema = self._fitted.state.schema
         names = self._value(self.featureCols) or [self._value(self.featuresCol)]
-        if len(names) != len(schema.features):
-            raise InputError(
-                f"The model was fitted on {len(schema.features)} columns, not {len(names)}."
-            )
-        renamed = (replace(f, name=name) for f, name in zip(schema.features, names, strict=True))
-        return replace(schema, features=tuple(renamed))
+        return self._fitted.state.schema.renamed(names)
+
+    def _values_per_row(self) -> int:
+        """What scoring a row holds beside its outputs, where that can be much."""
+        return 0
 
     def _training_schema(self) -> TrainingSchema:
         target = replace(self._fitted.target, name=self._value(self.labelCol))
@@ -133,9 +131,11 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
         spark, held = dataset.sparkSession, self._held
         if held.shared is None or held.shared[0] is not spark:
             held.shared = spark, share(spark, self._fitted)
-        how = vars(replace(self._scorer(), extras=extras)) | {"fitted": None}
+        how = vars(replace(self._scorer(), extras=extras))
+        del how["fitted"]
         scorer = partial(_score_shared, held.shared[1], how)
-        return score_frame(dataset, self._feature_schema(), scorer, outputs)
+        size = self._values_per_row() + sum(output.size or 1 for output in outputs)
+        return score_frame(dataset, self._feature_schema(), scorer, outputs, lambda _: size)
 
     def __repr__(self) -> str:
         shape = f", numFeatures={self.numFeatures}" if hasattr(self, "_fitted") else ""

@@ -7,6 +7,7 @@ from pyspark.ml.param.shared import HasWeightCol
 
 from sparkml_course.algorithms.scoring import Decision
 from sparkml_course.errors import InputError
+from sparkml_course.inputs.schema import Holdout
 from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Number, OneOf
 from sparkml_course.stage.params import Configurable, Setting, setting
@@ -52,13 +53,54 @@ class SupervisedParams(Configurable):
         default="auto",
         check=OneOf("auto", "local", "jobs", "barrier"),
         doc="'jobs' runs on the executors, 'local' on the driver (small data only), and 'auto' "
-        "is local only for a few megabytes. In 'barrier', boosting's tasks speak to each other "
+        "is local only for a few megabytes. In 'barrier', the tasks of boosting or a network "
+        "speak to each other "
         "instead of ending a job every round; 'auto' takes it where it can run.",
     )
 
 
 # OneVsRest passes weights only to what it knows for a HasWeightCol.
 HasWeightCol.register(SupervisedParams)
+
+
+class ValidationParams(Configurable):
+    validationIndicatorCol: Setting[str | None] = setting(
+        default=None, check=checks.text, doc="True in the rows to hold out for early stopping."
+    )
+    validationFraction: Setting[float] = setting(
+        default=0.0,
+        check=Number(0, 0.9),
+        doc="Instead, the share of the rows to hold out: of the groups given groupCol, and the "
+        "latest given timeCol.",
+    )
+    patience: Setting[int] = setting(
+        default=10,
+        check=Number(1, whole=True),
+        doc="How many rounds or epochs may pass without improvement before training ends.",
+    )
+
+    def _holdout(self: Any) -> Holdout | None:
+        indicator = self._value(self.validationIndicatorCol)
+        if not self._value(self.validationFraction):
+            return Holdout(indicator, "indicator") if indicator else None
+        if indicator:
+            raise InputError("Set validationIndicatorCol or validationFraction, not both.")
+        group, time = self._value(self.groupCol), self._value(self.timeCol)
+        if group and time:
+            raise InputError(
+                "validationFraction holds out by groupCol or by timeCol, not both. Mark the rows "
+                "in a validationIndicatorCol instead."
+            )
+        return Holdout(group, "group") if group else Holdout(time, "time") if time else None
+
+
+class DistanceParams(Configurable):
+    standardization: Setting[bool | None] = setting(
+        default=None,
+        check=checks.flag,
+        doc="Whether numbers are scaled to unit variance. If unset, only where there are also "
+        "categories or dates.",
+    )
 
 
 class ExplainedParams(SupervisedParams):

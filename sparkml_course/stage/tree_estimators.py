@@ -13,7 +13,7 @@ from sparkml_course.engine import columns
 from sparkml_course.engine.loops import check_barrier
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.reader import UnknownWidth
-from sparkml_course.inputs.schema import Holdout, TrainingSchema
+from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.training import Training
 from sparkml_course.stage.estimator import M, SupervisedEstimator
 from sparkml_course.stage.tree_params import (
@@ -65,20 +65,6 @@ class ForestEstimator(ForestParams, TreeEstimator[M]):
 class BoostingEstimator(BoostingParams, TreeEstimator[M]):
     def _schema(self, dataset: DataFrame) -> TrainingSchema:
         return replace(super()._schema(dataset), holdout=self._holdout())
-
-    def _holdout(self) -> Holdout | None:
-        indicator = self._value(self.validationIndicatorCol)
-        if not self._value(self.validationFraction):
-            return Holdout(indicator, "indicator") if indicator else None
-        if indicator:
-            raise InputError("Set validationIndicatorCol or validationFraction, not both.")
-        group, time = self._value(self.groupCol), self._value(self.timeCol)
-        if group and time:
-            raise InputError(
-                "validationFraction holds out by groupCol or by timeCol, not both. Mark the rows "
-                "in a validationIndicatorCol instead."
-            )
-        return Holdout(group, "group") if group else Holdout(time, "time") if time else None
 
     def _loss_parameter(self) -> float | None:
         return None

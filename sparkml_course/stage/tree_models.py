@@ -13,13 +13,13 @@ from pyspark.sql import types as T
 from sparkml_course.algorithms.fitted import Fitted
 from sparkml_course.algorithms.trees.boosting import named_loss, staged_losses
 from sparkml_course.algorithms.trees.describe import tree_lines
-from sparkml_course.algorithms.trees.holdout import HeldOut
 from sparkml_course.algorithms.trees.prepare import Reader
 from sparkml_course.algorithms.trees.pruning import Pruner
-from sparkml_course.algorithms.trees.state import SingleTreeState
+from sparkml_course.algorithms.trees.state import MedianState, SingleTreeState
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.scoring import Output
 from sparkml_course.errors import InputError
+from sparkml_course.inputs.holdout import HeldOut
 from sparkml_course.inputs.labels import find_classes
 from sparkml_course.inputs.schema import Target
 from sparkml_course.inputs.training import Training
@@ -50,6 +50,9 @@ class TreeModel(TreeParams, SupervisedModel):
         """The leaf's number from the left: a float, or for an ensemble a Vector."""
         leaf = self._score_one(value, ["leaf"])["leaf"][0]
         return DenseVector(leaf) if leaf.ndim else float(leaf)
+
+    def _values_per_row(self) -> int:
+        return self._state.trees.count if isinstance(self._state, MedianState) else 0
 
     def _tree_texts(self) -> Iterator[Iterator[str]]:
         state = self._state

@@ -10,7 +10,12 @@ from sparkml_course.algorithms.trees.settings import SUBSETS, UNLIMITED, TreeSet
 from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Number, OneOf
 from sparkml_course.stage.params import Setting, setting
-from sparkml_course.stage.shared import ClassifierParams, ExplainedParams, SupervisedParams
+from sparkml_course.stage.shared import (
+    ClassifierParams,
+    ExplainedParams,
+    SupervisedParams,
+    ValidationParams,
+)
 
 _DEFAULT_LEAVES = 31
 _SHARE = Number(0, 1, above_low=True)
@@ -197,7 +202,7 @@ class RoundsParams(TreeParams):
         return replace(super()._settings(), trees=rounds, step_size=step)
 
 
-class BoostingParams(RoundsParams, SampledParams, VarianceParams):
+class BoostingParams(RoundsParams, SampledParams, VarianceParams, ValidationParams):
     maxDepth: Setting[int] = depth_setting(-1)
     maxLeaves: Setting[int | None] = setting(
         default=None,
@@ -219,24 +224,10 @@ class BoostingParams(RoundsParams, SampledParams, VarianceParams):
         doc="1 where the margin may only rise with a feature, -1 only fall: a dict by feature "
         "name, or a list with a 1, 0 or -1 for each.",
     )
-    validationIndicatorCol: Setting[str | None] = setting(
-        default=None, check=checks.text, doc="True in the rows to hold out for early stopping."
-    )
-    validationFraction: Setting[float] = setting(
-        default=0.0,
-        check=Number(0, 0.9),
-        doc="Instead, the share of the rows to hold out: of the groups given groupCol, and the "
-        "latest given timeCol.",
-    )
     validationTol: Setting[float] = setting(
         default=0.0,
         check=Number(0),
         doc="A round improves the held-out loss only if it beats the best by this share of it.",
-    )
-    patience: Setting[int] = setting(
-        default=10,
-        check=Number(1, whole=True),
-        doc="Stop after this many rounds without improvement, and keep the best round's model.",
     )
 
     def _settings(self) -> TreeSettings:

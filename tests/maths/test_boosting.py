@@ -11,11 +11,11 @@ from sklearn import ensemble
 from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from sparkml_course.algorithms.trees.holdout import HeldOut
 from sparkml_course.classification import AdaBoostClassifier, GBTClassifier
 from sparkml_course.engine.loops import run_segment
 from sparkml_course.engine.mesh import Mesh
 from sparkml_course.errors import InputError
+from sparkml_course.inputs.holdout import HeldOut
 from sparkml_course.inputs.schema import Holdout
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.rows import LocalRows

@@ -12,6 +12,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 from sparkml_course.errors import InputError
+from sparkml_course.regression import KernelSVR
 from sparkml_course.stage.estimator import SupervisedEstimator
 from sparkml_course.stage.shared import ClassifierParams
 from sparkml_course.stage.tree_params import RoundsParams
@@ -191,6 +192,11 @@ def test_thousands_of_levels(spark, kind):
         with pytest.raises(InputError, match=r"up to 4,096 features.*LogisticRegression"):
             kind(featureCols=["c"]).fit(data)
         return
+    if hasattr(kind, "numComponents"):  # landmarks tell apart only their own levels
+        model = kind(featureCols=["c"], numComponents=20).fit(data)
+        assert -0.2 < model.predict({"c": "unseen"}) < 1.2
+        assert model.landmarks.nnz == 20
+        return
     model = make(
         kind, featureCols=["c"], **{"regParam": 1e-4} if hasattr(kind, "regParam") else {}
     ).fit(data)
@@ -225,8 +231,13 @@ def test_uncentred_features(spark, kind):
 @every_estimator
 def test_constant_features_or_label_give_the_prior(spark, kind):
     y = np.repeat([0.0, 1.0], [10, 30])
-    model = kind().fit(frame(spark, np.full((40, 2), 7.0), y))
-    assert model.predict([7, 7]) == pytest.approx(1.0 if kind in CLASSIFIERS else 0.75)
+    # Equally near rows tie, so all must vote; and the best constant for an SVR is the median.
+    params = {"k": 40} if hasattr(kind, "k") else {"epsilon": 0.0} if kind is KernelSVR else {}
+    model = kind(**params).fit(frame(spark, np.full((40, 2), 7.0), y))
+    if kind is KernelSVR:
+        assert model.predict([7, 7]) == pytest.approx(1.0, abs=1e-3)
+    else:
+        assert model.predict([7, 7]) == pytest.approx(1.0 if kind in CLASSIFIERS else 0.75)
     x, _ = data_for(kind, rows=40)
     assert kind().fit(frame(spark, x, np.full(40, 5.0))).predict(x[0]) == pytest.approx(5.0)
 

@@ -270,6 +270,10 @@ def test_polynomial_features_keep_sparse_rows_sparse_and_have_a_limit(spark):
         "pipeline_example",
         "cross_validator",
         "train_validation_split",
+        "decision_tree_classification_example",
+        "random_forest_regressor_example",
+        "gradient_boosted_tree_classifier_example",
+        "multilayer_perceptron_classification",
     ],
 )
 @pytest.mark.filterwarnings("ignore::sparkml_course.errors.ConvergenceWarning")  # maxIter=10

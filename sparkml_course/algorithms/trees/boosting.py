@@ -207,10 +207,7 @@ def fit_boosting(
     sampling = Sampling.of(settings.rate, False)
     booster = _Gradient(prepared.bins, settings, outputs, loss, base, l2, sampling, spread)
     course = run_stages(prepared, booster, training.survey.rows)
-    if prepared.reader.held_out.is_wanted and not course.held_out_losses:
-        raise InputError(
-            "No row is held out for validation. Mark some, raise validationFraction, or unset both."
-        )
+    prepared.reader.held_out.check(prepared.sketch.rows, len(course.held_out_losses))
     none = Trees.leaves(np.empty((0, 1)), 0.0)
     trees = Trees.joined([none, *course.trees[: course.best_step]])
     weights, features = np.full(trees.count, settings.step_size), prepared.reader.features

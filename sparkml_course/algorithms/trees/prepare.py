@@ -11,13 +11,13 @@ from sparkml_course.algorithms.trees.binned import Binned, bin_block
 from sparkml_course.algorithms.trees.bins import Bins, choose_bins
 from sparkml_course.algorithms.trees.features import TreeFeatures
 from sparkml_course.algorithms.trees.histograms import sum_rows
-from sparkml_course.algorithms.trees.holdout import HeldOut
 from sparkml_course.algorithms.trees.settings import TreeSettings
 from sparkml_course.algorithms.trees.sketch import Sketch, sketch_blocks, sketch_bytes
 from sparkml_course.algorithms.trees.targets import Scales, Targets
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.labels import class_numbers
-from sparkml_course.inputs.raw import Coded, RawBlock
+from sparkml_course.inputs.holdout import HeldOut
+from sparkml_course.inputs.labels import labels_of
+from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.blocks import Block
@@ -33,11 +33,10 @@ class Reader:
     classes: Sequence[Any]
     held_out: HeldOut
 
-    def _labels(self, raw: RawBlock) -> Array:
-        return class_numbers(self.classes, raw) if isinstance(raw.label, Coded) else raw.label
-
     def block(self, raw: RawBlock, wanted: Array) -> Block:
-        block = Block(self.features.matrix(raw.features), self._labels(raw), raw.w, raw.key)
+        block = Block(
+            self.features.matrix(raw.features), labels_of(self.classes, raw), raw.w, raw.key
+        )
         return block if wanted.all() else block.take(np.flatnonzero(wanted))
 
     def training_block(self, raw: RawBlock) -> Block:
@@ -45,7 +44,7 @@ class Reader:
 
     def training_labels(self, raw: RawBlock) -> tuple[Array, Array]:
         wanted = (raw.w > 0) & ~self.held_out(raw)
-        return self._labels(raw)[wanted], raw.w[wanted]
+        return labels_of(self.classes, raw)[wanted], raw.w[wanted]
 
     def binned(self, bins: Bins, raw: RawBlock) -> Binned:
         return bin_block(bins, self.block(raw, raw.w > 0), self.held_out(raw)[raw.w > 0])
@@ -63,7 +62,9 @@ class Prepared:
         return self.raw.derive(partial(self.reader.binned, self.bins))
 
     def totals(self) -> Array:
-        """Those that `Targets.measure` takes."""
+        """Those that `Targets.measure` takes. For classes the weight is all, and needs no pass."""
+        if self.targets.centre is None:
+            return exact.values_of(self.sketch.weight)
         return exact.values_of(self.raw.reduce(partial(_measure, self.reader, self.targets)))
 
     def root_sums(self, scales: Scales) -> Array:
@@ -83,8 +84,7 @@ def prepare(training: Training, classes: Sequence[Any], settings: TreeSettings) 
     reader = Reader(features, classes, held_out)
     task = partial(_sketch, reader, settings.most_bins)
     sketch = training.rows.reduce(task, sketch_bytes(features.width))
-    if not sketch.rows:
-        raise InputError("Every row is held out for validation, and none is left to train on.")
+    held_out.check(sketch.rows)
     levels = {column: len(names) for column, names in features.level_names().items()}
     least_rows = settings.least_rows_of(sketch.rows)
     ranks = np.argsort(np.argsort(features.owners(), kind="stable"))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from sparkml_course.numerics import exact
 from sparkml_course.numerics.blocks import Block, concatenate
 from sparkml_course.numerics.compiled import inlined, lean_kernel, when
 from sparkml_course.numerics.hashing import mix, mix_word
@@ -49,6 +50,7 @@ class Columns(NamedTuple):
 @dataclass(frozen=True)
 class Sketch:
     rows: int
+    weight: Array  # an exact sum
     columns: Columns
     sample: DistinctRows
 
@@ -59,7 +61,7 @@ class Sketch:
         nearest = np.minimum(mine.nearest, theirs.nearest)
         columns = Columns(mine.counts + theirs.counts, nearest, distinct, sizes)
         sample = DistinctRows.joined([self.sample, other.sample])
-        return Sketch(self.rows + other.rows, columns, sample)
+        return Sketch(self.rows + other.rows, self.weight + other.weight, columns, sample)
 
 
 def sketch_bytes(width: int) -> int:
@@ -75,7 +77,9 @@ def sketch_blocks(width: int, most_bins: int, blocks: Iterable[Block]) -> Sketch
         np.zeros(width, np.int64),
     )
     rows, waiting, ceiling, parts = 0, 0, np.uint64(2**64 - 1), []
+    weight = exact.new_sums(1)
     for block in blocks:
+        exact.add_products(weight[0], block.w, 1.0)
         hashes = np.empty(len(block.w), np.uint64)
         _look(*entries(block.x), *columns, hashes)
         for part in (block.w, *np.atleast_2d(block.y.T)):
@@ -88,7 +92,7 @@ def sketch_blocks(width: int, most_bins: int, blocks: Iterable[Block]) -> Sketch
         if waiting > SAMPLE_VALUES:
             parts, waiting = [DistinctRows.joined(parts)], 0
             ceiling = parts[0].ceiling
-    return Sketch(rows, columns, DistinctRows.joined(parts))
+    return Sketch(rows, weight, columns, DistinctRows.joined(parts))
 
 
 @inlined

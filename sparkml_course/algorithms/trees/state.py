@@ -1,8 +1,7 @@
 """Fitted trees, and how each learner combines them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -42,9 +41,6 @@ class TreeState(State):
             and self.trees.column.max(initial=0) < self.features.width
         ):
             raise InputError("The trees do not match the features or the outputs.")
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def schema(self) -> FeatureSchema:

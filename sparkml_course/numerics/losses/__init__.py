@@ -2,6 +2,7 @@
 
 from sparkml_course.numerics.losses.base import Loss, SmoothedLoss
 from sparkml_course.numerics.losses.classification import (
+    CLASS_LOSSES,
     ClassLoss,
     Exponential,
     Hinge,
@@ -10,6 +11,7 @@ from sparkml_course.numerics.losses.classification import (
     Softmax,
     SquaredHinge,
     WestonWatkins,
+    class_loss,
     softmax,
 )
 from sparkml_course.numerics.losses.regression import (
@@ -22,6 +24,7 @@ from sparkml_course.numerics.losses.regression import (
 )
 
 __all__ = [
+    "CLASS_LOSSES",
     "ClassLoss",
     "EpsilonInsensitive",
     "Exponential",
@@ -38,5 +41,6 @@ __all__ = [
     "Squared",
     "SquaredHinge",
     "WestonWatkins",
+    "class_loss",
     "softmax",
 ]

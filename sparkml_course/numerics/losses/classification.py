@@ -158,3 +158,17 @@ class WestonWatkins(SmoothedLoss, ClassLoss):
 
     def best_constant(self, shares: Array) -> Array:
         return shares - shares.mean()
+
+
+CLASS_LOSSES: dict[str, ClassLoss] = {
+    "logistic": Logistic(),
+    "softmax": Softmax(),
+    "hinge": Hinge(),
+    "squaredHinge": SquaredHinge(),
+    "sigmoid": Sigmoid(),
+    "westonWatkins": WestonWatkins(),
+}
+
+
+def class_loss(name: str, classes: int) -> ClassLoss:
+    return CLASS_LOSSES["softmax" if name == "logistic" and classes > 2 else name]

@@ -1,4 +1,4 @@
-"""Which rows judge a boosted model instead of training it."""
+"""Which rows judge a model instead of training it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.hashing import uniform
@@ -30,6 +31,14 @@ class HeldOut:
     @property
     def is_wanted(self) -> bool:
         return self.kind == "indicator" or self.fraction > 0
+
+    def check(self, training_rows: float, held_out_rows: float | None = None) -> None:
+        if not training_rows:
+            raise InputError("Every row is held out for validation, and none is left to train on.")
+        if self.is_wanted and held_out_rows == 0:
+            raise InputError(
+                "No row is held out for validation. Mark some, or raise validationFraction."
+            )
 
     def __call__(self, block: RawBlock) -> Array:
         if not self.is_wanted:

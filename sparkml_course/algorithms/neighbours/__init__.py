@@ -1,0 +1,1 @@
+"""Exact nearest neighbours: `index` finds them, and `state` lets them vote."""

@@ -1,0 +1,76 @@
+"""Gather the reference rows, which are the model."""
+
+import math
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkml_course.algorithms.fitted import Outcome
+from sparkml_course.algorithms.neighbours.state import NeighbourState, Vote
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.labels import labels_of
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.space import Space
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.blocks import Block, concatenate
+from sparkml_course.numerics.matrices import in_best_form
+from sparkml_course.numerics.stored import StoredMatrix
+
+MOST_BYTES = 8 << 30
+_GROUP_BYTES = 64 << 20
+_ROW_BYTES = 32
+
+
+class _Part(NamedTuple):
+    rows: Block
+    ids: pa.Array | None
+
+
+def fit_neighbours(
+    training: Training, classes: Sequence[Any], metric: str, standardises: bool | None, vote: Vote
+) -> Outcome:
+    survey, space = training.survey, Space.for_distances(training, standardises)
+    size = min(12 * survey.stored_values, 8 * survey.rows * space.encoding.width)
+    if (size := size + _ROW_BYTES * survey.rows) > MOST_BYTES:
+        raise InputError(
+            f"Every executor would hold {size / 2**30:,.1f} GB of reference rows, and the limit is "
+            f"{MOST_BYTES / 2**30:g} GB. Sample them, or use a kernel machine or trees."
+        )
+    groups = math.ceil(size / _GROUP_BYTES)
+    deal = partial(_deal, space, classes, groups)
+    parts = [p for group in training.rows.regroup(deal, _listed, groups, size) for p in group]
+    names = [part.ids for part in parts if part.ids is not None]
+    rows = concatenate([part.rows for part in parts])
+    del parts
+    # The order settles ties.
+    order, ids, text = np.argsort(rows.key), np.arange(len(rows.w)), np.empty(0, np.uint8)
+    if names:
+        given = pa.concat_arrays(names)
+        if given.null_count:
+            raise InputError(f"idCol is null in {given.null_count:,} rows. Fill them in.")
+        order = pc.sort_indices(given).to_numpy()
+        given = given.take(order)
+        ids = np.frombuffer(given.buffers()[1], np.int64, len(given) + (given.type != pa.int64()))
+        text = text if given.type == pa.int64() else np.frombuffer(given.buffers()[2], np.uint8)
+    rows = rows.take(order)
+    points = StoredMatrix.of(in_best_form(rows.x))
+    state = NeighbourState(space, points, rows.y, rows.w, ids, text, len(classes), metric, vote)
+    return Outcome(state, "gather")
+
+
+def _deal(
+    space: Space, classes: Sequence[Any], groups: int, blocks: Iterable[RawBlock]
+) -> Iterator[tuple[list[int], _Part]]:
+    for block in blocks:
+        raw = block if block.w.all() else block.take(np.flatnonzero(block.w))
+        rows = Block(space.points(raw.features), labels_of(classes, raw), raw.w, raw.key)
+        yield [zlib.crc32(block.key[:8].tobytes()) % groups], _Part(rows, raw.ids)
+
+
+def _listed(group: int, parts: list[_Part]) -> list[_Part]:
+    return parts

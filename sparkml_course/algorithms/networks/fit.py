@@ -1,0 +1,124 @@
+"""Fit a multilayer perceptron to raw rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.algorithms.fitted import NEVER, Outcome
+from sparkml_course.algorithms.networks.batches import Examples
+from sparkml_course.algorithms.networks.perceptron import Perceptron
+from sparkml_course.algorithms.networks.state import PerceptronState, scaled_parameters
+from sparkml_course.algorithms.networks.training import Census, NetworkSettings, train
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.holdout import HeldOut
+from sparkml_course.inputs.labels import class_totals, labels_of
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.space import Space
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.losses import Loss
+from sparkml_course.numerics.matrices import Array, in_form, is_dense, ratio
+from sparkml_course.numerics.moments import ColumnMoments
+
+MOST_PARAMETERS = 1 << 26
+
+
+@dataclass(frozen=True)
+class Shape:
+    hidden: Sequence[int]
+    activation: str = "relu"
+    dropout: float = 0.0
+    initialisation: str = "auto"
+    ends: Sequence[int] = ()  # the input and output widths that the user expects
+    start: Sequence[float] | None = None
+
+
+def fit_perceptron(
+    training: Training, classes: Sequence[Any], loss: Loss, shape: Shape, settings: NetworkSettings
+) -> Outcome:
+    survey, space = training.survey, Space.for_gradients(training)
+    label, moments, width = survey.label, space.moments(training), space.encoding.width
+    if isinstance(label, ColumnMoments):
+        offsets, scales, biases = label.mean, np.sqrt(label.variance), 0 * label.mean
+    else:
+        offsets, scales = np.zeros(len(classes)), np.ones(len(classes))
+        with np.errstate(divide="ignore"):
+            biases = np.log(class_totals(survey, classes) / survey.weight).clip(NEVER)
+    if shape.ends and tuple(shape.ends) != (width, len(offsets)):
+        raise InputError(
+            f"layers starts with {shape.ends[0]} and ends with {shape.ends[1]}, but there are "
+            f"{width} features and {len(offsets)} classes or outputs. hiddenLayers infers them."
+        )
+    energy = max(1.0, round(float(moments.variance.sum() + moments.mean @ moments.mean), 1))
+    network = Perceptron(
+        (width, *shape.hidden, len(offsets)), shape.activation, shape.dropout, energy
+    )
+    if network.size > MOST_PARAMETERS:
+        raise InputError(
+            f"Layers of {list(network.sizes)} have {network.size:,} weights, more than the "
+            f"{MOST_PARAMETERS:,} allowed. Use fewer features or smaller hiddenLayers."
+        )
+    start = network.initial(shape.initialisation, np.random.default_rng(settings.seed % 2**64))
+    *_, (last, last_biases) = network.layers(start)
+    last_biases[:] = biases
+    if shape.start is not None:
+        if len(shape.start) != network.size:
+            raise InputError(
+                f"initialWeights has {len(shape.start):,} values, not {network.size:,}."
+            )
+        start = scaled_parameters(np.array(shape.start), network, space, offsets, scales)
+    elif not moments.variance.any():
+        last[:] = 0
+        state = PerceptronState(space, network, start.astype(float), offsets, scales, bool(classes))
+        return Outcome(state, "none")
+
+    held_out = HeldOut.of(training, settings.held_out_fraction, settings.seed)
+    count, values, weight, held = training.rows.reduce(partial(_count, space, held_out))
+    held_out.check(count, held)
+    read = partial(_examples, space, classes, held_out, offsets, scales, weight / count)
+    is_sparse = values < 0.25 * count * width
+    # A step costs the whole width, so a batch of sparse rows holds at least that many values.
+    least = int(width * count / max(values, count)) if is_sparse else 1
+    census = Census(
+        int(count),
+        int(2 * values if is_sparse else count * width),
+        max(1, min(least, int(count) // 8)),
+    )
+    rows = training.rows.derive(partial(read, is_sparse))
+    course = train(rows, network, start, loss, settings, census, held_out.is_wanted)
+    parameters = (course.parameters if course.best is None else course.best).astype(float)
+    history = course.held_out_losses
+    state = PerceptronState(space, network, parameters, offsets, scales, bool(classes), history)
+    return Outcome(state, settings.optimizer, course.losses)
+
+
+def _count(space: Space, held_out: HeldOut, blocks: Iterable[RawBlock]) -> Array:
+    """The training rows, their non-zero inputs and their weight; and the held-out rows."""
+    totals = np.zeros(4)
+    for block in blocks:
+        is_held_out, x = held_out(block), space.points(block.features)
+        trains = (block.w > 0) & ~is_held_out
+        filled = np.count_nonzero(x, axis=1) if is_dense(x) else (x != 0).sum(axis=1)
+        totals += trains.sum(), filled @ trains, block.w @ trains, (block.w[is_held_out] > 0).sum()
+    return totals
+
+
+def _examples(
+    space: Space,
+    classes: Sequence[Any],
+    held_out: HeldOut,
+    offsets: Array,
+    scales: Array,
+    mean_weight: float,
+    is_sparse: bool,
+    raw: RawBlock,
+) -> Examples:
+    raw = raw if raw.w.all() else raw.take(np.flatnonzero(raw.w))
+    x, y = (
+        in_form(is_sparse, space.points(raw.features).astype(np.float32)),
+        labels_of(classes, raw),
+    )
+    y = y if classes else ratio(y - offsets, scales).astype(np.float32)
+    return Examples(x, y, (raw.w / mean_weight).astype(np.float32), raw.key, held_out(raw))

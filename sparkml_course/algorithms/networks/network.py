@@ -1,0 +1,34 @@
+"""What training needs of a network. Its parameters are one flat array."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.numerics.matrices import Array, Matrix
+
+
+class Network(ABC):
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def step_scales(self) -> Array:
+        """Per parameter, about its natural size."""
+
+    @abstractmethod
+    def is_penalised(self) -> Array: ...
+
+    @abstractmethod
+    def forward(
+        self, parameters: Array, x: Matrix, rng: np.random.Generator | None = None
+    ) -> tuple[Array, Any]:
+        """The outputs, and a tape for going back. It is training, with dropout, given `rng`."""
+
+    @abstractmethod
+    def gradient(self, tape: Any, slope: Array) -> Array:
+        """In the parameters, given that in the outputs."""
+
+    @abstractmethod
+    def input_gradient(self, tape: Any, slope: Array) -> Array: ...

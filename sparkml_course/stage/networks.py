@@ -1,0 +1,176 @@
+"""What the perceptron classifier and regressor share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pyspark.ml.linalg import DenseVector
+from pyspark.ml.param import TypeConverters
+from pyspark.sql import DataFrame
+
+from sparkml_course.algorithms.fitted import Outcome
+from sparkml_course.algorithms.networks.batches import Perturbations
+from sparkml_course.algorithms.networks.fit import Shape, fit_perceptron
+from sparkml_course.algorithms.networks.perceptron import ACTIVATIONS, INITIALISATIONS
+from sparkml_course.algorithms.networks.state import PerceptronState
+from sparkml_course.algorithms.networks.training import OPTIMIZERS, NetworkSettings
+from sparkml_course.engine.loops import check_barrier
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.losses import Loss
+from sparkml_course.stage.checks import Bound, Number, OneOf
+from sparkml_course.stage.estimator import M, SupervisedEstimator
+from sparkml_course.stage.model import SupervisedModel
+from sparkml_course.stage.params import Setting, setting
+from sparkml_course.stage.shared import SupervisedParams, ValidationParams
+
+
+def _widths(value: Any) -> list[int]:
+    return list(map(Number(1, whole=True), TypeConverters.toList(value)))
+
+
+class NetworkParams(ValidationParams, SupervisedParams):
+    """Of training, whatever the network."""
+
+    maxIter: Setting[int] = setting(
+        default=100, check=Number(0, whole=True), doc="The most epochs: passes over all the rows."
+    )
+    tol: Setting[float] = setting(
+        default=2e-3,
+        check=Number(0),
+        doc="Training winds down once `patience` epochs have together lowered the loss by less "
+        "than this share of the first epoch's.",
+    )
+    optimizer: Setting[str] = setting(
+        default="adam", check=OneOf(*OPTIMIZERS), doc=f"One of {', '.join(OPTIMIZERS)}."
+    )
+    stepSize: Setting[float] = setting(
+        default=0.03,
+        check=Number(0, above_low=True),
+        doc="The first learning rate, which each layer divides by the root of its inputs' number.",
+    )
+    batchSize: Setting[int | None] = setting(
+        default=None,
+        check=Number(1, whole=True),
+        doc="The rows behind one step of one task. If unset, it follows the number of rows.",
+    )
+    regParam: Setting[float | None] = setting(
+        default=None, check=Number(0), doc="The strength of weight decay. If unset, 1 / rows."
+    )
+    elasticNetParam: Setting[float] = setting(
+        default=0.0, check=Number(0, 1), doc="The share of that penalty that is L1; the rest is L2."
+    )
+    dropout: Setting[float] = setting(
+        default=0.0, check=Number(0, 0.99), doc="The share of hidden units left out of each step."
+    )
+    inputNoise: Setting[float] = setting(
+        default=0.0, check=Number(0), doc="The deviation of noise added to each scaled input."
+    )
+    adversarialRadius: Setting[float] = setting(
+        default=0.0,
+        check=Number(0),
+        doc="Also train on each scaled row moved this far in the direction that hurts most.",
+    )
+    virtualAdversarialRadius: Setting[float] = setting(
+        default=0.0,
+        check=Number(0),
+        doc="Penalise the most that the outputs change within this distance of each scaled row.",
+    )
+
+    def _settings(self) -> NetworkSettings:
+        sizes = self.inputNoise, self.adversarialRadius, self.virtualAdversarialRadius
+        return NetworkSettings(
+            optimizer=self._value(self.optimizer),
+            step_size=self._value(self.stepSize),
+            batch_rows=self._value(self.batchSize),
+            epochs=self._value(self.maxIter),
+            strength=self._value(self.regParam),
+            l1_share=self._value(self.elasticNetParam),
+            perturbations=Perturbations(*map(self._value, sizes)),
+            held_out_fraction=self._value(self.validationFraction),
+            patience=self._value(self.patience),
+            tolerance=self._value(self.tol),
+            seed=self._value(self.seed),
+        )
+
+
+class PerceptronParams(NetworkParams):
+    hiddenLayers: Setting[list[int]] = setting(
+        default=[128], check=_widths, doc="The number of units in each hidden layer."
+    )
+    layers: Setting[list[int] | None] = setting(
+        default=None,
+        check=_widths,
+        doc="Instead, as in MLlib: the input width, the hidden widths and the output width.",
+    )
+    activation: Setting[str] = setting(
+        default="relu", check=OneOf(*ACTIVATIONS), doc="Of hidden units: relu, tanh or sigmoid."
+    )
+    initialization: Setting[str] = setting(
+        default="auto",
+        check=OneOf(*INITIALISATIONS),
+        doc="glorot or he; 'auto' is he for relu and glorot otherwise.",
+    )
+    initialWeights: Setting[Any] = setting(
+        default=None, check=Bound(1), doc="Where to start, laid out as a model's `weights`."
+    )
+    solver: Setting[str] = setting(
+        default="l-bfgs", check=OneOf("l-bfgs", "gd"), doc="No effect: see optimizer."
+    )
+    blockSize: Setting[int] = setting(
+        default=128, check=Number(1, whole=True), doc="No effect: see batchSize."
+    )
+
+    def _shape(self) -> Shape:
+        layers, hidden = self._value(self.layers), self._value(self.hiddenLayers)
+        if layers is not None and (self.isSet(self.hiddenLayers) or len(layers) < 2):
+            raise InputError("Set hiddenLayers, or else layers with the input and output widths.")
+        return Shape(
+            layers[1:-1] if layers else hidden,
+            self._value(self.activation),
+            self._value(self.dropout),
+            self._value(self.initialization),
+            (layers[0], layers[-1]) if layers else (),
+            self._value(self.initialWeights),
+        )
+
+
+class PerceptronEstimator(PerceptronParams, SupervisedEstimator[M]):
+    @abstractmethod
+    def _loss(self) -> Loss: ...
+
+    def _schema(self, dataset: DataFrame) -> TrainingSchema:
+        self._shape()
+        if self._value(self.execution) == "barrier":
+            check_barrier(dataset.sparkSession)
+        return replace(super()._schema(dataset), holdout=self._holdout())
+
+    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
+        return fit_perceptron(training, classes, self._loss(), self._shape(), self._settings())
+
+
+class PerceptronModel(PerceptronParams, SupervisedModel):
+    @property
+    def _perceptron(self) -> PerceptronState:
+        assert isinstance(self._fitted.state, PerceptronState)
+        return self._fitted.state
+
+    def getLayers(self) -> list[int]:
+        return list(self._perceptron.network.sizes)
+
+    @property
+    def weights(self) -> DenseVector:
+        """Each layer's weights (inputs x outputs) and then its biases, for unscaled features."""
+        return DenseVector(self._perceptron.unscaled_parameters())
+
+    @property
+    def lossHistory(self) -> list[float]:
+        """Each epoch's mean loss while it trained; a regressor's is of the scaled label."""
+        return list(self.fitReport.objectiveHistory)
+
+    @property
+    def validationHistory(self) -> list[float]:
+        """The mean loss on the held-out rows after each epoch."""
+        return list(self._perceptron.validation_history)
