@@ -76,7 +76,8 @@ class MachineParams(KernelParams, SupervisedParams):
     regParam: Setting[float | None] = setting(
         default=None,
         check=Number(0, above_low=True),
-        doc="The penalty's strength beside the mean loss. If unset, 1 / rows: a C or alpha of 1.",
+        doc="The penalty's strength beside the mean loss. If unset, from 1 / rows down to a "
+        "quarter of that, as the rows outnumber the landmarks.",
     )
     fitIntercept: Setting[bool] = setting(
         default=True, check=checks.flag, doc="Whether to fit an intercept, which is not penalised."
@@ -84,10 +85,11 @@ class MachineParams(KernelParams, SupervisedParams):
     maxIter: Setting[int] = setting(
         default=300, check=Number(0, whole=True), doc="Most steps of the solver on all the rows."
     )
-    tol: Setting[float] = setting(
-        default=1e-6,
-        check=Number(0),
-        doc="Stop when a step would lower the objective by less than this share of it.",
+    tol: Setting[float | None] = setting(
+        default=None,
+        check=Number(0, above_low=True),
+        doc="Stop when a step would lower the objective by less than this share of it. If unset, "
+        "1e-6 for an exact machine and 3e-5 for one that landmarks only approximate.",
     )
 
 
@@ -96,8 +98,8 @@ class MachineEstimator(MachineParams, SupervisedEstimator[M]):
     def _loss_for(self, training: Training, classes: Sequence[Any]) -> Loss: ...
 
     def _usual_strength(self, training: Training) -> float:
-        """One over the number of equal rows that would tell as much as these weighted ones."""
-        return training.survey.squared_weight / training.survey.weight**2
+        rows = training.survey.weight**2 / training.survey.squared_weight  # if all weighed alike
+        return 1 / (rows * min(max(rows / self._value(self.numComponents), 1), 4))
 
     def _l1_share(self) -> float:
         return 0.0
@@ -107,13 +109,14 @@ class MachineEstimator(MachineParams, SupervisedEstimator[M]):
 
     def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
         strength = self._value(self.regParam) or self._usual_strength(training)
+        is_exact = training.survey.rows <= self._value(self.numComponents)
         settings = LinearSettings(
             l1=strength * self._l1_share(),
             l2=strength * (1 - self._l1_share()),
             fit_intercept=self._value(self.fitIntercept),
             standardization=False,
             max_iter=self._value(self.maxIter),
-            tol=self._value(self.tol),
+            tol=self._value(self.tol) or (1e-6 if is_exact else 3e-5),
         )
         loss = self._loss_for(training, classes)
         return fit_machine(training, classes, loss, self._map_settings(), settings)

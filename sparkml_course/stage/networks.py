@@ -47,7 +47,7 @@ class NetworkParams(ValidationParams, SupervisedParams):
         default="adam", check=OneOf(*OPTIMIZERS), doc=f"One of {', '.join(OPTIMIZERS)}."
     )
     stepSize: Setting[float] = setting(
-        default=0.03,
+        default=0.1,
         check=Number(0, above_low=True),
         doc="The first learning rate, which each layer divides by the root of its inputs' number.",
     )
@@ -57,7 +57,7 @@ class NetworkParams(ValidationParams, SupervisedParams):
         doc="The rows behind one step of one task. If unset, it follows the number of rows.",
     )
     regParam: Setting[float | None] = setting(
-        default=None, check=Number(0), doc="The strength of weight decay. If unset, 1 / rows."
+        default=None, check=Number(0), doc="The strength of weight decay. If unset, 0.3 / rows."
     )
     elasticNetParam: Setting[float] = setting(
         default=0.0, check=Number(0, 1), doc="The share of that penalty that is L1; the rest is L2."

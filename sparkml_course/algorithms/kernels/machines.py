@@ -17,7 +17,6 @@ from sparkml_course.algorithms.kernels.state import KernelState
 from sparkml_course.algorithms.linear.classifier import fit_classifier
 from sparkml_course.algorithms.linear.regressor import fit_regressor
 from sparkml_course.algorithms.linear.settings import LinearSettings
-from sparkml_course.algorithms.linear.solve import hessian_fits
 from sparkml_course.algorithms.linear.state import LinearState
 from sparkml_course.inputs.raw import RawBlock, RawFeatures
 from sparkml_course.inputs.sample import Sample
@@ -25,12 +24,13 @@ from sparkml_course.inputs.schema import Feature, FeatureSchema
 from sparkml_course.inputs.survey import survey_blocks
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.kernels import TILE_VALUES
-from sparkml_course.numerics.losses import ClassLoss, Loss, SmoothedLoss, SquaredHinge
+from sparkml_course.numerics.losses import ClassLoss, Loss, Squared
 from sparkml_course.numerics.stored import StoredMatrix
 
 # Of features for each shard; past it they are worked out again in every pass.
 MOST_KEPT_BYTES = 2 << 30
 _SAMPLE_BYTES = 128 << 20
+_WIDEST_FOR_NEWTON = 256
 
 
 def fit_machine(
@@ -42,12 +42,11 @@ def fit_machine(
 ) -> Outcome:
     """With an L1 term, the whole penalty falls on the landmarks' coefficients themselves."""
     features = fit_nystroem(training, classes, map_settings, whitens=not settings.l1)
-    outputs = len(classes) if len(classes) > 2 else 1
-    # First-order steps crawl along a corner, and few rows near one make Newton's cheap.
-    if isinstance(loss, SmoothedLoss | SquaredHinge) and hessian_fits(
-        loss, outputs, features.outputs + 1
-    ):
-        settings = replace(settings, solver="newton")
+    # With several Hessians of a thousand columns, a Newton step costs dozens of L-BFGS's.
+    is_small = features.outputs <= _WIDEST_FOR_NEWTON
+    is_exact_alone = len(classes) <= 2 and training.survey.rows <= map_settings.components <= 2000
+    if not isinstance(loss, Squared):
+        settings = replace(settings, solver="auto" if is_small or is_exact_alone else "l-bfgs")
     mapped = _mapped(training, features)
     if isinstance(loss, ClassLoss):
         outcome = fit_classifier(mapped, classes, loss, settings)

@@ -56,6 +56,7 @@ class Perceptron(Network):
         for (weights, biases), fan in zip(self.layers(parameters), self._fans, strict=True):
             limit = np.sqrt(6 / (fan if is_he else fan + len(biases)))
             weights[:] = rng.uniform(-limit, limit, weights.shape)
+            biases[:] = rng.uniform(-limit, limit, len(biases))  # or every unit would bend at zero
         return parameters
 
     def step_scales(self) -> Array:

@@ -32,22 +32,23 @@ OPTIMIZERS: dict[str, tuple[optimisers.Rule, float]] = {
     "adam": (optimisers.adam, (1 - optimisers.MOMENTUM) / (2 * _EPSILON)),
     "rmsprop": (optimisers.rmsprop, 1 / (2 * _EPSILON)),
     "adagrad": (optimisers.adagrad, 1 / (2 * _EPSILON)),
-    "nesterov": (optimisers.nesterov, 10.0),
-    "momentum": (optimisers.momentum, 10.0),
-    "sgd": (optimisers.plain, 30.0),
+    "nesterov": (optimisers.nesterov, 3.0),
+    "momentum": (optimisers.momentum, 3.0),
+    "sgd": (optimisers.plain, 10.0),
 }
 
 REPLICA_BYTES = 512 << 20
 LEAST_REPLICA_ROWS = 20_000
 _STEPS_BETWEEN_AVERAGES = 40
 _LONGEST_GRADIENT = 5.0
+_USUAL_DECAY = 0.3  # beside the loss of all the rows together
 _JUDGED_ROWS = 4096
 
 
 @dataclass(frozen=True)
 class NetworkSettings:
     optimizer: str = "adam"
-    step_size: float = 0.03
+    step_size: float = 0.1
     batch_rows: int | None = None
     epochs: int = 100
     strength: float | None = None  # of the penalty
@@ -148,7 +149,9 @@ class _Trainer:
         )
         rule, unit = OPTIMIZERS[settings.optimizer]
         rates = self.network.step_scales() * np.float32(unit * settings.step_size * course.pace)
-        strength = 1 / self.census.rows if settings.strength is None else settings.strength
+        strength = (
+            _USUAL_DECAY / self.census.rows if settings.strength is None else settings.strength
+        )
         penalised = self.network.is_penalised() * np.float32(strength)
         penalty = Penalty(penalised * settings.l1_share, penalised * (1 - settings.l1_share))
         point, state, loss, usual = (
@@ -220,7 +223,7 @@ def train(
 ) -> Course:
     # Small tables need several steps an epoch; large ones can spread a step's overhead.
     usual = (
-        min(256, math.ceil(census.rows / 8))
+        min(256, math.ceil(census.rows / 32))
         if census.rows < 200_000
         else min(1024, census.rows // 800)
     )
