@@ -11,7 +11,14 @@ import numpy as np
 from sparkml_course.algorithms.trees.binned import Codes
 from sparkml_course.algorithms.trees.bins import Layout
 from sparkml_course.algorithms.trees.targets import COUNT, FIRST_SUM, ONE_HOT_WIDTH, WEIGHT
-from sparkml_course.numerics.compiled import add_lanes, inlined, lean_kernel, load_word, prefetch
+from sparkml_course.numerics.compiled import (
+    add_lanes,
+    inlined,
+    inner,
+    lean_kernel,
+    load_word,
+    prefetch,
+)
 from sparkml_course.numerics.matrices import Array
 
 ROWS_AHEAD = 16
@@ -77,7 +84,7 @@ def _fetch_ahead(
     prefetch(payload, ahead * payload.shape[1])
 
 
-@lean_kernel
+@inner
 def add_dense(cells: Array, codes: Codes, layout: Layout, payload: Array, rows: Array) -> None:
     starts, width = layout.starts, layout.dense
     for first in range(0, width, _TILE_FEATURES):
@@ -101,7 +108,7 @@ def dense_cell(codes: Codes, layout: Layout, row: int, feature: int) -> int:
     return layout.starts[np.uint64(feature)] + codes.dense[np.uint64(row * layout.dense + feature)]
 
 
-@lean_kernel
+@inner
 def add_packed(
     cells: Array, packed: Array, codes: Codes, layout: Layout, payload: Array, rows: Array
 ) -> None:
@@ -150,7 +157,7 @@ def _unpack(packed: Array, weight: int, cells: Array) -> None:
         packed[cell, 0] = packed[cell, 1] = 0
 
 
-@lean_kernel
+@inner
 def add_sparse(cells: Array, codes: Codes, payload: Array, rows: Array) -> None:
     """Leaves out the bin of zero, which is what the others lack of the node's total."""
     for place in range(len(rows) if len(codes.cells) else 0):

@@ -5,6 +5,7 @@ member adds up and searches the histograms of its own range of features.
 """
 
 import heapq
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby, pairwise
@@ -12,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparkml_course.algorithms.trees.bins import Bins
-from sparkml_course.algorithms.trees.criteria import NEWTON
+from sparkml_course.algorithms.trees.bins import Bins, Layout
+from sparkml_course.algorithms.trees.criteria import NEWTON, Rules
 from sparkml_course.algorithms.trees.histograms import new_cells, new_packed, sum_rows
 from sparkml_course.algorithms.trees.routing import Workpiece
-from sparkml_course.algorithms.trees.sapling import Paths, Sapling
+from sparkml_course.algorithms.trees.sapling import Paths, Sapling, add_children
 from sparkml_course.algorithms.trees.settings import TreeSettings
 from sparkml_course.algorithms.trees.splitting import (
     GAIN,
@@ -28,6 +29,7 @@ from sparkml_course.algorithms.trees.splitting import (
 )
 from sparkml_course.algorithms.trees.targets import COUNT
 from sparkml_course.errors import InputError
+from sparkml_course.numerics.compiled import inlined, kernel, lean_kernel
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.team import Team
 
@@ -71,6 +73,7 @@ class LevelwiseGrower:
         self._bench, self._bytes = Bench.of(bins, self._lanes), histogram_bytes(bins, self._lanes)
         self._most_kept = settings.memory_bytes * team.size // self._bytes
         self._kept: dict[tuple[int, int], Array] = {}
+        self._has_levels = bool(self._layout.is_category.any())
         shares = np.arange(team.size + 1) * bins.cells // team.size
         self._ranges = np.searchsorted(self._layout.starts, shares).tolist()
 
@@ -85,64 +88,40 @@ class LevelwiseGrower:
             requests = [request for tree in trees for request in self._next_requests(tree)]
             self._kept.clear()
 
-    def _is_wanted(self, sapling: Sapling, node: int) -> bool:
-        return bool(sapling.nodes["is_open"][node] and sapling.sums[node, COUNT] > self._few_rows)
-
     def _next_requests(self, tree: int) -> Iterator[_Request]:
-        """Takes the splits that best-first growth would, as far as is known, and looks below them.
-
-        What turns up there can only displace splits, so the end is exactly the best-first tree.
-        """
         sapling = self._saplings[tree]
-        nodes = sapling.paths().nodes
-        lefts, gains, keys = (nodes[name].tolist() for name in ("left", "gain", "key"))
-        heap = [(0.0, 0, 0)] if lefts[0] else []
-        taken: list[int] = []
-        while heap and len(taken) < self._most_splits:
-            taken.append(heapq.heappop(heap)[-1])
-            for child in (lefts[taken[-1]], lefts[taken[-1]] + 1):
-                if lefts[child]:
-                    heapq.heappush(heap, (-gains[child], keys[child], child))
-        were_split = nodes["is_split"].tolist()
-        nodes["is_split"] = False
-        nodes["is_split"][taken] = True
-        for node in (node for node in taken[: self._most_splits - 1] if not were_split[node]):
-            left, parent = lefts[node], self._kept.get((tree, node))
-            is_larger = sapling.sums[left, COUNT] > sapling.sums[left + 1, COUNT]
-            smaller, larger = (left + 1, left) if is_larger else (left, left + 1)
-            wanted = [child for child in (smaller, larger) if self._is_wanted(sapling, child)]
-            if parent is not None and larger in wanted:
+        opened = _take_best(sapling.paths().nodes, sapling.sums, self._most_splits, self._few_rows)
+        for node, smaller, larger, wants_smaller, wants_larger in opened.tolist():
+            parent = self._kept.get((tree, node)) if wants_larger else None
+            if wants_smaller or parent is not None:
                 yield _Request(tree, smaller, parent)
-            else:
-                yield from (_Request(tree, child) for child in wanted)
+            if wants_larger and parent is None:
+                yield _Request(tree, larger)
 
     def _search(self, requests: list[_Request]) -> None:
-        team, searched, splits = self._team, [], []
+        team, used, searched = self._team, 0, defaultdict[int, dict[int, Array]](dict)
+        splits = np.empty(2 * len(requests) * len(self._bench.split), np.int64)
+        where = self._layout, *self._ranges[team.rank : team.rank + 2], self._bench, self._few_rows
         for (tree, node, parent), cells in zip(requests, self._count(requests), strict=True):
-            family = [(node, cells)]
+            family, sapling = {node: cells}, self._saplings[tree]
             if parent is not None:
                 parent -= cells
-                family.append((node + 1 if node % 2 else node - 1, parent))
-            sapling, (first, end) = self._saplings[tree], self._ranges[team.rank : team.rank + 2]
-            for index, own in family:
-                if self._is_wanted(sapling, index):
-                    where = sapling.nodes, index, sapling.sums[index], sapling.rules
-                    search_histogram(own, self._layout, first, end, *where, self._bench)
-                    splits.append(self._cut_off(self._bench.split).copy())
-                    searched.append((tree, index, own))
-        offers = team.gather(np.concatenate([np.empty(0, np.int64), *splits]))
-        for tree, index, own in searched:
-            splits = [self._cut_off(offer) for offer in offers]
-            offers = [offer[len(split) :] for offer, split in zip(offers, splits, strict=True)]
-            best = max(splits, key=lambda split: (split[GAIN], split[TIE]))
-            self._saplings[tree].nodes["is_open"][index] = False
-            if best[GAIN]:
-                self._saplings[tree].add(index, best.copy(), self._layout)
+                family[node + 1 if node % 2 else node - 1] = parent
+            searched[tree] |= family
+            for index, own in family.items():
+                used = _search_node(
+                    own, sapling.nodes, sapling.sums, index, sapling.rules, *where, splits, used
+                )
+        offers = team.gather(splits[:used])
+        cursors, offered = np.cumsum([0, *map(len, offers[:-1])]), np.concatenate(offers)
+        for tree, histograms in searched.items():
+            sapling = self._saplings[tree]
+            sapling.make_room(2 * len(histograms), len(offered) * self._has_levels)
+            growing = sapling.nodes, sapling.sums, sapling.levels, sapling.used, sapling.rules
+            _adopt(*growing, self._layout.signs, np.array(list(histograms)), offered, cursors)
+            for index, own in histograms.items():
                 if len(self._kept) < self._most_kept // 2:  # the last level's are still held
                     self._kept[tree, index] = own
-
-    def _cut_off(self, splits: Array) -> Array:
-        return splits[: LEFT_SUMS + self._lanes + splits[LISTED]]
 
     def _count(self, requests: list[_Request]) -> Array:
         """The requested histograms, over all the rows but this member's features alone."""
@@ -173,12 +152,94 @@ def _add_up(
     pieces: Iterable[Workpiece],
 ) -> Array:
     """A root's histogram has its total in one more cell."""
-    histograms, packed = new_cells(*shape), new_packed() if may_pack else None
+    histograms, packed = new_cells(*shape), new_packed()
     for piece in pieces:
         start = 0
         for tree, (paths, nodes) in wanted.items():
-            piece.add_histograms(tree, paths, nodes, histograms[start : start + len(nodes)], packed)
+            piece.add_histograms(
+                tree, paths, nodes, histograms[start : start + len(nodes)], packed, may_pack
+            )
             if not nodes[0]:
                 histograms[start, -1] += sum_rows(piece.payload(tree), shape[-1])
             start += len(nodes)
     return histograms
+
+
+@inlined
+def _is_wanted(nodes: Array, sums: Array, index: int, few_rows: int) -> bool:
+    return nodes[index].is_open and sums[index, COUNT] > few_rows
+
+
+@kernel
+def _take_best(nodes: Array, sums: Array, most_splits: int, few_rows: int) -> Array:
+    """Take the splits that best-first growth would, as far as is known, and list the new ones.
+
+    What turns up below them can only displace splits, so the end is exactly the best-first tree.
+    """
+    heap, is_taken = [(0.0, np.int64(0), np.int64(0))], np.zeros(len(nodes), np.bool_)
+    opened, count, taken = np.empty((len(nodes), 5), np.int64), 0, 0
+    while nodes[0].left and len(heap) and taken < most_splits:
+        node = heapq.heappop(heap)[2]
+        left, is_taken[node], taken = np.int64(nodes[node].left), True, taken + 1
+        for child in (left, left + 1):
+            if nodes[child].left:
+                heapq.heappush(heap, (-nodes[child].gain, nodes[child].key, child))
+        if taken < most_splits and not nodes[node].is_split:
+            opened[count, 0], is_larger = node, sums[left, COUNT] > sums[left + 1, COUNT]
+            for side in range(2):
+                child = opened[count, 1 + side] = left + (side ^ is_larger)
+                opened[count, 3 + side] = _is_wanted(nodes, sums, child, few_rows)
+            count += 1
+    for index in range(len(nodes)):
+        nodes[index].is_split = is_taken[index]
+    return opened[:count]
+
+
+@lean_kernel
+def _search_node(
+    cells: Array,
+    nodes: Array,
+    sums: Array,
+    index: int,
+    rules: Rules,
+    layout: Layout,
+    first: int,
+    end: int,
+    bench: Bench,
+    few_rows: int,
+    splits: Array,
+    used: int,
+) -> int:
+    """Append this member's best split, which has no gain if there is none."""
+    bench.split[GAIN] = bench.split[TIE] = bench.split[LISTED] = 0
+    if _is_wanted(nodes, sums, index, few_rows):
+        search_histogram(cells, layout, first, end, nodes[index], sums[index], rules, bench)
+        nodes[index].is_open = False
+    length = LEFT_SUMS + sums.shape[1] + bench.split[LISTED]
+    for place in range(length):
+        splits[used + place] = bench.split[place]
+    return used + length
+
+
+@lean_kernel
+def _adopt(
+    nodes: Array,
+    sums: Array,
+    levels: Array,
+    used: Array,
+    rules: Rules,
+    signs: Array,
+    indices: Array,
+    offers: Array,
+    cursors: Array,
+) -> None:
+    """For each node, the best of the members' next offers."""
+    for place in range(len(indices)):
+        best = offers[cursors[0] :]
+        for member in range(len(cursors)):
+            offer = offers[cursors[member] :]
+            cursors[member] += LEFT_SUMS + sums.shape[1] + offer[LISTED]
+            if (offer[GAIN], offer[TIE]) > (best[GAIN], best[TIE]):
+                best = offer
+        if best[GAIN]:
+            add_children(nodes, sums, levels, used, indices[place], best, signs, rules)

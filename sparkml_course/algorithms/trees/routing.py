@@ -51,7 +51,7 @@ class Workpiece:
         )
         spans = np.full((len(paths.nodes), 2), -1)
         spans[: len(known)] = known
-        nodes, levels = (np.require(part, requirements="W") for part in paths)
+        nodes, levels = paths
         _route(self._codes, self._layout, nodes, levels, spans, order, self._spare, self._goes_left)
         if self._remembers:
             self._routes[tree] = order, spans
@@ -61,26 +61,46 @@ class Workpiece:
         """Each row's node."""
         order, spans = self.route(tree, paths)
         leaves, is_reached = np.empty(len(order), np.int64), np.zeros(len(spans), bool)
-        _mark_leaves(np.require(paths.nodes, requirements="W"), spans, order, is_reached, leaves)
+        _mark_leaves(paths.nodes, spans, order, is_reached, leaves)
         return leaves
 
     def add_histograms(
-        self, tree: int, paths: Paths, nodes: Array, histograms: Array, packed: Array | None
+        self,
+        tree: int,
+        paths: Paths,
+        nodes: Array,
+        histograms: Array,
+        packed: Array,
+        may_pack: bool,
     ) -> None:
         order, spans = self.route(tree, paths)
-        where = self._codes, self._layout, self.payload(tree)
-        for cells, (start, end) in zip(histograms, spans[nodes].tolist(), strict=True):
-            rows = order[start:end]
-            if packed is not None and len(rows) >= _WORTH_PACKING and self._is_even:
-                add_packed(cells, packed, *where, rows)
-            elif len(rows):
-                add_dense(cells, *where, rows)
-            if len(self.block.cells):
-                add_sparse(cells, self._codes, self.payload(tree), rows)
+        where = self._codes, self._layout, self.payload(tree), order, spans[nodes]
+        least = _WORTH_PACKING if may_pack and self._is_even else len(order) + 1
+        _add_nodes(histograms, packed, least, *where)
 
     @cached_property
     def _is_even(self) -> bool:
         return bool((self.block.w == self.block.w[:1]).all())
+
+
+@lean_kernel
+def _add_nodes(
+    histograms: Array,
+    packed: Array,
+    least_packed: int,
+    codes: Codes,
+    layout: Layout,
+    payload: Array,
+    order: Array,
+    spans: Array,
+) -> None:
+    for place in range(len(spans)):
+        cells, rows = histograms[place], order[spans[place, 0] : spans[place, 1]]
+        if len(rows) >= least_packed:
+            add_packed(cells, packed, codes, layout, payload, rows)
+        else:
+            add_dense(cells, codes, layout, payload, rows)
+        add_sparse(cells, codes, payload, rows)
 
 
 @inner

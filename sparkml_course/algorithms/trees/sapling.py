@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparkml_course.algorithms.trees.bins import Bins, Layout
+from sparkml_course.algorithms.trees.bins import Bins
 from sparkml_course.algorithms.trees.criteria import (
     CURVATURE,
     NEWTON,
@@ -24,7 +24,7 @@ from sparkml_course.algorithms.trees.splitting import (
 )
 from sparkml_course.algorithms.trees.targets import COUNT, FIRST_SUM, WEIGHT, Scales
 from sparkml_course.algorithms.trees.trees import Trees
-from sparkml_course.numerics.compiled import inlined, kernel, lean_kernel
+from sparkml_course.numerics.compiled import inlined, inner, kernel, lean_kernel
 from sparkml_course.numerics.hashing import draw
 from sparkml_course.numerics.matrices import Array, spans
 
@@ -82,12 +82,6 @@ class Sapling:
         if self.used[1] + levels > len(self.levels):
             self.levels = _longer(self.levels, levels)
 
-    def add(self, index: int, split: Array, layout: Layout) -> None:
-        self.make_room(2, split[LISTED])
-        add_children(
-            self.nodes, self.sums, self.levels, self.used, index, split, layout.signs, self.rules
-        )
-
     def preorder(self) -> Array:
         """The nodes that the taken splits reach."""
         return _preorder(self.nodes[: self.size])
@@ -140,7 +134,7 @@ def may_split(total: Array, depth: int, rules: Rules) -> bool:
     return depth < rules.most_depth and total[COUNT] >= 2 * rules.least_rows
 
 
-@lean_kernel
+@inner
 def add_children(
     nodes: Array,
     sums: Array,

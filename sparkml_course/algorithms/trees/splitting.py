@@ -16,7 +16,7 @@ from sparkml_course.algorithms.trees.criteria import (
     weight_lane,
 )
 from sparkml_course.algorithms.trees.targets import COUNT, FIRST_SUM, WEIGHT
-from sparkml_course.numerics.compiled import inlined, inner, lean_kernel, lowest_bit
+from sparkml_course.numerics.compiled import inlined, inner, lowest_bit
 from sparkml_course.numerics.hashing import draw
 from sparkml_course.numerics.heap import pop_smallest
 from sparkml_course.numerics.matrices import Array
@@ -117,20 +117,19 @@ def list_occupied(cells: Array, bins: Array) -> int:
     return filled
 
 
-@lean_kernel
+@inlined
 def search_histogram(
     cells: Array,
     layout: Layout,
     first: int,
     end: int,
-    nodes: Array,
-    index: int,
+    node: Any,
     total: Array,
     rules: Rules,
     bench: Bench,
 ) -> None:
     """`cells` are those of the features from `first` up to `end`."""
-    node, waiting, base = nodes[index], len(layout.ranks), layout.starts[first]
+    waiting, base = len(layout.ranks), layout.starts[first]
     start_search(total, bench)
     for feature in range(waiting):
         bench.features[feature] = feature

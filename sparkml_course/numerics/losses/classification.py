@@ -3,6 +3,7 @@ not coupled sets each class against the rest."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
 from typing import ClassVar
 
@@ -26,8 +27,15 @@ def _signs(y: Array, outputs: int) -> Array:
     return (y[:, None] == positives) * 2.0 - 1.0
 
 
+def row_maxima(raw: Array) -> Array:
+    """NumPy reduces along a short last axis a row at a time, which is ten times slower."""
+    if raw.shape[1] > 16:
+        return raw.max(axis=1, keepdims=True)
+    return reduce(np.maximum, raw.T)[:, None]
+
+
 def softmax(raw: Array) -> Array:
-    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+    odds = np.exp(raw - row_maxima(raw))
     return odds / row_sums(odds)[:, None]
 
 
@@ -57,7 +65,7 @@ class Softmax(ClassLoss):
 
     def terms(self, y: Array, raw: Array) -> Terms:
         truth = np.arange(len(y)), y
-        lowered = raw - raw.max(axis=1, keepdims=True)
+        lowered = raw - row_maxima(raw)
         slope = np.exp(lowered)
         total = row_sums(slope)
         slope /= total[:, None]
