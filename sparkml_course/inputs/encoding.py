@@ -66,6 +66,11 @@ class Levels(Vocabulary):
     def has_missing(self) -> bool:
         return len(self.shares) > len(self.values)
 
+    @property
+    def average(self) -> Array:
+        """Without the rarest levels, so that it stays sparse."""
+        return self.shares * (self.shares >= _LEAST_AVERAGED_SHARE)
+
     def tally(self, weight: float) -> Tally:
         return Counter(
             dict(zip([*self.values, None], (weight * self.shares).tolist(), strict=False))
@@ -205,15 +210,23 @@ class Encoding:
         return self._encode(raw, self._places(raw))
 
     def encode_any(self, raw: RawFeatures) -> Matrix:
-        """A level with no column becomes the average one, leaving out the rarest."""
+        """A level with no column becomes the average one."""
         places = self._places(raw)
         x = self._encode(raw, places)
         for found, columns, levels in zip(places, self.level_columns, self.levels, strict=True):
             if (found < 0).any():
                 average = np.zeros((1, self.width))
-                average[0, columns] = levels.shares * (levels.shares >= _LEAST_AVERAGED_SHARE)
+                average[0, columns] = levels.average
                 x = x + sparse.csr_array(1.0 * (found < 0)[:, None]) @ sparse.csr_array(average)
         return x
+
+    def shortfalls(self, raw: RawFeatures) -> Array:
+        """What a row's Manhattan and squared distances lack of their means over all levels.
+
+        The average level lies nearer to every level than they do to each other.
+        """
+        lacks = [[1 - each.average.sum(), 1 - each.average @ each.average] for each in self.levels]
+        return (self._places(raw) < 0).T @ np.reshape(lacks, (-1, 2))
 
     def product(self, raw: RawFeatures, weights: Matrix, centre: Array | None = None) -> Array:
         """`(encoded - centre) @ weights`. A level with no column counts as the average one."""

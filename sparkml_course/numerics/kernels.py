@@ -37,32 +37,36 @@ class Landmarks:
     def _centred(self) -> Pairwise:
         return Pairwise(subtract_row(self._points, self._origin))
 
-    def gram(self, kernels: Sequence[Kernel], x: Matrix) -> Array:
-        """Rows x landmarks."""
+    def gram(self, kernels: Sequence[Kernel], x: Matrix, extra: Array | None = None) -> Array:
+        """Rows x landmarks. `extra` adds to each row's Manhattan and squared distances."""
         x = in_form_of(self._points, x)
         with np.errstate(over="ignore", invalid="ignore"):
-            total = self._one(kernels[0], x)
+            total = self._one(kernels[0], x, extra)
             for other in kernels[1:]:
-                total += self._one(other, x)
+                total += self._one(other, x, extra)
             if not np.isfinite(total.sum()):
                 raise InputError("The kernel overflows. Lower gamma or degree, or standardise.")
         return total
 
-    def tiles(self, kernels: Sequence[Kernel], x: Matrix) -> Iterator[tuple[slice, Array]]:
+    def tiles(
+        self, kernels: Sequence[Kernel], x: Matrix, extra: Array
+    ) -> Iterator[tuple[slice, Array]]:
         step = max(
             1,
             TILE_VALUES
             // max(self._points.shape[0], self._points.size // max(self._points.shape[0], 1), 1),
         )
-        for start in range(0, x.shape[0], step):
-            yield slice(start, start + step), self.gram(kernels, x[start : start + step])
+        for rows in (slice(start, start + step) for start in range(0, x.shape[0], step)):
+            yield rows, self.gram(kernels, x[rows], extra[rows])
 
-    def _one(self, kernel: Kernel, x: Matrix) -> Array:
+    def _one(self, kernel: Kernel, x: Matrix, extra: Array | None) -> Array:
         if kernel.name in ("rbf", "laplacian"):
             measure = (
                 self._centred.squared_distances if kernel.name == "rbf" else self._centred.manhattan
             )
             values = measure(subtract_row(x, self._origin))
+            if extra is not None and extra.any():
+                values += extra[:, int(kernel.name == "rbf"), None]
             values *= -kernel.gamma
             np.exp(values, out=values)
         else:

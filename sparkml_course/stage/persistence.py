@@ -170,11 +170,13 @@ class _Reader(MLReader[Any]):
 
 def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted:
     reader = spark.read.schema("buffer long, start long, bytes binary")
-    chunks = reader.parquet(files.literal(f"{path}/{state['folder']}")).selectExpr(
-        f"shiftleft(buffer, {exchange.BUFFER_SHIFT}) + start AS place", "bytes AS chunk"
+    patterns = [files.literal(f"{path}/{state['folder']}")]
+    if state.get("bytes", 0) > exchange.DRIVER_BYTES:  # a file at a time, as it was written
+        patterns = [files.literal(file) for file in files.list_files(spark, patterns[0])]
+    place = f"shiftleft(buffer, {exchange.BUFFER_SHIFT}) + start AS place"
+    tables = (
+        reader.parquet(each).selectExpr(place, "bytes AS chunk").toArrow() for each in patterns
     )
-    is_small = state.get("bytes", 0) <= exchange.DRIVER_BYTES
-    tables = [chunks.toArrow()] if is_small else exchange.in_instalments(chunks)
     buffers = list(exchange.joined_chunks(tables))
     if _digest(buffers) != state["sha256"]:
         raise InputError("its state is incomplete or altered.")

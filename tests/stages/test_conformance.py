@@ -194,7 +194,7 @@ def test_thousands_of_levels(spark, kind):
         return
     if hasattr(kind, "numComponents"):  # landmarks tell apart only their own levels
         model = kind(featureCols=["c"], numComponents=20).fit(data)
-        assert -0.2 < model.predict({"c": "unseen"}) < 1.2
+        assert model.predict({"c": "unseen"}) == pytest.approx(model.predict({"c": "10"}))
         assert model.landmarks.nnz == 20
         return
     model = make(

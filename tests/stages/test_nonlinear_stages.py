@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml import classification as mllib
+from sklearn import neural_network, svm
 
 from benchmarks.public import TABLES
 from sparkml_course.algorithms.neighbours import fit
@@ -38,9 +39,8 @@ def test_one_neighbour_makes_the_published_errors_on_zip_digits(spark):
     ("name", "kind"),
     [(n, k) for n in ("zip", "ijcnn1") for k in (KernelSVC, MultilayerPerceptronClassifier)],
 )
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_defaults_are_within_a_point_of_scikit_learns(spark, name, kind):
-    from sklearn import neural_network, svm
-
     table = TABLES[name]()
     (x, y), (test, truth) = table.part(False), table.part(True)
     peer = svm.SVC() if kind is KernelSVC else neural_network.MLPClassifier(random_state=0)
@@ -55,7 +55,7 @@ def test_the_defaults_are_within_a_point_of_scikit_learns(spark, name, kind):
 
 @pytest.mark.parametrize("name", ["row", "text", None])
 def test_neighbours_come_with_their_ids_and_survive_saving(spark, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(fit, "_GROUP_BYTES", 10_000)
+    monkeypatch.setattr(fit, "_PASS_BYTES", 20_000)
     x = np.zeros((1000, 1))
     x[:500] = 2
     ids = 2**60 - np.arange(1000)
@@ -144,5 +144,7 @@ def test_mllibs_perceptron_program_runs_and_reads_our_weights(spark):
     fitted = peer.fit(data)
     for ours, theirs in ((MultilayerPerceptronClassifier(), peer), (model, fitted)):
         assert not {name for name in dir(theirs) if not name.startswith("_")} - set(dir(ours))
-    assert_allclose(scores_of(model, data), scores_of(fitted, data), atol=1e-9)
+    assert_allclose(
+        scores_of(model, data), column_of(fitted.transform(data), "rawPrediction"), atol=1e-9
+    )
     assert model.summary().accuracy == model.summary.accuracy > 0.5

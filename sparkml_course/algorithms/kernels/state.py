@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from sparkml_course.algorithms.fitted import PointState
+from sparkml_course.algorithms.linear.state import Margins
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import RawFeatures
 from sparkml_course.numerics.kernels import KERNELS, Kernel, Landmarks
-from sparkml_course.numerics.losses import softmax
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.stored import StoredMatrix
 
 
 @dataclass(frozen=True)
-class KernelState(PointState):
+class KernelState(Margins, PointState):
     kernels: tuple[Kernel, ...]
     points: StoredMatrix
     coefficients: Array  # landmarks x outputs
@@ -31,14 +31,6 @@ class KernelState(PointState):
         ):
             raise InputError("The coefficients do not match the landmarks.")
 
-    @property
-    def outputs(self) -> int:
-        return len(self.intercepts) + self.binary
-
-    @property
-    def has_probability(self) -> bool:
-        return self.probabilistic
-
     @cached_property
     def landmarks(self) -> Landmarks:
         return Landmarks(self.points.matrix())
@@ -46,14 +38,10 @@ class KernelState(PointState):
     def raw(self, features: RawFeatures) -> Array:
         margins = np.tile(self.intercepts, (features.x.shape[0], 1))
         if self.points.rows:
-            for rows, gram in self.landmarks.tiles(self.kernels, self.space.points(features)):
+            x, extra = self.space.points(features), self.space.encoding.shortfalls(features)
+            for rows, gram in self.landmarks.tiles(self.kernels, x, extra):
                 margins[rows] += gram @ self.coefficients
-        return np.hstack([-margins, margins]) if self.binary else margins
-
-    def probability(self, raw: Array) -> Array:
-        if not self.probabilistic:
-            return super().probability(raw)
-        return softmax(raw / 2 if self.binary else raw)
+        return self._by_class(margins)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """A fitted linear model."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from sparkml_course.algorithms.fitted import EncodedState
+from sparkml_course.algorithms.fitted import EncodedState, State
 from sparkml_course.algorithms.linear.settings import LinearFit, LinearSettings
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.encoding import Encoding
@@ -14,8 +15,28 @@ from sparkml_course.numerics.losses import softmax
 from sparkml_course.numerics.matrices import Array
 
 
+class Margins(State):
+    """For a state with the fields `intercepts`, `binary` and `probabilistic`."""
+
+    @property
+    def outputs(self: Any) -> int:
+        return len(self.intercepts) + self.binary
+
+    @property
+    def has_probability(self: Any) -> bool:
+        return self.probabilistic
+
+    def _by_class(self: Any, margins: Array) -> Array:
+        return np.hstack([-margins, margins]) if self.binary else margins
+
+    def probability(self: Any, raw: Array) -> Array:
+        if not self.probabilistic:
+            return State.probability(self, raw)
+        return softmax(raw / 2 if self.binary else raw)
+
+
 @dataclass(frozen=True)
-class LinearState(EncodedState):
+class LinearState(Margins, EncodedState):
     weights: Array  # encoded features x outputs
     intercepts: Array
     means: Array  # of the encoded features in training, which contributions are measured from
@@ -28,22 +49,9 @@ class LinearState(EncodedState):
         if self.weights.shape != shape or len(self.means) != self.encoding.width:
             raise InputError("The coefficients do not match the features.")
 
-    @property
-    def outputs(self) -> int:
-        return len(self.intercepts) + self.binary
-
-    @property
-    def has_probability(self) -> bool:
-        return self.probabilistic
-
     def raw(self, features: RawFeatures) -> Array:
         margin = self.encoding.product(features, self.weights) + self.intercepts
-        return np.hstack([-margin, margin]) if self.binary else margin
-
-    def probability(self, raw: Array) -> Array:
-        if not self.probabilistic:
-            return super().probability(raw)
-        return softmax(raw / 2 if self.binary else raw)
+        return self._by_class(margin)
 
     def contributions(self, features: RawFeatures) -> Array:
         """For each output, the SHAP value of each original column and then the mean margin."""

@@ -1,8 +1,7 @@
 """Gather the reference rows, which are the model."""
 
 import math
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,11 +17,12 @@ from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.space import Space
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.blocks import Block, concatenate
+from sparkml_course.numerics.hashing import mix
 from sparkml_course.numerics.matrices import in_best_form
 from sparkml_course.numerics.stored import StoredMatrix
 
 MOST_BYTES = 8 << 30
-_GROUP_BYTES = 64 << 20
+_PASS_BYTES = 48 << 20
 _ROW_BYTES = 32
 
 
@@ -41,9 +41,10 @@ def fit_neighbours(
             f"Every executor would hold {size / 2**30:,.1f} GB of reference rows, and the limit is "
             f"{MOST_BYTES / 2**30:g} GB. Sample them, or use a kernel machine or trees."
         )
-    groups = math.ceil(size / _GROUP_BYTES)
-    deal = partial(_deal, space, classes, groups)
-    parts = [p for group in training.rows.regroup(deal, _listed, groups, size) for p in group]
+    # A share of the rows in each pass, which keeps every result under Spark's limit on their size.
+    passes = math.ceil(size / _PASS_BYTES)
+    tasks = (partial(_take_share, space, classes, number, passes) for number in range(passes))
+    parts = [part for task in tasks for part in training.rows.reduce(task)]
     names = [part.ids for part in parts if part.ids is not None]
     rows = concatenate([part.rows for part in parts])
     del parts
@@ -63,14 +64,13 @@ def fit_neighbours(
     return Outcome(state, "gather")
 
 
-def _deal(
-    space: Space, classes: Sequence[Any], groups: int, blocks: Iterable[RawBlock]
-) -> Iterator[tuple[list[int], _Part]]:
+def _take_share(
+    space: Space, classes: Sequence[Any], number: int, passes: int, blocks: Iterable[RawBlock]
+) -> list[_Part]:
+    parts = []
     for block in blocks:
-        raw = block if block.w.all() else block.take(np.flatnonzero(block.w))
+        is_due = (mix(block.key) % np.uint64(passes) == number) & (block.w > 0)
+        raw = block.take(np.flatnonzero(is_due))
         rows = Block(space.points(raw.features), labels_of(classes, raw), raw.w, raw.key)
-        yield [zlib.crc32(block.key[:8].tobytes()) % groups], _Part(rows, raw.ids)
-
-
-def _listed(group: int, parts: list[_Part]) -> list[_Part]:
+        parts.append(_Part(rows, raw.ids))
     return parts

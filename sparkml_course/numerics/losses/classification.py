@@ -68,10 +68,11 @@ class Softmax(ClassLoss):
         lowered = raw - row_maxima(raw)
         slope = np.exp(lowered)
         total = row_sums(slope)
+        value = np.log(total) - lowered[truth]
         slope /= total[:, None]
         curvature = slope * (1 - slope)
         slope[truth] -= 1
-        return Terms(np.log(total) - lowered[truth], slope, curvature)
+        return Terms(value, slope, curvature)
 
     def best_constant(self, shares: Array) -> Array:
         return np.log(shares) - np.log(shares).mean()
