@@ -18,6 +18,7 @@ from benchmarks.cases import Case, cases
 from benchmarks.nonlinear import compare_nonlinear
 from benchmarks.public_trees import compare_on_public_data
 from benchmarks.report import header, row, timed
+from benchmarks.tuning import compare_tuning
 
 
 def quality(model: Any, test: DataFrame) -> str:
@@ -132,10 +133,13 @@ def main() -> None:
     parser.add_argument("--public", action="store_true", help="trees on the named data sets")
     parser.add_argument("--nonlinear", action="store_true", help="kNN, perceptrons, kernels")
     parser.add_argument("--first", action="store_true", help="the first fits of this process")
+    parser.add_argument("--tuning", action="store_true", help="cross-validation and evaluators")
     options = parser.parse_args()
     os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parents[1] / "conf"))
     settings = {"spark.driver.memory": "10g", "spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    if options.tuning:
+        return compare_tuning(spark, options.cases, options.repeats)
     if options.nonlinear:
         return compare_nonlinear(spark, options.cases)
     if options.public:

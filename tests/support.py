@@ -1,5 +1,6 @@
 """Data for tests, as DataFrames and as blocks in this process."""
 
+import doctest
 import os
 import uuid
 from contextlib import contextmanager
@@ -95,7 +96,7 @@ def training(
             label,
             w[rows],
             keys[rows].astype(np.uint64),
-            holdout and mark[rows],
+            {holdout: mark[rows]} if holdout else {},
         )
 
     parts = np.array_split(np.arange(len(y)), shards)
@@ -136,6 +137,15 @@ def raw_of(state, x):
 def assert_same_trees(one, other):
     for field in fields(one):
         assert_array_equal(getattr(one, field.name), getattr(other, field.name), field.name)
+
+
+def assert_example_runs(spark, kind):
+    example = doctest.DocTestParser().get_doctest(
+        kind.__doc__, {"spark": spark, kind.__name__: kind}, kind.__name__, None, None
+    )
+    result = doctest.DocTestRunner().run(example)
+    assert result.attempted
+    assert not result.failed
 
 
 def staged_files(scratch):

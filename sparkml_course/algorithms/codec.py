@@ -10,12 +10,21 @@ from sparkml_course.algorithms.bayes.discriminant import DiscriminantSettings, D
 from sparkml_course.algorithms.bayes.naive import NaiveSettings, NaiveState
 from sparkml_course.algorithms.bayes.scatter import Scatter, Scatters
 from sparkml_course.algorithms.bayes.tallies import ClassTally, LevelWeights, Tallies
+from sparkml_course.algorithms.ensembles.state import (
+    CalibratedState,
+    GivenState,
+    Member,
+    MixtureState,
+    Sigmoid,
+    Steps,
+)
 from sparkml_course.algorithms.fitted import FitReport, Fitted
 from sparkml_course.algorithms.kernels.state import FourierState, KernelState
 from sparkml_course.algorithms.linear.state import LinearState
 from sparkml_course.algorithms.neighbours.state import NeighbourState, Vote
 from sparkml_course.algorithms.networks.perceptron import Perceptron
 from sparkml_course.algorithms.networks.state import PerceptronState
+from sparkml_course.algorithms.scoring import Decision
 from sparkml_course.algorithms.trees.features import TreeFeatures
 from sparkml_course.algorithms.trees.pruning import PruningPath
 from sparkml_course.algorithms.trees.state import (
@@ -29,6 +38,7 @@ from sparkml_course.algorithms.trees.trees import Trees
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.encoding import Encoding, Levels, Vocabulary
 from sparkml_course.inputs.schema import Feature, FeatureSchema, Nominal, Target
+from sparkml_course.inputs.selection import Selection
 from sparkml_course.inputs.space import Space
 from sparkml_course.numerics.histogram import Histogram
 from sparkml_course.numerics.kernels import Kernel
@@ -50,6 +60,7 @@ _TYPES = {
         (TreeFeatures, Vocabulary, Nominal, Trees, PruningPath),
         (Space, StoredMatrix, NeighbourState, Vote, KernelState, FourierState, Kernel),
         (PerceptronState, Perceptron),
+        (MixtureState, CalibratedState, GivenState, Member, Selection, Decision, Sigmoid, Steps),
     )
     for kind in family
 }

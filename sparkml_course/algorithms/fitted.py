@@ -1,8 +1,9 @@
 """What a fit leaves behind: a state that scores rows, the meaning of its outputs, and a report."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.encoding import Encoding
@@ -17,6 +18,8 @@ NEVER = -1e6
 
 class State(ABC):
     """A frozen dataclass of arrays. `__post_init__` checks their shapes, for loading's sake."""
+
+    gives_shares: ClassVar[bool] = False  # its probabilities are shares of a vote, often just zero
 
     def __getstate__(self: Any) -> dict[str, Any]:
         """What is cached is quicker to make again than to send."""
@@ -45,6 +48,10 @@ class State(ABC):
     def under(self, options: Any) -> "State":
         """With the model's present Params, where they bear on scoring."""
         return self
+
+    def variants(self, features: RawFeatures, options: Sequence[Any]) -> list[Array]:
+        """The `raw` of each of the smaller models that this one contains, if it is of that kind."""
+        return [self.raw(features)] * len(options)
 
     @property
     def has_probability(self) -> bool:

@@ -9,8 +9,15 @@ import pyarrow as pa
 
 from sparkml_course.algorithms.fitted import Fitted
 from sparkml_course.errors import InputError
+from sparkml_course.inputs.raw import RawFeatures
 from sparkml_course.inputs.reader import feature_faults, raise_faults, read_features
+from sparkml_course.inputs.schema import FeatureSchema
 from sparkml_course.numerics.matrices import Array, stored_values
+
+
+def check_finite(schema: FeatureSchema, features: RawFeatures) -> None:
+    if not np.isfinite(stored_values(features.x)).all():
+        raise_faults(feature_faults(schema, features.x))
 
 
 @dataclass(frozen=True)
@@ -60,8 +67,7 @@ class Scorer:
         """`arrays` are as `inputs.reader` describes them."""
         state = self.fitted.state.under(self.options)
         features = read_features(state.schema, arrays)
-        if not np.isfinite(stored_values(features.x)).all():
-            raise_faults(feature_faults(state.schema, features.x))
+        check_finite(state.schema, features)
         raw = state.raw(features)
         scores = {"raw": raw} | {name: getattr(state, name)(features) for name in self.extras}
         if not self.fitted.target.is_class:

@@ -15,6 +15,16 @@ from sparkml_course.classification.bayes import (
     QuadraticDiscriminantAnalysis,
     QuadraticDiscriminantAnalysisModel,
 )
+from sparkml_course.classification.ensembles import (
+    BaggingClassifier,
+    BaggingClassifierModel,
+    CalibratedClassifier,
+    CalibratedClassifierModel,
+    StackingClassifier,
+    StackingClassifierModel,
+    VotingClassifier,
+    VotingClassifierModel,
+)
 from sparkml_course.classification.linear import (
     LinearClassifier,
     LinearClassifierModel,
@@ -47,6 +57,10 @@ from sparkml_course.classification.trees import (
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostClassifierModel",
+    "BaggingClassifier",
+    "BaggingClassifierModel",
+    "CalibratedClassifier",
+    "CalibratedClassifierModel",
     "DecisionTreeClassificationModel",
     "DecisionTreeClassifier",
     "ExtraTreesClassifier",
@@ -77,4 +91,8 @@ __all__ = [
     "QuadraticDiscriminantAnalysisModel",
     "RandomForestClassificationModel",
     "RandomForestClassifier",
+    "StackingClassifier",
+    "StackingClassifierModel",
+    "VotingClassifier",
+    "VotingClassifierModel",
 ]

@@ -19,6 +19,7 @@ from sparkml_course.engine import columns
 from sparkml_course.engine.scoring import Output
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.survey import Survey
 from sparkml_course.inputs.training import Streamed, Training
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.stage import checks
@@ -27,6 +28,7 @@ from sparkml_course.stage.estimator import M, SupervisedEstimator
 from sparkml_course.stage.model import ClassificationModel, dense_matrix
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.running import run_learner
+from sparkml_course.stage.several import lanes_for_small_models
 from sparkml_course.stage.shared import ClassifierParams
 
 
@@ -62,6 +64,9 @@ class _BayesEstimator(_BayesParams, SupervisedEstimator[M]):
 
     def _streamed(self, schema: TrainingSchema) -> Streamed | None:
         return _streamed(self._settings(), schema)
+
+    def _lanes(self, survey: Survey) -> int:
+        return lanes_for_small_models(survey)
 
     def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
         return _learn(self._settings(), training, classes)

@@ -8,6 +8,7 @@ from sparkml_course.algorithms.linear.classifier import fit_classifier
 from sparkml_course.algorithms.linear.combinations import able_solvers
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.survey import Survey
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics import losses
 from sparkml_course.stage.checks import OneOf
@@ -16,6 +17,7 @@ from sparkml_course.stage.linear import LinearModel, LinearParams
 from sparkml_course.stage.linear_summary import LinearClassificationSummary
 from sparkml_course.stage.model import ClassificationModel
 from sparkml_course.stage.params import Setting, setting
+from sparkml_course.stage.several import lanes_for_small_models
 from sparkml_course.stage.shared import ClassifierParams, MarginParams
 
 
@@ -30,6 +32,9 @@ class _ClassifierParams(LinearParams, ClassifierParams):
 class _LinearClassifier(_ClassifierParams, SupervisedEstimator[M]):
     def _streamed(self, schema: TrainingSchema) -> None:
         able_solvers(self._loss(()), self._settings())
+
+    def _lanes(self, survey: Survey) -> int:
+        return lanes_for_small_models(survey)
 
     def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
         return fit_classifier(training, classes, self._loss(classes), self._settings())

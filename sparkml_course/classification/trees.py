@@ -1,13 +1,10 @@
 """Classifiers made of trees."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from sparkml_course.algorithms.fitted import Outcome
-from sparkml_course.algorithms.trees.adaboost import fit_adaboost
 from sparkml_course.algorithms.trees.boosting import CLASS_LOSSES
-from sparkml_course.inputs.training import Training
 from sparkml_course.regression.trees import DecisionTreeRegressionModel
+from sparkml_course.stage.adaptive import AdaptiveEstimator, AdaptiveModel, AdaptiveParams
 from sparkml_course.stage.checks import OneOf
 from sparkml_course.stage.model import ClassificationModel, ExplainedModel
 from sparkml_course.stage.params import Setting, setting
@@ -16,11 +13,9 @@ from sparkml_course.stage.tree_estimators import (
     BoostingEstimator,
     ForestEstimator,
     SingleTreeEstimator,
-    TreeEstimator,
 )
 from sparkml_course.stage.tree_models import (
     BoostingModel,
-    EnsembleModel,
     ForestModel,
     SingleTreeModel,
 )
@@ -29,7 +24,6 @@ from sparkml_course.stage.tree_params import (
     ClassImpurityParams,
     ExtraTreesParams,
     MergingParams,
-    RoundsParams,
     depth_setting,
 )
 
@@ -117,18 +111,18 @@ class GBTClassifier(BoostingEstimator[GBTClassificationModel], _GBTParams):
     _model_type = GBTClassificationModel
 
 
-class _AdaBoostParams(RoundsParams, ClassImpurityParams, ExplainedParams):
+class _AdaBoostParams(AdaptiveParams, ClassImpurityParams, ExplainedParams):
     maxDepth: Setting[int] = depth_setting(5)
 
 
-class AdaBoostClassifierModel(EnsembleModel, _AdaBoostParams, ExplainedModel, ClassificationModel):
+class AdaBoostClassifierModel(AdaptiveModel, _AdaBoostParams, ExplainedModel, ClassificationModel):
     """Fitted by `AdaBoostClassifier`."""
 
     _tree_type = DecisionTreeClassificationModel
 
 
-class AdaBoostClassifier(_AdaBoostParams, TreeEstimator[AdaBoostClassifierModel]):
-    """SAMME: small trees that vote, each grown with more weight on the rows got wrong so far.
+class AdaBoostClassifier(_AdaBoostParams, AdaptiveEstimator[AdaBoostClassifierModel]):
+    """SAMME: small trees, or any `estimator`, that vote; each has more weight on earlier misses.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -137,6 +131,3 @@ class AdaBoostClassifier(_AdaBoostParams, TreeEstimator[AdaBoostClassifierModel]
     """
 
     _model_type = AdaBoostClassifierModel
-
-    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
-        return fit_adaboost(training, classes, self._settings())

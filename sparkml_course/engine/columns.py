@@ -24,6 +24,9 @@ from sparkml_course.inputs.schema import (
     TrainingSchema,
 )
 
+# A column that holds the rows' keys as they are, so that several reads draw alike.
+KEY = "__sparkml_course_key"
+
 _NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
 _KINDS: dict[Kind, Any] = {
     "number": _NUMBERS,
@@ -195,6 +198,10 @@ def _vector_arrays(field: T.StructField) -> list[Column]:
 
 
 def training_arrays(frame: DataFrame, schema: TrainingSchema) -> DataFrame:
+    return frame.select(*training_columns(frame, schema))
+
+
+def training_columns(frame: DataFrame, schema: TrainingSchema) -> list[Column]:
     arrays = feature_arrays(frame, schema.features)
     selected = [array.alias(f"feature{i}") for i, array in enumerate(arrays)]
     field = find_field(frame.schema, schema.target.name)
@@ -211,13 +218,14 @@ def training_arrays(frame: DataFrame, schema: TrainingSchema) -> DataFrame:
         selected.append(column(weight.name).cast("double").alias("weight"))
     if schema.id_name:
         identity = find_field(frame.schema, schema.id_name)
-        selected.append(F.xxhash64(column(identity.name)).alias("id"))
+        key = column(identity.name)
+        selected.append((key if identity.name == KEY else F.xxhash64(key)).alias("id"))
         if schema.keeps_ids:
             kind = "long" if isinstance(identity.dataType, T.IntegralType) else "string"
             selected.append(column(identity.name).cast(kind).alias("name"))
-    if schema.holdout:
-        selected.append(_mark(frame, schema.holdout).cast("double").alias("mark"))
-    return frame.select(*selected)
+    for number, holdout in enumerate(schema.marked):
+        selected.append(_mark(frame, holdout).cast("double").alias(f"mark{number}"))
+    return selected
 
 
 def _mark(frame: DataFrame, holdout: Holdout) -> Column:
@@ -225,9 +233,9 @@ def _mark(frame: DataFrame, holdout: Holdout) -> Column:
     source = column(field.name)
     if holdout.kind == "group":
         return F.shiftrightunsigned(F.xxhash64(source), 12)  # a double holds it exactly
-    if holdout.kind == "indicator":
+    if holdout.kind in ("indicator", "number"):
         if kind_of(field) != "number":
-            raise InputError(f"validationIndicatorCol '{field.name}' must hold booleans.")
+            raise InputError(f"Column '{field.name}' must hold numbers or booleans.")
         return source
     if kind_of(field) not in ("number", *CALENDAR_PARTS):
         raise InputError(f"timeCol '{field.name}' must hold numbers, dates or timestamps.")

@@ -35,6 +35,7 @@ def fit_frame(
     execution: str,
     monitor: Monitor,
     streamed: Streamed | None = None,
+    always_samples: bool = False,
 ) -> T:
     if frame.isStreaming:
         raise InputError("A model cannot be fitted on a streaming DataFrame.")
@@ -48,6 +49,7 @@ def fit_frame(
         streamed=None if is_local else streamed,
         shard_sample_bytes=budget if is_local else max(budget // layout.likely_shards, 1 << 16),
         sample_bytes=budget,
+        always_samples=always_samples,
     )
 
     def attempt(rows: JobRows) -> T:

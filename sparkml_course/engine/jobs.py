@@ -18,7 +18,7 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine import exchange, loops, regrouping, staging, tasks
+from sparkml_course.engine import exchange, loops, regrouping, sharing, staging, tasks
 from sparkml_course.engine.layout import Layout
 from sparkml_course.engine.tasks import FirstPass, Handle, Overview, RoundResult, Task
 from sparkml_course.errors import InputError
@@ -144,6 +144,9 @@ class JobRows(Rows[RawBlock]):
                 while held:
                     held.pop().unpersist()
         raise SnapshotLost("staged files keep going missing")
+
+    def share(self, value: R) -> Callable[[], R]:
+        return sharing.share(self._layout.source.sparkSession, value)
 
     def iterate(self, loop: Loop[S], state: S, see: See = itself) -> S:
         spark = self._layout.source.sparkSession

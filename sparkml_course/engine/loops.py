@@ -16,7 +16,7 @@ from pyspark.sql import SparkSession
 from sparkml_course.engine import barrier
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.rows import LocalRows, Loop, S, See
-from sparkml_course.numerics.shards import Shard, dealt, drained
+from sparkml_course.numerics.shards import Shard, deal_blocks, drained
 from sparkml_course.numerics.team import Team
 
 if TYPE_CHECKING:
@@ -89,9 +89,7 @@ def _is_failed_stage(error: Exception) -> bool:
 
 
 def _deal_blocks(see: See, members: int, shard: Shard[Any]) -> Iterator[tuple[list[int], Any]]:
-    """By the rows' keys, which evens out the load and mixes partitions that are not alike."""
-    for block in see(shard):
-        yield from dealt(block, members)
+    return deal_blocks(members, see(shard))
 
 
 def _alone(segment: barrier.Program, group: int, blocks: list[Any]) -> Any:

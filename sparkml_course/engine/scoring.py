@@ -1,12 +1,13 @@
 """Score a DataFrame lazily, with one evaluation of the model for each Arrow batch."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -18,6 +19,7 @@ from sparkml_course.inputs.schema import FeatureSchema
 from sparkml_course.numerics.matrices import Matrix
 
 _VALUES_PER_BATCH = 1 << 22  # of output; a batch that would make more is scored in pieces
+_CLASSES = "sparkml_course.classes"
 _INPUTS, _SCORES = "__sparkml_course_inputs", "__sparkml_course_scores"
 
 
@@ -28,15 +30,20 @@ class Output:
     data_type: T.DataType
     size: int | None = None  # of a vector
     slot_names: Sequence[str] = ()
+    classes: Sequence[Any] = ()  # noted for the evaluator
 
     @property
     def metadata(self) -> dict[str, Any]:
+        noted = {_CLASSES: json.dumps(list(self.classes))} if self.classes else {}
         if self.size is None:
-            return {}
+            return noted
         slots = [{"idx": place, "name": name} for place, name in enumerate(self.slot_names)]
-        return {
-            "ml_attr": {"num_attrs": self.size} | ({"attrs": {"numeric": slots}} if slots else {})
-        }
+        attributes = {"num_attrs": self.size} | ({"attrs": {"numeric": slots}} if slots else {})
+        return noted | {"ml_attr": attributes}
+
+
+def classes_of(field: T.StructField) -> list[Any]:
+    return json.loads(field.metadata.get(_CLASSES, "[]"))
 
 
 def score_frame(
@@ -67,15 +74,26 @@ def score_frame(
         settle_worker()
 
     returned = T.StructType([T.StructField(o.attribute, o.data_type) for o in outputs])
-    # Were it deterministic, a filter on the prediction would get a second copy of it.
-    udf = F.arrow_udf(score, returned).asNondeterministic()  # type: ignore[call-overload]
+    fields = [array.alias(f"field{i}") for i, array in enumerate(arrays)]
+    columns = [F.col(_SCORES)[o.attribute].alias(o.name, metadata=o.metadata) for o in outputs]
+    scored = with_python_column(frame, _SCORES, fields, score, returned)
+    return scored.select("*", *columns).drop(_SCORES)
+
+
+def with_python_column(
+    frame: DataFrame,
+    name: str,
+    fields: Sequence[Column],
+    compute: Callable[[Iterator[pa.Array]], Iterator[pa.Array]],
+    data_type: T.DataType | str,
+) -> DataFrame:
+    """`compute` is given structs of the fields, and of one more that it should ignore."""
+    # Were it deterministic, a filter on the result would get a second copy of it.
+    udf = F.arrow_udf(compute, data_type).asNondeterministic()  # type: ignore[call-overload]
     # Spark 4.3 fails on Vectors when a UDF sits directly on a columnar scan, such as Parquet's.
     # The last field, being nondeterministic, keeps a projection between the two.
-    fields = (*arrays, F.spark_partition_id())
-    packed = F.struct(*(array.alias(f"field{i}") for i, array in enumerate(fields)))
-    columns = [F.col(_SCORES)[o.attribute].alias(o.name, metadata=o.metadata) for o in outputs]
-    scored = frame.select("*", packed.alias(_INPUTS)).select("*", udf(_INPUTS).alias(_SCORES))
-    return scored.select("*", *columns).drop(_INPUTS, _SCORES)
+    packed = F.struct(*fields, F.spark_partition_id().alias("partition")).alias(_INPUTS)
+    return frame.select("*", packed).select("*", udf(_INPUTS).alias(name)).drop(_INPUTS)
 
 
 def _to_arrow(values: Matrix, data_type: T.DataType) -> pa.Array:

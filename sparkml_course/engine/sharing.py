@@ -16,6 +16,7 @@ import numpy as np
 from pyspark.sql import SparkSession
 
 from sparkml_course.engine.layout import is_connect
+from sparkml_course.numerics.rows import itself
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ def share(spark: SparkSession, value: T) -> Callable[[], T]:
     parts = [memoryview(header), *(array.raw() for array in arrays)]
     sizes = list(map(len, parts))
     if sum(sizes) <= SMALL_BYTES:
-        return partial(_itself, value)
+        return partial(itself, value)
     if is_connect(spark):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"sparkml-course-{uuid.uuid4().hex}")
@@ -46,10 +47,6 @@ def share(spark: SparkSession, value: T) -> Callable[[], T]:
         for part in parts
     ]
     return partial(_from_broadcasts, pieces, sizes)
-
-
-def _itself(value: T) -> T:
-    return value
 
 
 @lru_cache(maxsize=1)

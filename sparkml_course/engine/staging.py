@@ -49,6 +49,17 @@ class StagedFile:
             yield pickle.loads(header, buffers=arrays)
 
 
+@dataclass(frozen=True)
+class OpenBlocks:
+    """Can be read again and again."""
+
+    staged: StagedFile
+    file: BinaryIO
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.staged.read(self.file)
+
+
 # Faulting a block's pages in with one call is quicker than page by page.
 _MAPPING = (
     {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE, "prot": mmap.PROT_READ}
@@ -129,10 +140,11 @@ class FileScratch(Scratch):
         os.replace(index.name, f"{self._prefix}.{name}.index")
         return _read_and_close(kept, file)
 
-    def drop(self, name: str) -> None:
+    def drop(self, name: str, sparing: str | None = None) -> None:
         prefix = Path(self._prefix)
         for path in prefix.parent.glob(f"{prefix.name}.{name}.*"):
-            path.unlink(missing_ok=True)
+            if not (sparing and path.name.startswith(f"{prefix.name}.{sparing}.")):
+                path.unlink(missing_ok=True)
 
 
 def _read_and_close(kept: StagedFile, file: BinaryIO) -> Iterator[Any]:

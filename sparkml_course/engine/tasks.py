@@ -66,6 +66,7 @@ class FirstPass:
     streamed: Streamed | None = None
     shard_sample_bytes: int = 0
     sample_bytes: int = 0
+    always_samples: bool = False  # even while streaming
     first_shard: int = 0
 
     def __call__(self, batches: Batches) -> Batches:
@@ -109,7 +110,7 @@ class _ShardReading:
                 return  # the rest is read only to count the faults
             if self._streamed and not self._streamed.add(block):
                 self._streamed = None
-            if not self._streamed:
+            if plan.always_samples or not self._streamed:
                 self._sample = self._sample.offer(block, plan.shard_sample_bytes)
         # A shard that gives up streaming half way has no file, and is read again when needed.
         if is_first and plan.stages and not self._streamed:
@@ -157,7 +158,9 @@ def find_files(batches: Batches) -> Iterator[Visit]:
     for batch in list(batches):
         for number, handle in zip(batch["shard"].to_pylist(), values(batch["handle"]), strict=True):
             if handle.file and (file := handle.file.open()):
-                shard = Shard(handle.file.read(file), staging.FileScratch(handle.file))
+                shard = Shard(
+                    staging.OpenBlocks(handle.file, file), staging.FileScratch(handle.file)
+                )
                 paths = frozenset([handle.file.path])
                 with file:
                     yield Visit(
@@ -184,8 +187,14 @@ def find_rows(schema: TrainingSchema, batches: Batches) -> Iterator[Visit]:
 
 def run_round(find: Finder, task: Task, batches: Batches) -> Batches:
     for visit in find(batches):
-        value = task(visit.shard)
-        yield result_batch(visit.number, replace(visit.receipt(), value=value))
+        result: Any
+        try:
+            value = task(visit.shard)
+            result = replace(visit.receipt(), value=value)
+        except InputError as refusal:  # raised, it would be retried and wrapped
+            result = refusal
+            deque(batches, maxlen=0)
+        yield result_batch(visit.number, result)
     settle_worker()
 
 

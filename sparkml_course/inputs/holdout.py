@@ -8,6 +8,7 @@ import numpy as np
 
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.schema import Holdout
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.hashing import uniform
 from sparkml_course.numerics.matrices import Array
@@ -17,7 +18,7 @@ _DIGIT_BITS = 16
 
 @dataclass(frozen=True)
 class HeldOut:
-    kind: str = "row"  # or that of the schema's holdout
+    column: Holdout | None = None
     fraction: float = 0.0
     seed: int = 0
     first_time: int = 0  # as `_in_order` gives it
@@ -25,8 +26,12 @@ class HeldOut:
     @classmethod
     def of(cls, training: Training, fraction: float, seed: int) -> "HeldOut":
         holdout = training.survey.schema.holdout
-        kind = holdout.kind if holdout else "row"
-        return cls(kind, fraction, seed, _first_time(training, fraction) if kind == "time" else 0)
+        by_time = holdout and holdout.kind == "time"
+        return cls(holdout, fraction, seed, _first_time(training, fraction) if by_time else 0)
+
+    @property
+    def kind(self) -> str:
+        return self.column.kind if self.column else "row"
 
     @property
     def is_wanted(self) -> bool:
@@ -43,13 +48,14 @@ class HeldOut:
     def __call__(self, block: RawBlock) -> Array:
         if not self.is_wanted:
             return np.zeros(len(block), bool)
-        if block.mark is None:
+        if self.column is None:
             return uniform(block.key, self.seed) < self.fraction
+        mark = block.marks[self.column]
         if self.kind == "group":
-            return uniform(block.mark.astype(np.uint64), self.seed) < self.fraction
+            return uniform(mark.astype(np.uint64), self.seed) < self.fraction
         if self.kind == "time":
-            return _in_order(block.mark) >= np.uint64(self.first_time)
-        return block.mark != 0
+            return _in_order(mark) >= np.uint64(self.first_time)
+        return mark != 0
 
 
 def _in_order(times: Array) -> Array:
@@ -60,9 +66,12 @@ def _in_order(times: Array) -> Array:
 
 def _first_time(training: Training, fraction: float) -> int:
     """The exact quantile, a digit a round."""
-    prefix, later = 0, None
+    prefix, later, column = 0, None, training.survey.schema.holdout
+    assert column is not None
     for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
-        counts = training.rows.reduce(partial(_count_digits, prefix, shift), 8 << _DIGIT_BITS)
+        counts = training.rows.reduce(
+            partial(_count_digits, column, prefix, shift), 8 << _DIGIT_BITS
+        )
         later = max(1, round(fraction * counts.sum())) if later is None else later
         from_top = np.cumsum(counts[::-1])
         skipped = int(np.searchsorted(from_top, later))
@@ -71,11 +80,10 @@ def _first_time(training: Training, fraction: float) -> int:
     return prefix
 
 
-def _count_digits(prefix: int, shift: int, blocks: Iterable[RawBlock]) -> Array:
+def _count_digits(column: Holdout, prefix: int, shift: int, blocks: Iterable[RawBlock]) -> Array:
     counts = np.zeros(1 << _DIGIT_BITS, np.int64)
     for block in blocks:
-        assert block.mark is not None
-        heads = _in_order(block.mark[block.w > 0]) >> np.uint64(shift)
+        heads = _in_order(block.marks[column][block.w > 0]) >> np.uint64(shift)
         prefixes, digits = np.divmod(heads, np.uint64(len(counts)))
         counts += np.bincount(digits[prefixes == prefix].astype(int), minlength=len(counts))
     return counts

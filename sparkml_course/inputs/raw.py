@@ -3,14 +3,16 @@
 Nothing learnt from other rows has touched them, so any encoding can be a view of them.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 from pandas.util import hash_array
 
+from sparkml_course.inputs.schema import Holdout
 from sparkml_course.numerics.hashing import hash_rows, mix
-from sparkml_course.numerics.matrices import Array, Matrix, byte_size
+from sparkml_course.numerics.matrices import Array, Matrix, byte_size, stack_rows
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,14 @@ class Coded:
 
     def take(self, rows: Array) -> "Coded":
         codes = self.codes[rows]
-        return Coded.of(self.levels.take(pa.array(codes, mask=codes < 0)))
+        is_used = np.bincount(codes + 1, minlength=len(self.levels) + 1)[1:] > 0
+        if is_used.all():
+            return Coded(codes, self.levels)
+        places = np.append(np.cumsum(is_used) - 1, -1).astype(np.int32)
+        return Coded(places[codes], self.levels.filter(pa.array(is_used)))
+
+    def values(self) -> pa.Array:
+        return self.levels.take(pa.array(self.codes, mask=self.codes < 0))
 
     def spread(self, per_level: Array, for_null: int) -> Array:
         """Each row's entry of `per_level`."""
@@ -45,6 +54,15 @@ class RawFeatures:
     x: Matrix
     categories: tuple[Coded, ...] = ()
 
+    def take(self, rows: Array) -> "RawFeatures":
+        return RawFeatures(self.x[rows], tuple(column.take(rows) for column in self.categories))
+
+
+def joined_features(parts: Sequence[RawFeatures]) -> RawFeatures:
+    columns = zip(*(part.categories for part in parts), strict=True)
+    categories = (Coded.of(pa.concat_arrays([c.values() for c in own])) for own in columns)
+    return RawFeatures(stack_rows([part.x for part in parts]), tuple(categories))
+
 
 @dataclass(frozen=True)
 class RawBlock:
@@ -52,19 +70,17 @@ class RawBlock:
     label: Coded | Array  # classes, or rows x outputs
     w: Array
     key: Array
-    mark: Array | None = None  # from the schema's holdout column
+    marks: dict[Holdout, Array] = field(default_factory=dict)
     ids: pa.Array | None = None  # as the user knows them, if the schema keeps them
 
     def __len__(self) -> int:
         return len(self.w)
 
     def take(self, rows: Array) -> "RawBlock":
-        categories = tuple(column.take(rows) for column in self.features.categories)
         label = self.label.take(rows) if isinstance(self.label, Coded) else self.label[rows]
-        features = RawFeatures(self.features.x[rows], categories)
-        mark = None if self.mark is None else self.mark[rows]
+        marks = {holdout: values[rows] for holdout, values in self.marks.items()}
         ids = None if self.ids is None else self.ids.take(rows)
-        return RawBlock(features, label, self.w[rows], self.key[rows], mark, ids)
+        return RawBlock(self.features.take(rows), label, self.w[rows], self.key[rows], marks, ids)
 
     @property
     def nbytes(self) -> int:
@@ -75,8 +91,8 @@ class RawBlock:
         """Of the contents, whatever their order; checksums of blocks add modulo 2**64."""
         label = self.label.hashes() if isinstance(self.label, Coded) else hash_rows(self.label)
         hashes = mix(mix(hash_rows(self.features.x)) + label) + self.w.view(np.uint64)
-        if self.mark is not None:
-            hashes = mix(hashes) + self.mark.view(np.uint64)
+        for values in self.marks.values():
+            hashes = mix(hashes) + values.view(np.uint64)
         for column in self.features.categories:
             hashes = mix(hashes) + column.hashes()
         return int(mix(hashes).sum()) + len(self)

@@ -98,7 +98,7 @@ def feature_faults(schema: FeatureSchema, x: Matrix) -> Faults:
 
 
 def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
-    """After the features come `label`, any `weight`, `id`, `name` and `mark`, and `position`."""
+    """After the features come `label`, any `weight`, `id`, `name` and marks, and `position`."""
     features = read_features(schema.features, batch.columns)
     labels, target = batch["label"], schema.target
     label: Coded | Array
@@ -115,11 +115,11 @@ def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
         label = _floats(labels)[:, None]
     weights = _floats(batch["weight"]) if schema.weight_name else np.ones(len(batch))
     key = batch["id" if schema.id_name else "position"].to_numpy().view(np.uint64)
-    mark = _floats(batch["mark"]) if schema.holdout else None
+    marks = {holdout: _floats(batch[f"mark{i}"]) for i, holdout in enumerate(schema.marked)}
     ids = batch["name"] if schema.keeps_ids and schema.id_name else None
     if ids is not None and ids.type != pa.int64():
         ids = ids.cast(pa.large_string())
-    return RawBlock(features, label, weights, key, mark, ids)
+    return RawBlock(features, label, weights, key, marks, ids)
 
 
 def _floats(values: pa.Array) -> Array:

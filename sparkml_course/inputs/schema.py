@@ -107,10 +107,10 @@ class Nominal:
 
 @dataclass(frozen=True)
 class Holdout:
-    """The column that tells which rows a learner holds out: a row's `mark`."""
+    """A column that tells which rows are held out, or how they count there: a row's mark."""
 
     name: str
-    kind: Literal["indicator", "group", "time"]
+    kind: Literal["indicator", "group", "time", "number"]
 
 
 @dataclass(frozen=True)
@@ -122,3 +122,31 @@ class TrainingSchema:
     holdout: Holdout | None = None
     nominals: tuple[Nominal, ...] = ()
     keeps_ids: bool = False
+    carried: tuple[Holdout, ...] = ()  # for folds, and for the learners that share these rows
+
+    @property
+    def marked(self) -> tuple[Holdout, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.holdout, *self.carried))))
+
+    def carrying(self, *others: Holdout | None) -> "TrainingSchema":
+        carried = tuple(dict.fromkeys(filter(None, (*self.carried, *others))))
+        return replace(self, carried=carried)
+
+
+def common_schema(schemas: Sequence[TrainingSchema]) -> TrainingSchema | None:
+    """One under which the rows serve every learner, if they all read the same columns."""
+
+    def read(schema: TrainingSchema) -> tuple[object, ...]:
+        return schema.features.features, schema.target, schema.weight_name, schema.id_name
+
+    first = schemas[0]
+    if any(read(schema) != read(first) for schema in schemas):
+        return None
+    allows_missing = all(schema.features.allows_missing for schema in schemas)
+    return replace(
+        first,
+        features=replace(first.features, allows_missing=allows_missing),
+        holdout=None,
+        nominals=max((schema.nominals for schema in schemas), key=len),
+        keeps_ids=any(schema.keeps_ids for schema in schemas),
+    ).carrying(*(holdout for schema in schemas for holdout in schema.marked))

@@ -73,6 +73,10 @@ class Survey:
         return replace(schema, features=tuple(sized))
 
     @property
+    def nbytes(self) -> int:
+        return 32 * len(self.missing) + 64 * sum(map(len, self.levels))
+
+    @property
     def unbiased_weight(self) -> float:
         """What `n - 1` becomes for weighted rows."""
         return max(self.weight - self.squared_weight / self.weight, 0) or self.weight
@@ -113,9 +117,9 @@ class Surveyor:
         )
         text = "is null, NaN or infinite in {rows}. Every row needs a label: filter those out."
         self._faults[schema.target.name, text] += int(unlabelled.sum())
-        if schema.holdout and block.mark is not None:
-            text = "is null in {rows}, and it decides which rows are held out. Fill them in."
-            self._faults[schema.holdout.name, text] += int((~np.isfinite(block.mark)).sum())
+        for holdout, values in block.marks.items():
+            text = "is null in {rows}, and it bears on the held-out rows. Fill them in."
+            self._faults[holdout.name, text] += int((~np.isfinite(values)).sum())
         self._rows += len(block)
         self._stored += stored_values(x).size + len(block) * len(self._levels)
         self._weight += float(w.sum())

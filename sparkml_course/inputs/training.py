@@ -1,9 +1,11 @@
 """What an algorithm is given to learn from."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
+
+import numpy as np
 
 from sparkml_course.inputs.encoding import Encoding
 from sparkml_course.inputs.raw import RawBlock
@@ -39,6 +41,8 @@ class Training:
     survey: Survey
     sample: Sample
     streamed: Any = None  # the streamed statistic, if every block gave one
+    # Where a learner leaves word for later ones on the same rows, such as a place to start.
+    notes: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -55,8 +59,37 @@ class Training:
     def reweighted(self, view: Callable[[RawBlock], RawBlock]) -> "Training":
         """The rows under other weights, surveyed again so that nothing reflects the old ones."""
         rows = self.rows.derive(view)
-        size = 32 * len(self.survey.missing) + 64 * sum(map(len, self.survey.levels))
-        survey = rows.reduce(partial(survey_blocks, self.survey.schema), size)
+        survey = rows.reduce(partial(survey_blocks, self.survey.schema), self.survey.nbytes)
         survey.check()
         sample = replace(self.sample, blocks=tuple(map(view, self.sample.blocks)))
         return Training(rows, survey, sample)
+
+    def narrowed(
+        self,
+        view: Callable[[RawBlock], RawBlock],
+        rows: Rows[RawBlock],
+        schema: TrainingSchema | None = None,
+        survey: Survey | None = None,
+    ) -> "Training":
+        """As if the rows that `view` leaves without weight were not there; `rows` show the view."""
+        if survey is None:
+            task = partial(_survey_weighted, schema or self.survey.schema)
+            survey = rows.reduce(task, self.survey.nbytes)
+        survey.check()
+        blocks = tuple(filter(len, map(with_weight, map(view, self.sample.blocks))))
+        return Training(compacted(rows), survey, replace(self.sample, blocks=blocks))
+
+
+def with_weight(block: RawBlock) -> RawBlock:
+    return block if block.w.all() else block.take(np.flatnonzero(block.w))
+
+
+def compacted(rows: Rows[RawBlock]) -> Rows[RawBlock]:
+    """Rows without weight are cut out where that is done once; staged ones stay as they are."""
+    if rows.execution != "local":
+        return rows
+    return LocalRows([list(filter(len, map(with_weight, rows.reduce(list))))], rows.monitor)
+
+
+def _survey_weighted(schema: TrainingSchema, blocks: Iterable[RawBlock]) -> Survey:
+    return survey_blocks(schema, map(with_weight, blocks))

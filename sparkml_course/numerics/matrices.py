@@ -23,6 +23,14 @@ def ratio(top: Array | float, bottom: Array) -> Array:
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
 
 
+def weighted_median(values: Array, weights: Array) -> Array:
+    """Of each row, as a column."""
+    order = np.argsort(values, axis=1, kind="stable")
+    below = np.cumsum(weights[order], axis=1)
+    middle = (below < below[:, -1:] / 2).sum(axis=1, keepdims=True)
+    return np.take_along_axis(values, np.take_along_axis(order, middle, 1), 1)
+
+
 def is_dense(x: Matrix) -> bool:
     return isinstance(x, np.ndarray)
 

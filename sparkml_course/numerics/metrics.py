@@ -67,6 +67,17 @@ class Ranking:
         return float(ratio(self.concordant.sum() + above @ self.negatives, pairs))
 
     @property
+    def area_under_pr(self) -> float:
+        """By trapezoids from the first precision, as in MLlib."""
+        precision = self.precision
+        heights = (precision + np.append(precision[:1], precision[:-1])) / 2
+        return float(np.diff(self.recall, prepend=0) @ heights)
+
+    @property
+    def average_precision(self) -> float:
+        return float(np.diff(self.recall, prepend=0) @ self.precision)
+
+    @property
     def recall(self) -> Array:
         return ratio(np.cumsum(self.positives), self.positives.sum())
 

@@ -8,7 +8,7 @@ so they change nothing outside their result and the shard's scratch.
 import operator
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import partial, reduce
 from typing import Any, Generic, Protocol, TypeVar
@@ -76,8 +76,24 @@ class Loop(Generic[S]):
     most_members: int = 1 << 30  # past which the learner would do worse
 
 
-def itself(shard: Shard[B]) -> Shard[B]:
-    return shard
+def itself(value: R) -> R:
+    return value
+
+
+@dataclass(frozen=True)
+class Several:
+    """Results that merge place by place."""
+
+    values: list[Any]
+
+    def __add__(self, other: "Several") -> "Several":
+        return Several(list(map(operator.add, self.values, other.values)))
+
+
+def _run_each(tasks: Sequence[Callable[[Shard[B]], Any]], shard: Shard[B]) -> Several:
+    if len(tasks) > 1 and isinstance(shard.blocks, Iterator):
+        shard = Shard(list(shard), shard.scratch)
+    return Several([task(shard) for task in tasks])
 
 
 class Rows(ABC, Generic[B]):
@@ -103,6 +119,16 @@ class Rows(ABC, Generic[B]):
 
         `result_bytes` is about the size of one result; it decides where they are merged.
         """
+
+    def reduce_each(
+        self, tasks: Sequence[Callable[[Shard[B]], Any]], result_bytes: int
+    ) -> list[Any]:
+        """Several tasks in one pass."""
+        return self.reduce(partial(_run_each, tasks), result_bytes).values
+
+    def share(self, value: R) -> Callable[[], R]:
+        """A function that gives a large `value` in a task, at less cost than holding it would."""
+        return partial(itself, value)
 
     @abstractmethod
     def regroup(self, deal: Deal[B], work: Work[R], groups: int, result_bytes: int) -> list[R]:
@@ -173,6 +199,15 @@ class ViewedRows(Rows[Any]):
 
     def reduce(self, task: Callable[[Shard[Any]], R], result_bytes: int = 0) -> R:
         return self._parent.reduce(partial(_after, self._see, task), result_bytes)
+
+    def reduce_each(
+        self, tasks: Sequence[Callable[[Shard[Any]], Any]], result_bytes: int
+    ) -> list[Any]:
+        seen = [partial(_after, self._see, task) for task in tasks]
+        return self._parent.reduce_each(seen, result_bytes)
+
+    def share(self, value: R) -> Callable[[], R]:
+        return self._parent.share(value)
 
     def regroup(self, deal: Deal[Any], work: Work[R], groups: int, result_bytes: int) -> list[R]:
         return self._parent.regroup(partial(_after, self._see, deal), work, groups, result_bytes)

@@ -25,8 +25,8 @@ class Scratch:
         """What is kept under `name`, which is made first if need be."""
         return make()
 
-    def drop(self, name: str) -> None:
-        pass
+    def drop(self, name: str, sparing: str | None = None) -> None:
+        """Forget `name` and the names under it, as `name.other` is, but those under `sparing`."""
 
 
 class MemoryScratch(Scratch):
@@ -43,8 +43,10 @@ class MemoryScratch(Scratch):
             self._kept[name] = list(make())
         return self._kept[name]
 
-    def drop(self, name: str) -> None:
-        self._kept.pop(name, None)
+    def drop(self, name: str, sparing: str | None = None) -> None:
+        for own in [own for own in self._kept if f"{own}.".startswith(f"{name}.")]:
+            if not (sparing and own.startswith(f"{sparing}.")):
+                del self._kept[own]
 
 
 @dataclass(frozen=True)
@@ -56,17 +58,21 @@ class Shard(Generic[B]):
         return iter(self.blocks)
 
 
+def deal_blocks(hands: int, blocks: Iterable[Any]) -> Iterator[tuple[list[int], Any]]:
+    """By the rows' keys, which evens out the load and mixes partitions that are not alike.
+
+    Every hand gets a part of every block, if only an empty one.
+    """
+    for block in blocks:
+        if hands == 1:
+            yield [0], block
+            continue
+        owners = (uniform(block.key, _DEALING_SEED) * hands).astype(np.int32)
+        for hand in range(hands):
+            yield [hand], block.take(np.flatnonzero(owners == hand))
+
+
 def drained(blocks: list[B]) -> Iterator[B]:
     """Empties the list as it goes, so that what is made of the blocks can take their memory."""
     while blocks:
         yield blocks.pop()
-
-
-def dealt(block: Any, hands: int) -> Iterator[tuple[list[int], Any]]:
-    """A block's rows by their keys. Every hand gets a block, if only an empty one."""
-    if hands == 1:
-        yield [0], block
-        return
-    owners = (uniform(block.key, _DEALING_SEED) * hands).astype(np.int32)
-    for hand in range(hands):
-        yield [hand], block.take(np.flatnonzero(owners == hand))

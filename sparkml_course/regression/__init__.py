@@ -11,6 +11,14 @@ from pyspark.ml.regression import (
     IsotonicRegressionModel,
 )
 
+from sparkml_course.regression.ensembles import (
+    BaggingRegressor,
+    BaggingRegressorModel,
+    StackingRegressor,
+    StackingRegressorModel,
+    VotingRegressor,
+    VotingRegressorModel,
+)
 from sparkml_course.regression.linear import (
     LassoRegression,
     LassoRegressionModel,
@@ -47,6 +55,8 @@ __all__ = [
     "AFTSurvivalRegressionModel",
     "AdaBoostRegressor",
     "AdaBoostRegressorModel",
+    "BaggingRegressor",
+    "BaggingRegressorModel",
     "DecisionTreeRegressionModel",
     "DecisionTreeRegressor",
     "ExtraTreesRegressor",
@@ -75,4 +85,8 @@ __all__ = [
     "RandomForestRegressor",
     "RidgeRegression",
     "RidgeRegressionModel",
+    "StackingRegressor",
+    "StackingRegressorModel",
+    "VotingRegressor",
+    "VotingRegressorModel",
 ]

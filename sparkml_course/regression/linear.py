@@ -13,6 +13,7 @@ from sparkml_course.algorithms.linear import least_squares, regressor
 from sparkml_course.algorithms.linear.settings import LinearSettings
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.survey import Survey
 from sparkml_course.inputs.training import Streamed, Training
 from sparkml_course.numerics import losses
 from sparkml_course.numerics.moments import ColumnMoments
@@ -24,6 +25,7 @@ from sparkml_course.stage.linear import LinearModel, LinearParams
 from sparkml_course.stage.linear_summary import LinearRegressionSummary
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.running import run_learner
+from sparkml_course.stage.several import lanes_for_small_models
 
 _LOSSES = ("squaredError", "absolute", "epsilonInsensitive", "huber", "logCosh")
 
@@ -59,6 +61,9 @@ class _LinearRegressor(_RegressionParams, SupervisedEstimator[M]):
 
     def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
         return regressor.fit_regressor(training, self._loss(), self._settings_for(training))
+
+    def _lanes(self, survey: Survey) -> int:
+        return lanes_for_small_models(survey)
 
     def fitPath(
         self, dataset: DataFrame, regParams: Sequence[float] | None = None, numValues: int = 100

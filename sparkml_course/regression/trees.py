@@ -1,36 +1,31 @@
 """Regressors made of trees."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pyspark.sql import types as T
 
-from sparkml_course.algorithms.fitted import Outcome
-from sparkml_course.algorithms.trees.adaboost import R2_LOSSES, fit_adaboost
+from sparkml_course.algorithms.trees.adaboost import R2_LOSSES
 from sparkml_course.algorithms.trees.boosting import REGRESSION_LOSSES
 from sparkml_course.engine.scoring import Output
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
-from sparkml_course.inputs.training import Training
 from sparkml_course.stage import checks
+from sparkml_course.stage.adaptive import AdaptiveEstimator, AdaptiveModel, AdaptiveParams
 from sparkml_course.stage.checks import Number, OneOf
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.tree_estimators import (
     BoostingEstimator,
     ForestEstimator,
     SingleTreeEstimator,
-    TreeEstimator,
 )
 from sparkml_course.stage.tree_models import (
     BoostingModel,
-    EnsembleModel,
     ForestModel,
     SingleTreeModel,
 )
 from sparkml_course.stage.tree_params import (
     BoostingParams,
     ExtraTreesParams,
-    RoundsParams,
     VarianceParams,
     depth_setting,
 )
@@ -147,7 +142,7 @@ class GBTRegressor(BoostingEstimator[GBTRegressionModel], _GBTParams):
         return self._value(self.quantile) if is_quantile else self._value(self.huberDelta)
 
 
-class _AdaBoostParams(RoundsParams, VarianceParams):
+class _AdaBoostParams(AdaptiveParams, VarianceParams):
     maxDepth: Setting[int] = depth_setting(8)
     lossType: Setting[str] = setting(
         default="linear",
@@ -156,14 +151,14 @@ class _AdaBoostParams(RoundsParams, VarianceParams):
     )
 
 
-class AdaBoostRegressorModel(EnsembleModel, _AdaBoostParams):
+class AdaBoostRegressorModel(AdaptiveModel, _AdaBoostParams):
     """Fitted by `AdaBoostRegressor`."""
 
     _tree_type = DecisionTreeRegressionModel
 
 
-class AdaBoostRegressor(_AdaBoostParams, TreeEstimator[AdaBoostRegressorModel]):
-    """AdaBoost.R2: the weighted median of trees, each grown with more weight on large errors.
+class AdaBoostRegressor(_AdaBoostParams, AdaptiveEstimator[AdaBoostRegressorModel]):
+    """AdaBoost.R2: the weighted median of trees, or of any `estimator`, that stress large errors.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -172,6 +167,3 @@ class AdaBoostRegressor(_AdaBoostParams, TreeEstimator[AdaBoostRegressorModel]):
     """
 
     _model_type = AdaBoostRegressorModel
-
-    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
-        return fit_adaboost(training, classes, self._settings(), self._value(self.lossType))

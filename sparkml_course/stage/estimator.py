@@ -1,7 +1,7 @@
 """The base of every estimator: it reads the columns, runs the learner and makes the model."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from pyspark.ml import Estimator
@@ -11,10 +11,12 @@ from sparkml_course.algorithms.fitted import Fitted, Outcome
 from sparkml_course.engine import columns
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.survey import Survey
 from sparkml_course.inputs.training import Streamed, Training
 from sparkml_course.stage.model import SupervisedModel
 from sparkml_course.stage.persistence import Persistent
 from sparkml_course.stage.running import run_learner
+from sparkml_course.stage.several import Locked, fit_each
 from sparkml_course.stage.shared import ClassifierParams, SupervisedParams
 
 M = TypeVar("M", bound=SupervisedModel)
@@ -31,6 +33,27 @@ class SupervisedEstimator(SupervisedParams, Persistent, Estimator[M]):
         """What to gather in the first pass. Also the place to refuse Params before it."""
         return None
 
+    def _lanes(self, survey: Survey) -> int:
+        """How many fits like this one can be under way at once, sharing their passes."""
+        return 1
+
+    def _contained(self) -> tuple[tuple[str, ...], int, Any]:
+        """Where a model holds those of smaller settings: the Params that may differ, this one's
+        size, and its option for `State.variants`."""
+        return (), 0, None
+
+    def _reads_once(self) -> bool:
+        """Whether `_learn` is all that a fit takes."""
+        return True
+
+    def _resolved(self) -> Any:
+        """With every column's Param set as the model's will be."""
+        return self
+
+    def fitMultiple(self, dataset: DataFrame, paramMaps: Sequence[Any]) -> Iterator[tuple[int, M]]:
+        """Settings that read the same columns share one reading of the rows."""
+        return Locked(enumerate(fit_each([self.copy(extra) for extra in paramMaps], dataset)))
+
     def _fit(self, dataset: DataFrame) -> M:
         return self._fit_schema(dataset, self._schema(dataset))
 
@@ -41,7 +64,7 @@ class SupervisedEstimator(SupervisedParams, Persistent, Estimator[M]):
         (fitted,) = run_learner(self, dataset, schema, learn, self._streamed(schema))
         return self._model(fitted, dataset)
 
-    def _model(self, fitted: Fitted, dataset: DataFrame) -> M:
+    def _model(self, fitted: Fitted, dataset: DataFrame | None) -> M:
         model: Any = self._model_type()._resetUid(self.uid)
         self._copyValues(model)._restore(fitted, dataset)
         return model

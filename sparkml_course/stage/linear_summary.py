@@ -1,13 +1,15 @@
 """The linear models' summaries: MLlib's, with standard errors and information criteria."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sparkml_course.algorithms.linear.classifier import class_problem
 from sparkml_course.algorithms.linear.inference import Inference, infer
+from sparkml_course.algorithms.linear.iterative import Problem
 from sparkml_course.algorithms.linear.regressor import number_problem
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.errors import InputError
@@ -18,6 +20,22 @@ from sparkml_course.stage.running import with_classes
 from sparkml_course.stage.summary import ClassificationSummary, RegressionSummary, Summary
 
 
+def _likelihood_loss(stage: Any, classes: Sequence[Any]) -> Squared | Logistic | Softmax:
+    if not isinstance(loss := stage._loss(classes), Squared | Logistic | Softmax):
+        raise InputError("Standard errors, p-values, AIC and BIC need squared or logistic loss.")
+    return loss
+
+
+def likelihood_problem(stage: Any, training: Training, classes: Sequence[Any]) -> Problem:
+    loss = _likelihood_loss(stage, classes)
+    settings = (
+        stage._settings_for(training) if hasattr(stage, "_settings_for") else stage._settings()
+    )
+    if isinstance(loss, Squared):
+        return number_problem(training, loss, settings)
+    return class_problem(training, classes, loss, settings)
+
+
 class _Inferences(Summary):
     """Lists put the intercept last, and with several classes or outputs give one after another."""
 
@@ -25,21 +43,15 @@ class _Inferences(Summary):
     def _inference(self) -> Inference:
         self._require_training("standard errors")
         model = self._model
-        settings, loss = (
-            replace(model._settings(), solver="auto"),
-            model._loss(model._fitted.classes),
-        )
-        if not (settings.is_free and isinstance(loss, Squared | Logistic | Softmax)):
+        if not model._settings().is_free:
             raise InputError(
                 "Standard errors, p-values, AIC and BIC need squared or logistic loss, with "
                 "regParam=0 and no bounds."
             )
+        _likelihood_loss(model, model._fitted.classes)
 
         def learn(training: Training) -> Inference:
-            training, classes = with_classes(model, training)
-            if isinstance(loss, Squared):
-                return infer(number_problem(training, loss, settings), model._linear)
-            return infer(class_problem(training, classes, loss, settings), model._linear)
+            return infer(likelihood_problem(model, *with_classes(model, training)), model._linear)
 
         return fit_frame(
             self._rows, model._training_schema(), learn, model.getExecution(), Monitor()

@@ -108,7 +108,14 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
 
     def _outputs(self) -> list[Output]:
         data_type = _PREDICTION_TYPES[self._fitted.target.kind]
-        return [Output("prediction", self._value(self.predictionCol), data_type)]
+        return [
+            Output(
+                "prediction",
+                self._value(self.predictionCol),
+                data_type,
+                classes=self._fitted.classes,
+            )
+        ]
 
     def _feature_schema(self) -> FeatureSchema:
         """Setting featuresCol or featureCols on a model points it at other columns."""

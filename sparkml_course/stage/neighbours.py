@@ -56,6 +56,9 @@ class NeighbourEstimator(NeighbourParams, SupervisedEstimator[M]):
     def _schema(self, dataset: DataFrame) -> TrainingSchema:
         return replace(super()._schema(dataset), keeps_ids=True)
 
+    def _contained(self) -> tuple[tuple[str, ...], int, Any]:
+        return ("k", "weighting", "bandwidth"), self._value(self.k), self._vote()
+
     def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
         metric, standardises = self._value(self.metric), self._value(self.standardization)
         return fit_neighbours(training, classes, metric, standardises, self._vote())

@@ -2,6 +2,7 @@
 
     metadata/part-*     one line of JSON, in the form that Pipeline and CrossValidator read
     state-<id>/part-*   a model's fitted state as Parquet: numbered buffers cut into chunks
+    state-<id>-<name>/  a stage within this one, as it saves itself
 
 A save writes a new state folder, then adds a metadata file that points to it, and only then
 removes what was there. So a failure at any point leaves a whole model, without the rename that
@@ -19,7 +20,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from pyspark.errors import PySparkException
-from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.ml.util import DefaultParamsReader, MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import SparkSession
 
 from sparkml_course.algorithms import codec
@@ -27,6 +28,7 @@ from sparkml_course.algorithms.fitted import Fitted
 from sparkml_course.engine import exchange, files
 from sparkml_course.errors import InputError
 from sparkml_course.stage.params import Configurable
+from sparkml_course.stage.saved_params import describe, our_class, public_name, rebuild
 
 _CHUNK_BYTES = 4 << 20
 _FILE_BYTES = 32 << 20
@@ -50,12 +52,19 @@ class Persistent(Configurable, MLWritable, MLReadable[Any]):
     def _restore(self, fitted: Fitted | None) -> None:
         pass
 
+    def _parts_to_save(self) -> dict[str, Any]:
+        """Fitted stages within this one."""
+        return {}
 
-def public_name(kind: type) -> str:
-    """Ours are named by their public module, which stays while files move."""
-    package, *inner = kind.__module__.split(".")
-    module = f"{package}.{inner[0]}" if package == "sparkml_course" else kind.__module__
-    return f"{module}.{kind.__name__}"
+    def _restore_parts(self, parts: dict[str, Any]) -> None:
+        pass
+
+    def _notes_to_save(self) -> dict[str, Any]:
+        """Results that JSON can hold."""
+        return {}
+
+    def _restore_notes(self, notes: dict[str, Any]) -> None:
+        pass
 
 
 class _Writer(MLWriter):
@@ -71,25 +80,38 @@ class _Writer(MLWriter):
                 f"{path} exists already. To replace it, use write().overwrite().save()."
             )
         older = read_metadata(spark, path) if old_files else None
-        metadata = {
-            "class": public_name(type(stage)),
+        folder, parts = f"state-{uuid.uuid4().hex[:12]}", dict(stage._parts_to_save())
+        fitted_parts = list(parts)
+
+        def set_aside(inner: Any) -> str:
+            parts[name := f"param{len(parts)}"] = inner
+            return name
+
+        metadata = describe(stage, set_aside) | {
             "timestamp": int(time.time() * 1000),
             "sparkVersion": spark.version,
-            "uid": stage.uid,
-            "paramMap": {param.name: value for param, value in stage._paramMap.items()},
-            "defaultParamMap": {param.name: v for param, v in stage._defaultParamMap.items()},
             "formatVersion": codec.FORMAT_VERSION,
             "generation": (older or {}).get("generation", 0) + 1,
         }
-        folder = f"state-{uuid.uuid4().hex[:12]}"
+        if parts:
+            metadata["parts"] = {"folder": folder, "fitted": fitted_parts}
+        if notes := stage._notes_to_save():
+            metadata["notes"] = notes
         try:
             if (fitted := stage._state_to_save()) is not None:
                 written = _write_state(spark, fitted, f"{path}/{folder}")
                 metadata["state"] = {"folder": folder, **written}
+            for name, part in parts.items():
+                if not isinstance(part, MLWritable):
+                    raise InputError(
+                        f"{type(part).__name__} cannot be saved: it is not MLWritable."
+                    )
+                part.save(f"{path}/{folder}-{name}")
             _write_metadata(spark, metadata, path)
         except Exception:
-            if (read_metadata(spark, path) or {}).get("state", {}).get("folder") != folder:
-                files.delete(spark, f"{path}/{folder}")
+            if (read_metadata(spark, path) or {}).get("generation") != metadata["generation"]:
+                for name in (folder, *(f"{folder}-{name}" for name in parts)):
+                    files.delete(spark, f"{path}/{name}")
             raise
         if old_files:
             _remove_old(spark, path, old_files)
@@ -158,14 +180,28 @@ class _Reader(MLReader[Any]):
         if metadata.get("formatVersion", 0) > codec.FORMAT_VERSION:
             raise InputError(f"{path} was saved by a newer sparkml_course. Upgrade to load it.")
         try:
-            stage = self._kind()._resetUid(metadata["uid"])
-            stage._setDefault(**metadata["defaultParamMap"])._set(**metadata["paramMap"])
+            parts = metadata.get("parts", {})
+
+            def load_part(name: str) -> Any:
+                return load_stage(spark, f"{path}/{parts['folder']}-{name}")
+
+            stage = rebuild(self._kind, metadata, load_part)
             state = metadata.get("state")
             stage._restore(_read_state(spark, path, state) if state else None)
+            stage._restore_parts({name: load_part(name) for name in parts.get("fitted", ())})
+            stage._restore_notes(metadata.get("notes", {}))
         except (ValueError, TypeError, LookupError, AttributeError, PySparkException) as error:
             reason = str(error).partition("\n")[0]
             raise InputError(f"The model at {path} is damaged: {reason}") from error
         return stage
+
+
+def load_stage(spark: SparkSession, path: str) -> Any:
+    """Whatever stage is saved there: ours, MLlib's or a Pipeline."""
+    if (metadata := read_metadata(spark, path)) is None:
+        raise InputError(f"There is no saved model at {path}.")
+    kind = our_class(metadata.get("class", ""))
+    return kind.load(path) if kind else DefaultParamsReader.loadParamsInstance(path, spark)
 
 
 def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted:

@@ -2,8 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -15,7 +16,7 @@ from sparkml_course.errors import ConvergenceWarning
 from sparkml_course.inputs.labels import find_classes, weigh_classes
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.training import Streamed, Training
-from sparkml_course.stage.shared import ClassifierParams, SupervisedParams
+from sparkml_course.stage.shared import ClassifierParams, SupervisedParams, ValidationParams
 
 Learner = Callable[[Training, Sequence[Any]], Sequence[Outcome]]
 
@@ -31,6 +32,31 @@ def with_classes(
     return weigh_classes(training, classes, stage._value(stage.classWeight)), classes
 
 
+def learn_alongside(stage: Any, training: Training, known: Sequence[Any]) -> Outcome:
+    """On rows that serve other learners too, and so carry more than its own columns."""
+    holdout = stage._holdout() if isinstance(stage, ValidationParams) else None
+    survey = replace(training.survey, schema=replace(training.survey.schema, holdout=holdout))
+    return stage._learn(*with_classes(stage, replace(training, survey=survey), known))
+
+
+def fitted_of(
+    outcome: Outcome,
+    training: Training,
+    classes: tuple[Any, ...],
+    started: float,
+    earlier_rows: int = 0,
+) -> Fitted:
+    rows, survey, seconds = training.rows, training.survey, round(time.perf_counter() - started, 3)
+    how = rows.monitor.passes, rows.execution, outcome.trouble is None, seconds
+    report = FitReport(survey.rows + earlier_rows, *how, outcome.solver, outcome.history)
+    return Fitted(outcome.state, survey.schema.target, classes, report)
+
+
+def warn_of(name: str, troubles: Iterable[str | None]) -> None:
+    for trouble in dict.fromkeys(filter(None, troubles)):
+        warnings.warn(f"{name} did not converge: {trouble}", ConvergenceWarning, stacklevel=5)
+
+
 def run_learner(
     stage: SupervisedParams,
     dataset: DataFrame,
@@ -44,29 +70,15 @@ def run_learner(
     if isinstance(stage, ClassifierParams) and stage._value(stage.classWeight):
         streamed = None  # the weights are not known until the classes are
 
-    troubles: list[str] = []
+    troubles: list[str | None] = []
 
     def learn(training: Training) -> list[Fitted]:
         training, classes = with_classes(stage, training, old.classes if old else ())
-        outcomes, rows = learner(training, classes), training.rows
-        troubles[:] = dict.fromkeys(outcome.trouble for outcome in outcomes if outcome.trouble)
-        count = training.survey.rows + (old.report.rows if old else 0)
-        how, seconds = (
-            (rows.monitor.passes, rows.execution),
-            round(time.perf_counter() - started, 3),
-        )
-        return [
-            Fitted(
-                o.state,
-                schema.target,
-                classes,
-                FitReport(count, *how, o.trouble is None, seconds, o.solver, o.history),
-            )
-            for o in outcomes
-        ]
+        outcomes, earlier = learner(training, classes), old.report.rows if old else 0
+        troubles[:] = [outcome.trouble for outcome in outcomes]
+        return [fitted_of(outcome, training, classes, started, earlier) for outcome in outcomes]
 
     with closing(Progress(name)) as progress:
         fits = fit_frame(dataset, schema, learn, stage._value(stage.execution), progress, streamed)
-    for trouble in troubles:
-        warnings.warn(f"{name} did not converge: {trouble}", ConvergenceWarning, stacklevel=4)
+    warn_of(name, troubles)
     return fits

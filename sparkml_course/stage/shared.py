@@ -7,6 +7,7 @@ from pyspark.ml.param.shared import HasWeightCol
 
 from sparkml_course.algorithms.scoring import Decision
 from sparkml_course.errors import InputError
+from sparkml_course.inputs.folds import holdout_by
 from sparkml_course.inputs.schema import Holdout
 from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Number, OneOf
@@ -85,13 +86,7 @@ class ValidationParams(Configurable):
             return Holdout(indicator, "indicator") if indicator else None
         if indicator:
             raise InputError("Set validationIndicatorCol or validationFraction, not both.")
-        group, time = self._value(self.groupCol), self._value(self.timeCol)
-        if group and time:
-            raise InputError(
-                "validationFraction holds out by groupCol or by timeCol, not both. Mark the rows "
-                "in a validationIndicatorCol instead."
-            )
-        return Holdout(group, "group") if group else Holdout(time, "time") if time else None
+        return holdout_by(self._value(self.groupCol), self._value(self.timeCol))
 
 
 class DistanceParams(Configurable):

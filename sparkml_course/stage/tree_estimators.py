@@ -14,6 +14,7 @@ from sparkml_course.engine.loops import check_barrier
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.reader import UnknownWidth
 from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.survey import Survey
 from sparkml_course.inputs.training import Training
 from sparkml_course.stage.estimator import M, SupervisedEstimator
 from sparkml_course.stage.tree_params import (
@@ -46,6 +47,9 @@ class TreeEstimator(TreeParams, SupervisedEstimator[M]):
 
 
 class SingleTreeEstimator(SingleTreeParams, TreeEstimator[M]):
+    def _lanes(self, survey: Survey) -> int:
+        return 4
+
     def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
         return fit_tree(training, classes, self._settings(), self._alpha(), self._merges_alike())
 
@@ -65,6 +69,11 @@ class ForestEstimator(ForestParams, TreeEstimator[M]):
 class BoostingEstimator(BoostingParams, TreeEstimator[M]):
     def _schema(self, dataset: DataFrame) -> TrainingSchema:
         return replace(super()._schema(dataset), holdout=self._holdout())
+
+    def _contained(self) -> tuple[tuple[str, ...], int, Any]:
+        if self._holdout() or self._value(self.validationFraction):  # the best round would differ
+            return super()._contained()
+        return ("maxIter",), self._value(self.maxIter), self._value(self.maxIter)
 
     def _loss_parameter(self) -> float | None:
         return None

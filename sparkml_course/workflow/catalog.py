@@ -11,7 +11,8 @@ from sparkml_course.engine.columns import suggestion
 from sparkml_course.errors import InputError
 from sparkml_course.stage.estimator import SupervisedEstimator
 from sparkml_course.stage.model import SupervisedModel
-from sparkml_course.stage.persistence import public_name, read_metadata
+from sparkml_course.stage.persistence import read_metadata
+from sparkml_course.stage.saved_params import public_name
 
 
 def public_stages(base: type) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """What every public estimator must do. The estimators are found, not listed."""
 
 import datetime
-import doctest
 import pickle
 
 import numpy as np
@@ -17,7 +16,15 @@ from sparkml_course.stage.estimator import SupervisedEstimator
 from sparkml_course.stage.shared import ClassifierParams
 from sparkml_course.stage.tree_params import RoundsParams
 from sparkml_course.workflow.catalog import public_stages
-from tests.support import cached_count, column_of, frame, problem, scores_of, staged_files
+from tests.support import (
+    assert_example_runs,
+    cached_count,
+    column_of,
+    frame,
+    problem,
+    scores_of,
+    staged_files,
+)
 
 ESTIMATORS = list(public_stages(SupervisedEstimator).values())
 CLASSIFIERS = [kind for kind in ESTIMATORS if issubclass(kind, ClassifierParams)]
@@ -67,12 +74,7 @@ def test_params_are_declared_once(kind):
 
 @every_estimator
 def test_the_docstring_example_runs(spark, kind):
-    example = doctest.DocTestParser().get_doctest(
-        kind.__doc__, {"spark": spark, kind.__name__: kind}, kind.__name__, None, None
-    )
-    result = doctest.DocTestRunner().run(example)
-    assert result.attempted
-    assert not result.failed
+    assert_example_runs(spark, kind)
 
 
 @every_estimator
@@ -233,6 +235,7 @@ def test_constant_features_or_label_give_the_prior(spark, kind):
     y = np.repeat([0.0, 1.0], [10, 30])
     # Equally near rows tie, so all must vote; and the best constant for an SVR is the median.
     params = {"k": 40} if hasattr(kind, "k") else {"epsilon": 0.0} if kind is KernelSVR else {}
+    params |= {"bootstrap": False} if hasattr(kind, "numEstimators") else {}
     model = kind(**params).fit(frame(spark, np.full((40, 2), 7.0), y))
     if kind is KernelSVR:
         assert model.predict([7, 7]) == pytest.approx(1.0, abs=1e-3)

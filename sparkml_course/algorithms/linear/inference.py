@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from sparkml_course.algorithms.linear.basis import Preparation
 from sparkml_course.algorithms.linear.iterative import Problem
-from sparkml_course.algorithms.linear.objective import LossSums, loss_sums
+from sparkml_course.algorithms.linear.objective import LinearObjective, LossSums, loss_sums
 from sparkml_course.algorithms.linear.solve import MOST_NEWTON_PARAMETERS, hessian_fits
 from sparkml_course.algorithms.linear.state import LinearState
 from sparkml_course.errors import InputError
@@ -69,19 +71,50 @@ def _totals(loss: Loss, weights: Array, offsets: Array, blocks: Iterable[Block])
     return _Totals(loss_sums(loss, Curvature.FULL, weights, offsets, map(noted, blocks)), extras)
 
 
-def infer(problem: Problem, state: LinearState) -> Inference:
+def _look(problem: Problem, state: LinearState) -> tuple[LinearObjective, Preparation, _Totals]:
     objective, preparation = problem.objective()
-    loss, basis, (width, outputs) = problem.loss, objective.basis, state.weights.shape
-    size, has_intercept = len(basis.inverse_scale), bool(basis.inverse_scale[-1])
-    if not hessian_fits(loss, outputs, size):
-        raise InputError(f"Standard errors take up to {MOST_NEWTON_PARAMETERS:,} coefficients.")
+    size, outputs = len(objective.basis.inverse_scale), state.weights.shape[1]
+    if not hessian_fits(problem.loss, outputs, size):
+        raise InputError(
+            f"Standard errors, AIC and BIC take up to {MOST_NEWTON_PARAMETERS:,} coefficients."
+        )
     if len(state.means) != preparation.width or outputs != len(problem.constant):
         raise InputError("Standard errors need the training rows as they were, with every class.")
     weights = state.weights[preparation.kept]
     offsets = state.intercepts + preparation.shift @ weights[preparation.shifted]
-    totals = objective.rows.reduce(
-        partial(_totals, loss, weights, offsets), 8 * (outputs * size) ** 2
-    )
+    task = partial(_totals, problem.loss, weights, offsets)
+    return objective, preparation, objective.rows.reduce(task, 8 * (outputs * size) ** 2)
+
+
+def _log_likelihood(loss: Loss, totals: _Totals) -> float:
+    if not isinstance(loss, Squared):
+        return -float(totals.sums.value)
+    rows, log_weights, squares = totals.extras[0], totals.extras[1], totals.extras[2:]
+    with np.errstate(divide="ignore"):
+        return float((log_weights - rows * (np.log(2 * np.pi * squares / rows) + 1)).sum() / 2)
+
+
+def information_criterion(problem: Problem, state: Any, name: str) -> float:
+    """AIC or BIC. Under a penalty, the parameters are the non-zero ones, less what L2 shrinks."""
+    objective, preparation, totals = _look(problem, state)
+    outputs, count = state.weights.shape[1], 0.0
+    penalised = objective.hessian(totals.sums.grams / objective.weight, outputs)
+    ridge = np.kron(np.eye(outputs // len(penalised)), objective.penalty.smooth_hessian())
+    is_free = np.vstack([state.weights[preparation.kept] != 0, np.ones(outputs, bool)]).T
+    is_free |= objective.penalty.is_smooth
+    for hessian, free in zip(penalised, is_free.reshape(len(penalised), -1), strict=True):
+        own = np.ix_(free, free)
+        inverse = np.linalg.pinv(hessian[own], _RANK_TOLERANCE, hermitian=True)
+        count += np.vdot(inverse, hessian[own] - ridge[own])
+    count += outputs * isinstance(problem.loss, Squared)  # the noise variances
+    cost = 2 if name == "aic" else np.log(totals.extras[0])
+    return float(cost * count - 2 * _log_likelihood(problem.loss, totals))
+
+
+def infer(problem: Problem, state: LinearState) -> Inference:
+    objective, preparation, totals = _look(problem, state)
+    loss, basis, (width, outputs) = problem.loss, objective.basis, state.weights.shape
+    size, has_intercept = len(basis.inverse_scale), bool(basis.inverse_scale[-1])
 
     # Each coefficient as a combination of the standardised parameters.
     combinations = np.zeros((width + 1, size))
@@ -97,18 +130,15 @@ def infer(problem: Problem, state: LinearState) -> Inference:
     variances, rank = _variances(objective.hessian(totals.sums.grams, outputs)[0], combinations)
     variances = variances.reshape(-1, width + has_intercept)
 
-    rows, log_weights, noise = int(totals.extras[0]), totals.extras[1], None
-    log_likelihood = -totals.sums.value
+    rows, noise = int(totals.extras[0]), None
     if isinstance(loss, Squared):
         squares = totals.extras[2:]
         noise = squares / (rows - rank) if rows > rank else np.full(outputs, np.nan)
         variances = variances * noise[:, None]
-        with np.errstate(divide="ignore"):
-            log_likelihood = (
-                log_weights - rows * (np.log(2 * np.pi * squares / rows) + 1)
-            ).sum() / 2
     estimates = np.vstack([state.weights, state.intercepts]).T[:, : width + has_intercept]
-    return Inference(estimates, np.sqrt(variances), rows, rank, float(log_likelihood), noise)
+    return Inference(
+        estimates, np.sqrt(variances), rows, rank, _log_likelihood(loss, totals), noise
+    )
 
 
 def _variances(information: Array, combinations: Array) -> tuple[Array, int]:

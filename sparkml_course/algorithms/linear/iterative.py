@@ -35,6 +35,7 @@ MOST_COEFFICIENTS = 1 << 26
 _PILOT_ROWS_PER_PARAMETER = 10
 _DEAREST_HESSIAN = 8  # in passes: about what Newton's method saves for each one
 _THRIFTY_ROWS = 100_000
+_AMPLE_STEPS = 50
 
 Minimiser = Callable[[LinearObjective, Solver, Array, Stopping], Solution]
 
@@ -81,13 +82,19 @@ def fit_iteratively(problem: Problem, minimiser: Minimiser = minimise) -> Linear
         1e-3 * problem.constant_loss,
         problem.constant_loss,
     )
+    # Along a path of penalties on the same rows, each fit starts where the last one got to.
+    path = repr((problem.loss, settings.times(0))), hash(objective.basis.inverse_scale.tobytes())
+    notes = training.notes if _may_start_anywhere(problem, objective) else {}
+    start = notes.get(path, start)
     if not problem.loss.convex:
         start = _convex_start(objective, start, stopping)
     elif name != "sgd" and settings.max_iter and training.sample.rate < 1:
         sample = [preparation(problem.encode(block)) for block in training.sample.blocks]
         if pilot := _fit_pilot(objective, solver, sample, start, stopping):
             start, objective = pilot.point, replace(objective, loss=pilot.loss)
+            notes[path] = start
     solution = minimiser(objective, solver, start, stopping)
+    notes[path] = solution.point
     found = preparation.restore(*objective.basis.weights(solution.point))
     return LinearFit(
         *problem.regularisation.within_bounds(*found, problem.moments.mean),
@@ -96,6 +103,13 @@ def fit_iteratively(problem: Problem, minimiser: Minimiser = minimise) -> Linear
         _trouble(solution, problem.constant_loss, settings),
         getattr(solution.loss, "scale", 1.0),
     )
+
+
+def _may_start_anywhere(problem: Problem, objective: LinearObjective) -> bool:
+    """Whether there is one optimum, and there are steps enough to reach it."""
+    settings = problem.regularisation.settings
+    is_convex = problem.loss.convex and objective.penalty.is_convex and not settings.is_free
+    return is_convex and settings.solver != "sgd" and settings.max_iter >= _AMPLE_STEPS
 
 
 def _choose_solver(

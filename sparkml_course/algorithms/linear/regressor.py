@@ -58,7 +58,7 @@ def fit_regressor(training: Training, loss: Loss, settings: LinearSettings) -> O
     encoding, label = training.encoding, _label(training)
     size, widest = encoding.width + len(label.mean), widest_in_one_pass(loss, settings)
     if size <= widest or (widest and settings.solver != "auto"):
-        return _LeastSquares(training, settings).solve(settings)[0]
+        return LeastSquares(training, settings).solve(settings)[0]
     if settings.fit_intercept and not label.squares.any() and not settings.bounds:
         return _outcome(training, LinearFit.constant(encoding.width, label.mean), settings)
     fit = fit_iteratively(number_problem(training, loss, settings))
@@ -80,7 +80,7 @@ def fit_path(
     training: Training, at_one: LinearSettings, strengths: Sequence[float] | int
 ) -> list[tuple[float, Outcome]]:
     """Squared loss at each strength, strongest first; given a count, spread over their range."""
-    solver = _LeastSquares(training, at_one)
+    solver = LeastSquares(training, at_one)
     if isinstance(strengths, int):
         strengths = solver.strengths(at_one, strengths)
     path, point = [], None
@@ -90,7 +90,7 @@ def fit_path(
     return path
 
 
-class _LeastSquares:
+class LeastSquares:
     def __init__(self, training: Training, settings: LinearSettings) -> None:
         self._training, self._encoding = training, training.encoding
         width, self._outputs = self._encoding.width, len(_label(training).mean)
@@ -107,19 +107,19 @@ class _LeastSquares:
         used = np.ones(width, bool)
         if settings.is_free and settings.fit_intercept:
             used[[columns.start for columns in self._encoding.level_columns]] = False
-        self._equations = NormalEquations.of(moments, used, settings.fit_intercept)
+        self.equations = NormalEquations.of(moments, used, settings.fit_intercept)
 
     @cached_property
     def _triangle(self) -> Triangle:
         """One more pass, however many penalties of a path need it."""
-        return self._equations.triangle(self._rows)
+        return self.equations.triangle(self._rows)
 
-    def _regularisation(self, settings: LinearSettings) -> Regularisation:
+    def regularisation(self, settings: LinearSettings) -> Regularisation:
         return Regularisation.of(settings, self._encoding, self._spread, self._outputs)
 
     def solve(self, settings: LinearSettings, start: Array | None = None) -> tuple[Outcome, Array]:
-        equations, survey, solver = self._equations, self._training.survey, "normal"
-        regularisation, width = self._regularisation(settings), self._encoding.width
+        equations, survey, solver = self.equations, self._training.survey, "normal"
+        regularisation, width = self.regularisation(settings), self._encoding.width
         penalty = equations.penalty(regularisation)
         point, settled = equations.solve(penalty, start)
         is_sparse = width > _WIDEST_SPARSE_QR and survey.stored_values < 0.1 * survey.rows * width
@@ -133,8 +133,8 @@ class _LeastSquares:
 
     def strengths(self, at_one: LinearSettings, count: int) -> list[float]:
         """From where the coefficients (all but) vanish to where the penalty hardly matters."""
-        unit = self._regularisation(at_one).unit[:-1] * self._equations.inverse_scale
-        pull = np.abs(self._equations.pull)
+        unit = self.regularisation(at_one).unit[:-1] * self.equations.inverse_scale
+        pull = np.abs(self.equations.pull)
         if not (unit.any() and pull.any()):
             top, span = 1.0, 1e-4
         elif at_one.penalty == "l0":

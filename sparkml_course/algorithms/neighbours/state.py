@@ -1,12 +1,14 @@
 """The reference rows, and their vote."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkml_course.algorithms.fitted import PointState
 from sparkml_course.algorithms.neighbours.index import METRICS, Index
@@ -45,6 +47,7 @@ class NeighbourState(PointState):
     classes: int
     metric: str
     vote: Vote
+    gives_shares = True
 
     def __post_init__(self) -> None:
         rows = self.points.rows
@@ -99,9 +102,26 @@ class NeighbourState(PointState):
         return found["result"]
 
     def raw(self, features: RawFeatures) -> Array:
+        return self._tally(self.vote, *self._search(features))
+
+    def variants(self, features: RawFeatures, options: Sequence[Vote]) -> list[Array]:
+        found = self._search(features)
+        return [self._tally(vote, *found) for vote in options]
+
+    def variants_without(
+        self, features: RawFeatures, ids: pa.Array, votes: Sequence[Vote]
+    ) -> list[Array]:
+        """For reference rows, each without its own vote."""
+        distances, places = self.under(replace(self.vote, k=self.vote.k + 1))._search(features)
+        is_other = places != pc.index_in(ids, self._id_array).fill_null(-1).to_numpy()[:, None]
+        is_other[is_other.all(axis=1), -1] = False
+        found = [part[is_other].reshape(len(places), -1) for part in (distances, places)]
+        return [self._tally(vote, *found) for vote in votes]
+
+    def _tally(self, vote: Vote, distances: Array, places: Array) -> Array:
         """Each class's share of the vote, or the weighted mean of the labels."""
-        distances, places = self._search(features)
-        votes = self.vote.weights(distances) * self.weights[places]
+        distances, places = distances[:, : vote.k], places[:, : vote.k]
+        votes = vote.weights(distances) * self.weights[places]
         totals = votes.sum(axis=1, keepdims=True)
         if not self.classes:
             return np.einsum("qk,qko->qo", votes, self.labels[places]) / totals

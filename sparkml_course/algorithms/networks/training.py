@@ -6,7 +6,7 @@ to them in every epoch, and they are averaged at its end.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.optimisers import RuleState
 from sparkml_course.numerics.penalties import Penalty
 from sparkml_course.numerics.rows import Loop, Rows, merge
-from sparkml_course.numerics.shards import dealt
+from sparkml_course.numerics.shards import deal_blocks
 from sparkml_course.numerics.team import Team
 
 _EPSILON = 1e-8
@@ -104,7 +104,9 @@ class _Trainer:
         if rows.execution != "local":
             replicas = max(replicas, math.ceil(_bytes(self.census) / REPLICA_BYTES))
         work = partial(self._epoch, team, replace(course, best=None))
-        arrivals = rows.regroup(partial(_deal, replicas), work, replicas, 12 * size * replicas)
+        arrivals = rows.regroup(
+            partial(deal_blocks, replicas), work, replicas, 12 * size * replicas
+        )
         weight, loss, steps = team.total(merge(totals for totals, _ in arrivals))
         parameters, mean, squares = (team.total(merge(a for _, a in arrivals)) / weight).astype(
             np.float32
@@ -193,11 +195,6 @@ class _Trainer:
                 raw = self.network.forward(parameters, part.x)[0]
                 totals += part.w.sum(), part.w @ self.loss.terms(part.y, raw).value
         return totals
-
-
-def _deal(replicas: int, blocks: Iterable[Examples]) -> Iterator[tuple[list[int], Examples]]:
-    for block in blocks:
-        yield from dealt(block, replicas)
 
 
 def _joined(blocks: Iterable[Examples]) -> list[Examples]:

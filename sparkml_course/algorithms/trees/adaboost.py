@@ -39,6 +39,27 @@ _LEAST_ERROR = 1e-12
 _LEAST_SAY = 1e-9
 
 
+def r2_losses(name: str, shares: Array) -> Array:
+    """Of errors, as shares of the largest."""
+    return shares if name == "linear" else shares**2 if name == "square" else -np.expm1(-shares)
+
+
+def verdict(error: float, rivals: int, step_size: float, is_first: bool) -> tuple[float, bool]:
+    """A member's say, which is zero if it is to be left out; and whether boosting ends with it."""
+    odds = rivals * (1 - error) / max(error, _LEAST_ERROR)
+    say = step_size * math.log(odds) if odds > 1 else 0.0
+    if say < _LEAST_SAY:
+        return _LEAST_SAY * is_first, True
+    return say, error <= _LEAST_ERROR
+
+
+def check_one_output(outputs: int) -> None:
+    if outputs > 1:
+        raise InputError(
+            "AdaBoost.R2 predicts one number. Use GBTRegressor or a forest for several."
+        )
+
+
 @dataclass(frozen=True)
 class _Adaptive(Booster):
     """A stage's numbers are its largest miss, its error, its say, and a shift of all scores."""
@@ -56,14 +77,7 @@ class _Adaptive(Booster):
         sizes = np.abs(predicted - piece.block.y[:, 0])
         if not stage.numbers:
             return sizes
-        sizes /= stage.numbers[0]
-        return (
-            sizes
-            if self.loss == "linear"
-            else sizes**2
-            if self.loss == "square"
-            else -np.expm1(-sizes)
-        )
+        return r2_losses(self.loss, sizes / stage.numbers[0])
 
     def advance(self, piece: Workpiece, scores: Array, stage: Stage) -> Array:
         *_, say, shift = stage.numbers
@@ -83,14 +97,12 @@ class _Adaptive(Booster):
         sapling = plan.sapling(self.settings.tree_key(step))
         LevelwiseGrower(reduce, team, self.bins, [sapling], self.settings).grow()
         stage, error, rivals = self._judge(reduce, team, plan, sapling)
-        odds = rivals * (1 - error) / max(error, _LEAST_ERROR)
-        say = self.settings.step_size * math.log(odds) if odds > 1 else 0.0
-        say, shift = team.agree(np.array([say, -math.log(totals[0])]))
-        if say < _LEAST_SAY and step:
+        say, is_last = verdict(error, rivals, self.settings.step_size, is_first=not step)
+        say, is_last, shift = team.agree(np.array([say, is_last, -math.log(totals[0])]))
+        if not say:
             return None
-        is_last = say < _LEAST_SAY or error <= _LEAST_ERROR
-        numbers = (*stage.numbers, error, max(say, _LEAST_SAY), shift)
-        return Proposal(stage._replace(numbers=numbers), plan.finish(sapling), is_last)
+        numbers = (*stage.numbers, error, say, shift)
+        return Proposal(stage._replace(numbers=numbers), plan.finish(sapling), bool(is_last))
 
     def _judge(
         self, reduce: Reduce, team: Team, plan: Plan, sapling: Sapling
@@ -127,10 +139,8 @@ def fit_adaboost(
     settings = replace(settings, least_rows=settings.least_rows or 1)
     prepared = prepare(training, classes, settings)
     targets, features = prepared.targets, prepared.reader.features
-    if not classes and targets.outputs > 1:
-        raise InputError(
-            "AdaBoost.R2 predicts one number. Use GBTRegressor or a forest for several."
-        )
+    if not classes:
+        check_one_output(targets.outputs)
     booster = _Adaptive(prepared.bins, settings, 1, targets, loss)
     course = run_stages(prepared, booster, training.survey.rows)
     trees = course.trees[0].joined(course.trees)

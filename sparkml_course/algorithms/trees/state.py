@@ -1,5 +1,6 @@
 """Fitted trees, and how each learner combines them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,7 +18,7 @@ from sparkml_course.inputs.raw import RawFeatures
 from sparkml_course.inputs.schema import FeatureSchema
 from sparkml_course.numerics.compiled import frozen
 from sparkml_course.numerics.losses import softmax
-from sparkml_course.numerics.matrices import Array, Matrix, ratio
+from sparkml_course.numerics.matrices import Array, Matrix, ratio, weighted_median
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ class ForestState(TreeState):
     """As in MLlib, a class's raw score is the sum of its shares in the leaves."""
 
     out_of_bag_score: float | None = None
+    gives_shares = True
 
     def raw(self, features: RawFeatures) -> Array:
         return self.margins(features) / (1 if self.classes else len(self.weights))
@@ -137,6 +139,7 @@ class SingleTreeState(TreeState):
 
     path: PruningPath | None = None  # from before the tree was pruned
     alpha: float = 0.0
+    gives_shares = True
 
     probability = ForestState.probability
 
@@ -164,7 +167,23 @@ class BoostedState(TreeState):
     validation_history: tuple[float, ...]
 
     def raw(self, features: RawFeatures) -> Array:
-        margins = self.margins(features)
+        return self._from_margins(self.margins(features))
+
+    def variants(self, features: RawFeatures, options: Sequence[int | None]) -> list[Array]:
+        """After so many rounds; None is all."""
+        ends = [
+            self.trees.count if rounds is None else rounds * len(self.base) for rounds in options
+        ]
+        found = {end: np.empty((features.x.shape[0], len(self.base))) for end in sorted(ends)}
+        for rows, leaves in self.walker.leaves(self.features.matrix(features)):
+            margins, start = np.tile(self.base, (leaves.shape[1], 1)), 0
+            for end, own in found.items():
+                weights = frozen(self.weights[start:end])
+                add_values(leaves[start:end], self.leaf_values, weights, margins)
+                own[rows], start = margins, end
+        return [self._from_margins(found[end]) for end in ends]
+
+    def _from_margins(self, margins: Array) -> Array:
         if self.classes == 2:
             return np.hstack([-margins, margins])
         return np.exp(margins) if self.loss == "poisson" else margins
@@ -196,8 +215,4 @@ class MedianState(TreeState):
     """AdaBoost.R2: the weighted median of the trees' predictions."""
 
     def raw(self, features: RawFeatures) -> Array:
-        predictions = self.trees.values[self._leaves(features), 0]
-        order = np.argsort(predictions, axis=1, kind="stable")
-        below = np.cumsum(self.weights[order], axis=1)
-        middle = (below < below[:, -1:] / 2).sum(axis=1, keepdims=True)
-        return np.take_along_axis(predictions, np.take_along_axis(order, middle, 1), 1)
+        return weighted_median(self.trees.values[self._leaves(features), 0], self.weights)

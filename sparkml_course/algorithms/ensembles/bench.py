@@ -1,0 +1,58 @@
+"""What an ensemble needs of the place where its members are fitted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from sparkml_course.algorithms.ensembles.state import Member
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.schema import FeatureSchema
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.shards import Shard
+
+T = TypeVar("T")
+
+
+class Weighting(ABC):
+    """Changes the rows' weights for one member."""
+
+    is_whole = True  # the factors count copies, which a learner without weights can be given
+
+    @abstractmethod
+    def factors(self, block: RawBlock) -> Array: ...
+
+    def __call__(self, block: RawBlock) -> RawBlock:
+        return replace(block, w=block.w * self.factors(block))
+
+    def of_shard(self, shard: Shard[RawBlock]) -> Iterable[RawBlock]:
+        return map(self, shard)
+
+
+@dataclass(frozen=True)
+class Order:
+    """One member to fit."""
+
+    learner: Any
+    weighting: Weighting | None = None
+    columns: Array | None = None  # sorted places among the user's columns
+    draw: int = 0  # added to the learner's seed
+
+
+class Bench(ABC):
+    classes: tuple[Any, ...]
+
+    @abstractmethod
+    def fit(self, orders: Sequence[Order]) -> list[Member]: ...
+
+    @abstractmethod
+    def on_rows(self, work: Callable[[Training], T]) -> T:
+        """Every member fitted so far can score these rows."""
+
+    @abstractmethod
+    def count_columns(self) -> int: ...
+
+    @abstractmethod
+    def settle(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
+        """What a model of only these members reads, and the members as they find it there."""

@@ -1,0 +1,71 @@
+"""Judge fitted states on some of the staged rows, without writing a prediction anywhere."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.algorithms.fitted import State
+from sparkml_course.algorithms.judging.classes import ClassJudge
+from sparkml_course.algorithms.judging.numbers import NumberJudge
+from sparkml_course.algorithms.judging.predicted import Predicted
+from sparkml_course.algorithms.scoring import Decision
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.schema import Holdout
+from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.rows import Rows, Several
+
+Judge = ClassJudge | NumberJudge
+# For a state and a block, the `raw` of each model that is judged.
+Predict = Callable[[Any, RawBlock], Iterable[Array]]
+
+_HELD_VALUES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Hearing:
+    judge: Any  # a Judge
+    classes: tuple[Any, ...]
+    weights: Holdout | None  # the judge's, which need not be the learner's
+
+    def totals(
+        self,
+        rows: Rows[RawBlock],
+        state: State,
+        predict: Predict,
+        decisions: Sequence[Decision],
+        chooses: Callable[[RawBlock], Array] | None = None,
+    ) -> list[Any]:
+        """One for each decision, which go with what `predict` gives."""
+        task = partial(self._shard_totals, rows.share(state), predict, decisions, chooses)
+        return rows.reduce(task, len(decisions) * self.judge.result_bytes).values
+
+    def _shard_totals(
+        self,
+        shared: Callable[[], State],
+        predict: Predict,
+        decisions: Sequence[Decision],
+        chooses: Callable[[RawBlock], Array] | None,
+        blocks: Iterable[RawBlock],
+    ) -> Several:
+        state, held = shared(), 0
+        runs: list[list[Predicted]] = [[] for _ in decisions]
+        total = Several([self.judge.totals([]) for _ in decisions])
+        for block in blocks:
+            block = block.take(np.flatnonzero(chooses(block))) if chooses else block
+            if not len(block):
+                continue
+            w = block.marks[self.weights] if self.weights else np.ones(len(block))
+            for own, raw, decision in zip(runs, predict(state, block), decisions, strict=True):
+                own.append(Predicted.of(state, raw, block.label, w, self.classes, decision))
+                held += raw.size
+            if held > _HELD_VALUES:
+                total += Several(list(map(self.judge.totals, runs)))
+                runs, held = [[] for _ in decisions], 0
+        return total + Several(list(map(self.judge.totals, runs)))
+
+
+def variants(options: Sequence[Any], state: State, block: RawBlock) -> list[Array]:
+    return state.variants(block.features, options)

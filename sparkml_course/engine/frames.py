@@ -1,0 +1,54 @@
+"""Functions of raw blocks as columns of a DataFrame, for stages that only take DataFrames."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkml_course.engine.columns import KEY, column, find_field, training_columns
+from sparkml_course.engine.scoring import with_python_column
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.reader import read_block
+from sparkml_course.inputs.schema import Feature, FeatureSchema, TrainingSchema
+from sparkml_course.numerics.matrices import Array
+
+# The reader wants a feature, and a label, even where only the keys matter.
+NOTHING = "__sparkml_course_nothing"
+NO_FEATURES = FeatureSchema((Feature(NOTHING, "number"),), allows_missing=True)
+
+
+def with_keys(frame: DataFrame, id_name: str | None) -> DataFrame:
+    """With the key that a fit would give each row."""
+    key = F.monotonically_increasing_id()
+    if id_name:
+        identity = column(find_field(frame.schema, id_name).name)
+        key = identity if id_name == KEY else F.xxhash64(identity)
+    return frame.withColumns({KEY: key, NOTHING: F.lit(0.0)})
+
+
+@contextmanager
+def cached(frame: DataFrame) -> Iterator[DataFrame]:
+    """Equal plans share a cache entry, so a constant keeps this one apart from any other."""
+    tag = f"__{uuid.uuid4().hex}"
+    held = frame.withColumn(tag, F.lit(True)).persist(StorageLevel.MEMORY_AND_DISK)
+    try:
+        yield held.drop(tag)
+    finally:
+        held.unpersist()
+
+
+def with_number(
+    frame: DataFrame, name: str, schema: TrainingSchema, function: Callable[[RawBlock], Array]
+) -> DataFrame:
+    """`schema` must take the keys from a column."""
+
+    def compute(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        for batch in filter(len, batches):
+            block = read_block(schema, pa.RecordBatch.from_struct_array(batch))
+            yield pa.array(function(block).astype(float))
+
+    return with_python_column(frame, name, training_columns(frame, schema), compute, "double")

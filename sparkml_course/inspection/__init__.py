@@ -1,0 +1,7 @@
+"""What a model leans on, how it responds, and whether more rows would help. Results are pandas."""
+
+from sparkml_course.inspection.dependence import partial_dependence
+from sparkml_course.inspection.importance import permutation_importance
+from sparkml_course.inspection.learning import learning_curve
+
+__all__ = ["learning_curve", "partial_dependence", "permutation_importance"]

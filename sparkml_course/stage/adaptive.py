@@ -1,0 +1,91 @@
+"""AdaBoost grows its own trees, which is quickest, unless it is given an estimator to boost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from sparkml_course.algorithms.ensembles.adaptive import fit_adaptive
+from sparkml_course.algorithms.ensembles.bench import Bench
+from sparkml_course.algorithms.fitted import Outcome, State
+from sparkml_course.algorithms.trees.adaboost import fit_adaboost
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.training import Training
+from sparkml_course.stage import tree_models
+from sparkml_course.stage.combiners import MixtureModel, OneLearnerParams
+from sparkml_course.stage.ensembles import EnsembleEstimator
+from sparkml_course.stage.estimator import M
+from sparkml_course.stage.nesting import value_of
+from sparkml_course.stage.tree_estimators import TreeEstimator
+from sparkml_course.stage.tree_params import RoundsParams
+
+_OF_TREES = (
+    "maxDepth",
+    "maxBins",
+    "minInstancesPerNode",
+    "minInfoGain",
+    "impurity",
+    "leafCol",
+    "contributionsCol",
+)
+
+
+class AdaptiveParams(OneLearnerParams, RoundsParams):
+    pass
+
+
+class AdaptiveEstimator(AdaptiveParams, EnsembleEstimator[M], TreeEstimator[M]):
+    def _reads_once(self) -> bool:
+        return not self._members() or super()._reads_once()
+
+    def _resolved(self) -> Any:
+        return super()._resolved() if self._members() else self
+
+    def _schema(self, dataset: DataFrame) -> TrainingSchema:
+        return (EnsembleEstimator if self._members() else TreeEstimator)._schema(self, dataset)
+
+    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
+        if self._members():
+            return super()._learn(training, classes)
+        return fit_adaboost(
+            training, classes, self._settings(), value_of(self, "lossType") or "linear"
+        )
+
+    def _combine(self, bench: Bench) -> State:
+        if name := next((n for n in _OF_TREES if self.hasParam(n) and self.isSet(n)), None):
+            raise InputError(
+                f"{name} is for AdaBoost's own trees. Set it on the estimator instead."
+            )
+        rounds, step, loss = (
+            self._value(self.maxIter),
+            self._value(self.stepSize),
+            value_of(self, "lossType"),
+        )
+        return fit_adaptive(bench, self._learners()[0], rounds, step, loss or "linear")
+
+
+class AdaptiveModel(AdaptiveParams, MixtureModel, tree_models.EnsembleModel):
+    @property
+    def _state(self) -> Any:
+        if self._members():
+            raise InputError(
+                "This model boosts an estimator, not trees. See models and memberWeights."
+            )
+        return self._fitted.state
+
+    @property
+    def models(self) -> list[Any]:
+        return super().models if self._members() else self.trees
+
+    @property
+    def _explained_outputs(self) -> int:
+        return 0 if self._members() else super()._explained_outputs
+
+    def _values_per_row(self) -> int:
+        return len(self.memberWeights) * (not self._fitted.classes)
+
+    def _outputs(self) -> list[Any]:
+        if self._members():
+            return super(tree_models.EnsembleModel, self)._outputs()
+        return super()._outputs()

@@ -1,0 +1,162 @@
+"""Fit an ensemble's members one DataFrame at a time: MLlib's, pipelines, or ours on other columns.
+
+Another library's model joins as a `GivenState`: it transforms the DataFrame first, and its output
+column is one more feature of the ensemble.
+"""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.feature import VectorSlicer
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkml_course.algorithms.ensembles.bench import Bench, Order, T
+from sparkml_course.algorithms.ensembles.state import GivenState, Member
+from sparkml_course.engine import columns, frames
+from sparkml_course.engine.columns import KEY, column
+from sparkml_course.engine.fitting import fit_frame
+from sparkml_course.engine.measures import class_place, weight_of
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.labels import class_totals
+from sparkml_course.inputs.schema import Feature, FeatureSchema, TrainingSchema
+from sparkml_course.inputs.selection import Selection
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.matrices import Array, ratio
+from sparkml_course.numerics.rows import Monitor
+from sparkml_course.stage.nesting import stages_of, value_of
+from sparkml_course.stage.running import learn_alongside, with_classes
+from sparkml_course.stage.several import is_ours
+from sparkml_course.stage.staged_bench import decision_of, reseeded
+
+GIVEN = "__sparkml_course_given_"
+_LABEL, _FACTOR, _WEIGHT = (f"__sparkml_course_{name}" for name in ("label", "factor", "weight"))
+
+
+def with_output(frame: DataFrame, name: str, model: Any) -> DataFrame:
+    """With the one column of another library's model that the ensemble reads."""
+    scored = model.transform(frame)
+    output = F.col(name) if dict(scored.dtypes)[name] != "double" else F.array(name)
+    return scored.select(*map(column, frame.columns), output.alias(name))
+
+
+class FrameBench(Bench):
+    def __init__(
+        self, ensemble: Any, frame: DataFrame, schema: TrainingSchema, monitor: Monitor
+    ) -> None:
+        """`frame` has keys and is cached; `schema` has every column that a member of ours reads."""
+        self._ensemble, self._rows, self._scored, self._monitor = ensemble, frame, frame, monitor
+        self._base, self._schema = schema.features, replace(schema, id_name=KEY)
+        self._models: dict[str, Any] = {}
+        self.settled: dict[str, Any] = {}  # the other libraries' models, by their column
+        self.troubles: list[str] = []
+        self._class_factors: Array | None = None
+        self.classes, self.survey, self.execution = fit_frame(
+            frame, self._readable, self._look, ensemble.getExecution(), monitor
+        )
+
+    def _look(self, training: Training) -> tuple[Any, ...]:
+        weighted, classes = with_classes(self._ensemble, training)
+        if weighted is not training:
+            totals = (class_totals(each.survey, classes) for each in (weighted, training))
+            self._class_factors = ratio(*totals)
+        return classes, training.survey, training.rows.execution
+
+    @property
+    def _readable(self) -> TrainingSchema:
+        has_features = self._schema.features.features
+        return self._schema if has_features else replace(self._schema, features=frames.NO_FEATURES)
+
+    def on_rows(self, work: Callable[[Training], T]) -> T:
+        def learn(training: Training) -> T:
+            return work(with_classes(self._ensemble, training, self.classes)[0])
+
+        execution = self._ensemble.getExecution()
+        return fit_frame(self._scored, self._readable, learn, execution, self._monitor)
+
+    def count_columns(self) -> int:
+        learner = self._ensemble._learners()[0]
+        if isinstance(learner, Pipeline) or not (name := value_of(learner, "featuresCol")):
+            return 0
+        return columns.raw_schema(self._rows, [name]).features[0].numeric_width
+
+    def fit(self, orders: Sequence[Order]) -> list[Member]:
+        return [(self._ours if is_ours(o.learner) else self._foreign)(o) for o in orders]
+
+    def _weighted(self, order: Order) -> DataFrame:
+        weighting, rows = order.weighting, self._rows.withColumn(_FACTOR, F.lit(1.0))
+        if weighting and weighting.is_whole:  # it needs no feature, and no member's output
+            light = replace(self._schema, features=frames.NO_FEATURES)
+            rows = frames.with_number(self._rows, _FACTOR, light, weighting.factors)
+        elif weighting:
+            rows = frames.with_number(self._scored, _FACTOR, self._readable, weighting.factors)
+        weight = weight_of(self._schema.weight_name) * F.col(_FACTOR)
+        if self._class_factors is not None:
+            weight *= F.get(F.lit(self._class_factors.tolist()), self._label)
+        return rows.withColumn(_WEIGHT, weight).where(F.col(_WEIGHT) > 0)
+
+    @property
+    def _label(self) -> Any:
+        label = column(self._schema.target.name)
+        return class_place(label, self.classes) if self.classes else label
+
+    def _ours(self, order: Order) -> Member:
+        learner = reseeded(order.learner, order.draw)
+        own = learner._schema(self._rows)
+        schema = replace(own, weight_name=_WEIGHT, id_name=own.id_name or KEY)
+        learn = partial(learn_alongside, learner, known=self.classes)
+        outcome = fit_frame(
+            self._weighted(order), schema, learn, learner.getExecution(), self._monitor
+        )
+        self.troubles += filter(None, [outcome.trouble])
+        selection = Selection.of_features(self._base, outcome.state.schema)
+        return Member(outcome.state, selection, decision_of(learner))
+
+    def _foreign(self, order: Order) -> Member:
+        name, stages = GIVEN + uuid.uuid4().hex[:8], stages_of(order.learner)
+        last, before = reseeded(stages[-1], order.draw).copy(), stages[:-1]
+        outputs = [
+            p for p in ("probabilityCol", "rawPredictionCol", "predictionCol") if last.hasParam(p)
+        ]
+        wanted = outputs[0] if self.classes else "predictionCol"
+        if self.classes and wanted == "predictionCol":
+            raise InputError(f"{type(last).__name__} is not a classifier.")
+        last._set(labelCol=_LABEL, **{p: name if p == wanted else f"{name}_{p}" for p in outputs})
+        if order.columns is not None:
+            slicer = VectorSlicer(inputCol=last.getFeaturesCol(), outputCol=f"{name}_in")
+            before = [slicer.setIndices(order.columns.tolist())]
+            last._set(featuresCol=f"{name}_in")
+        nominal = {"ml_attr": {"type": "nominal", "num_vals": max(2, len(self.classes))}}
+        label = self._label.cast("double").alias(_LABEL, metadata=nominal if self.classes else {})
+        rows = self._with_weights_for(last, order).select("*", label)
+        model: PipelineModel = Pipeline(stages=[*before, last]).fit(rows)
+        self._models[name], self._scored = model, with_output(self._scored, name, model)
+        schema = FeatureSchema((Feature(name, "vector", len(self.classes) or 1),), False)
+        features = (*self._schema.features.features, *schema.features)
+        self._schema = replace(self._schema, features=replace(self._base, features=features))
+        state = GivenState(schema, wanted == "probabilityCol")
+        return Member(state, Selection.of_features(self._schema.features, schema))
+
+    def _with_weights_for(self, learner: Any, order: Order) -> DataFrame:
+        rows, weighting = self._weighted(order), order.weighting
+        if learner.hasParam("weightCol"):
+            learner._set(weightCol=_WEIGHT)
+            return rows
+        is_weighted = self._schema.weight_name or self._class_factors is not None
+        if is_weighted or (weighting and not weighting.is_whole):
+            raise InputError(f"{type(learner).__name__} takes no weights, and this fit needs them.")
+        return rows.withColumn(
+            _FACTOR, F.explode(F.array_repeat(F.lit(1), F.col(_FACTOR).cast("int")))
+        )
+
+    def settle(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
+        given = [m.state.schema.features[0] for m in members if isinstance(m.state, GivenState)]
+        self.settled = {feature.name: self._models[feature.name] for feature in given}
+        schema = replace(self._base, features=(*self._base.features, *given))
+        return schema, tuple(
+            replace(m, selection=Selection.of_features(schema, m.state.schema)) for m in members
+        )

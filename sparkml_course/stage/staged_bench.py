@@ -1,0 +1,79 @@
+"""Fit an ensemble's members on rows that were read once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from sparkml_course.algorithms.ensembles.bench import Bench, Order, T
+from sparkml_course.algorithms.ensembles.state import Member
+from sparkml_course.algorithms.scoring import Decision
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.schema import FeatureSchema
+from sparkml_course.inputs.selection import Selection
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.lockstep import together
+from sparkml_course.numerics.rows import Rows, itself
+from sparkml_course.stage.running import learn_alongside
+from sparkml_course.stage.shared import ClassifierParams
+
+
+def reseeded(learner: Any, draw: int) -> Any:
+    if not (draw and learner.hasParam("seed")):
+        return learner
+    return learner.copy({learner.seed: (learner.getSeed() + draw) % 2**63})
+
+
+def decision_of(learner: Any) -> Decision:
+    return learner._decision() if isinstance(learner, ClassifierParams) else Decision()
+
+
+class StagedBench(Bench):
+    def __init__(self, training: Training, classes: Sequence[Any]) -> None:
+        self._training, self.classes = training, tuple(classes)
+        self.troubles: list[str] = []
+
+    def on_rows(self, work: Callable[[Training], T]) -> T:
+        return work(self._training)
+
+    def count_columns(self) -> int:
+        return sum(
+            feature.numeric_width or 1 for feature in self._training.survey.features.features
+        )
+
+    def settle(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
+        return self._training.survey.features, tuple(members)
+
+    def fit(self, orders: Sequence[Order]) -> list[Member]:
+        rows, survey = self._training.rows, self._training.survey
+        found: dict[int, Member] = {}
+        if len(orders) == 1 and (weighting := orders[0].weighting):
+            # Outside the lane, so that what the weighting keeps is there for the next member.
+            rows = rows.stream(weighting.of_shard)  # type: ignore[arg-type]
+            return together(rows, [partial(self._member, orders[0], True)], 1)
+        by_lanes = sorted((order.learner._lanes(survey), n) for n, order in enumerate(orders))
+        for lanes, group in groupby(by_lanes, lambda pair: pair[0]):
+            numbers = [number for _, number in group]
+            works = [partial(self._member, orders[number], False) for number in numbers]
+            found |= zip(numbers, together(rows, works, lanes), strict=True)
+        return [found[number] for number in range(len(orders))]
+
+    def _member(self, order: Order, is_weighted: bool, rows: Rows[RawBlock]) -> Member:
+        training, weigh = replace(self._training, rows=rows), order.weighting or itself
+        schema, selection, select = training.survey.schema, None, itself
+        if order.columns is not None:
+            selection, part = Selection.of_columns(training.survey.features, order.columns)
+            schema, select = selection.of_schema(schema, part), selection.of_block  # type: ignore[assignment]
+        if order.weighting or selection:
+            view = partial(_in_turn, weigh, select)
+            training = training.narrowed(view, rows.derive(select if is_weighted else view), schema)
+        outcome = learn_alongside(reseeded(order.learner, order.draw), training, self.classes)
+        self.troubles += filter(None, [outcome.trouble])
+        return Member(outcome.state, selection, decision_of(order.learner))
+
+
+def _in_turn(
+    first: Callable[[Any], Any], second: Callable[[Any], Any], block: RawBlock
+) -> RawBlock:
+    return second(first(block))

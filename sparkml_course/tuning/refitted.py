@@ -1,0 +1,150 @@
+"""Search a grid of any estimator, on a DataFrame for each split.
+
+Stages before the last are fitted on each split's training rows, once for all the settings that
+leave them alike. If the last stage is ours, its settings then share one reading of that split.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pyspark import inheritable_thread_target
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.feature import RFormula, StringIndexer
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkml_course.engine import columns, frames
+from sparkml_course.engine.columns import KEY
+from sparkml_course.engine.fitting import fit_frame
+from sparkml_course.inputs.folds import Folding, Folds, Split
+from sparkml_course.inputs.labels import find_classes
+from sparkml_course.inputs.schema import Holdout, Target, TrainingSchema
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.rows import Monitor
+from sparkml_course.stage.nesting import all_within, stages_of, value_of
+from sparkml_course.stage.several import is_ours
+from sparkml_course.tuning.judges import last_stage
+from sparkml_course.tuning.plan import Findings, Plan, Scores
+from sparkml_course.tuning.staged import search_staged, staged_schema
+
+PART, _DRAW, _SIDE = (f"__sparkml_course_{name}" for name in ("part", "draw", "side"))
+_BY_SIDE = Folds(Folding(2, column=Holdout(_SIDE, "number")), np.arange(2), np.arange(2))
+
+
+def with_parts(keyed: DataFrame, plan: Plan) -> tuple[DataFrame, Folds]:
+    """With each row's part in `PART`: the one that a staged search would give it."""
+    label = _label_source(plan.estimator, keyed.columns) if plan.stratifies else None
+    target = (
+        columns.target_of(keyed, label, True) if label else Target(frames.NOTHING, "number", False)
+    )
+    weight = value_of(last_stage(plan.estimator), "weightCol")
+    schema = TrainingSchema(
+        frames.NO_FEATURES, target, weight if weight in keyed.columns else None, KEY
+    )
+    schema = schema.carrying(plan.folding.column)
+
+    def cut(training: Training) -> Folds:
+        strata = find_classes(training.survey) if label else ()
+        return replace(plan.folding, strata=strata).cut(training, may_trust_chance=True)
+
+    folds = fit_frame(keyed, schema, cut, "auto", Monitor())
+    parted = frames.with_number(keyed, PART, schema, folds)
+    return (
+        frames.with_number(parted, _DRAW, schema, folds.draws) if plan.shares else parted
+    ), folds
+
+
+def _label_source(estimator: Any, available: Sequence[str]) -> str | None:
+    """The input's column of classes, which an earlier stage may have numbered."""
+    name = value_of(last_stage(estimator), "labelCol")
+    for stage in stages_of(estimator)[:-1]:
+        if isinstance(stage, StringIndexer):
+            sources = value_of(stage, "inputCols") or [value_of(stage, "inputCol")]
+            made = value_of(stage, "outputCols") or [stage.getOutputCol()]
+            name = dict(zip(made, sources, strict=True)).get(name, name)
+        elif isinstance(stage, RFormula) and stage.getLabelCol() == name and name not in available:
+            name = stage.getFormula().partition("~")[0].strip()
+    return next((own for own in available if own.lower() == str(name).lower()), None)
+
+
+def search_refitting(dataset: DataFrame, plan: Plan) -> Findings:
+    with frames.cached(frames.with_keys(dataset, plan.id_name)) as keyed:
+        parted, folds = with_parts(keyed, plan)
+        found = [_try_split(parted, plan, split) for split in plan.splits(folds)]
+    if not plan.choose:
+        return Findings(found, "refitted")
+    best = plan.grid[plan.choose(np.array([scores.held_out for scores in found]))]
+    return Findings(found, "refitted", plan.estimator.copy(best).fit(dataset))
+
+
+def _try_split(parted: DataFrame, plan: Plan, split: Split) -> Scores:
+    trains = F.col(PART).isin(list(split.trained))
+    trains &= F.col(_DRAW) < split.share if plan.shares else F.lit(True)
+    sides = (parted.where(side) for side in (trains, F.col(PART) == split.judged))
+    train, test = (side.drop(PART, _DRAW, KEY, frames.NOTHING) for side in sides)
+    found = Scores([0.0] * len(plan.grid), [0.0] * len(plan.grid), 0, [None] * len(plan.grid))
+    *before, last = stages_of(plan.estimator)
+    early = {inner.uid for stage in before for inner in all_within(stage)} | {
+        plan.estimator.uid
+    } - {last.uid}
+    groups: dict[str, list[int]] = {}
+    for place, setting in enumerate(plan.grid):
+        own = sorted((p.parent, p.name, repr(v)) for p, v in setting.items() if p.parent in early)
+        groups.setdefault(repr(own), []).append(place)
+    with frames.cached(train) as train, frames.cached(test) as test:
+        for places in groups.values():
+            own_plan = replace(plan, grid=[plan.grid[place] for place in places], choose=None)
+            scores = _try_last_stage(train, test, own_plan)
+            for number, place in enumerate(places):
+                for mine, theirs in zip(
+                    (*found[:2], found.models), (*scores[:2], scores.models), strict=True
+                ):
+                    mine[place] = theirs[number] if theirs else None
+        return found._replace(training_rows=train.count() if plan.shares else 0)
+
+
+def _try_last_stage(train: DataFrame, test: DataFrame, plan: Plan) -> Scores:
+    """The settings differ only in the last stage."""
+    estimator, fitted = plan.estimator, []
+    if isinstance(estimator, Pipeline):
+        stages = plan.grid[0].get(estimator.stages) or estimator.getStages()
+        *before, last = stages_of(Pipeline(stages=stages))
+        prepared = Pipeline(stages=[stage.copy(plan.grid[0]) for stage in before]).fit(train)
+        train, test, fitted, estimator = (
+            prepared.transform(train),
+            prepared.transform(test),
+            prepared.stages,
+            last,
+        )
+    if is_ours(estimator) and not (plan.keeps_models or plan.shares):
+        candidates = [estimator.copy(setting) for setting in plan.grid]
+        both = train.withColumn(_SIDE, F.lit(1)).unionByName(test.withColumn(_SIDE, F.lit(0)))
+        both = both.select(
+            *(
+                F.col(columns.quoted(f.name)).alias(f.name, metadata=f.metadata)
+                for f in train.schema
+            ),
+            _SIDE,
+        )
+        if schema := staged_schema(both, candidates, plan.evaluator):
+            return search_staged(both, plan, candidates, schema, _BY_SIDE).by_split[0]
+    models = estimator.fitMultiple(train, plan.grid)
+
+    def judge(_: int) -> tuple[int, float, float, Any]:
+        place, model = next(models)
+        held_out = plan.evaluator.evaluate(model.transform(test, plan.grid[place]))
+        trained = plan.evaluator.evaluate(model.transform(train)) if plan.shares else held_out
+        whole = PipelineModel([*fitted, model]) if isinstance(plan.estimator, Pipeline) else model
+        return place, held_out, trained, whole if plan.keeps_models else None
+
+    turns = range(len(plan.grid))
+    if plan.parallelism > 1:
+        with ThreadPoolExecutor(plan.parallelism) as pool:
+            results = list(pool.map(inheritable_thread_target(train.sparkSession)(judge), turns))
+    else:
+        results = list(map(judge, turns))
+    _, held_out, trained, kept = map(list, zip(*sorted(results, key=lambda r: r[0]), strict=True))
+    return Scores(held_out, trained, 0, kept)

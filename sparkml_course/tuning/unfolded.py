@@ -1,0 +1,144 @@
+"""Scores that need no folds: leave-one-out in closed form, and information criteria."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml import Pipeline
+from pyspark.sql import DataFrame
+
+from sparkml_course.algorithms.judging.held_out import Predict
+from sparkml_course.algorithms.linear.inference import information_criterion
+from sparkml_course.algorithms.linear.leave_one_out import ridge_without_each
+from sparkml_course.engine.fitting import fit_frame
+from sparkml_course.errors import InputError
+from sparkml_course.inputs.labels import find_classes
+from sparkml_course.inputs.raw import RawBlock
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics.lockstep import together
+from sparkml_course.numerics.losses import Squared
+from sparkml_course.numerics.rows import Monitor, Rows
+from sparkml_course.stage.linear import LinearParams
+from sparkml_course.stage.linear_summary import likelihood_problem
+from sparkml_course.stage.neighbours import NeighbourEstimator
+from sparkml_course.stage.nesting import stages_of
+from sparkml_course.stage.running import learn_alongside, with_classes
+from sparkml_course.tuning.judges import hearing_for, is_classifier
+from sparkml_course.tuning.plan import Findings, Plan, Scores
+from sparkml_course.tuning.staged import Family, families, staged_schema
+
+Scoring = Callable[[Family, Training], list[float]]
+
+
+def search_by_criterion(dataset: DataFrame, plan: Plan, name: str) -> Findings:
+    def score(family: Family, training: Training) -> list[float]:
+        learner = family.largest
+        state = learn_alongside(learner, training, ()).state
+        problem = likelihood_problem(learner, *with_classes(learner, training))
+        return [information_criterion(problem, state, name)] * len(family.places)
+
+    def schema_of(rows: DataFrame, learner: Any) -> TrainingSchema:
+        if not isinstance(learner, LinearParams):
+            raise InputError(f"{name.upper()} is for linear models, not {type(learner).__name__}.")
+        return learner._schema(rows)  # type: ignore[attr-defined]
+
+    return _search(dataset, plan, schema_of, score)
+
+
+def search_leaving_one_out(dataset: DataFrame, plan: Plan) -> Findings:
+    def schema_of(rows: DataFrame, learner: Any) -> TrainingSchema:
+        is_linear = isinstance(learner, LinearParams) and not is_classifier(learner)
+        if not (
+            isinstance(learner, NeighbourEstimator)
+            or (is_linear and isinstance(learner._loss(), Squared))
+        ):
+            raise InputError(
+                "Leave-one-out is for ridge regression and nearest neighbours. Use folds."
+            )
+        if not (schema := staged_schema(rows, [learner], plan.evaluator)):
+            raise InputError(
+                "Leave-one-out needs a standard evaluator of the estimator's own columns."
+            )
+        return schema
+
+    if any(hasattr(stage, "fit") for stage in stages_of(plan.estimator)[:-1]):
+        raise InputError("Leave-one-out cannot refit a Pipeline's earlier stages. Use folds.")
+    return _search(dataset, plan, schema_of, partial(_without_each, plan.evaluator))
+
+
+def _without_each(evaluator: Any, family: Family, training: Training) -> list[float]:
+    learner = family.largest
+    predict: Predict
+    if training.survey.rows < 2:
+        raise InputError("Leave-one-out needs two rows or more.")
+    classes = find_classes(training.survey) if is_classifier(learner) else ()
+    if isinstance(learner, NeighbourEstimator):
+        training = replace(training, rows=training.rows.derive(_named))
+        state, predict = (
+            learn_alongside(learner, training, classes).state,
+            partial(_others_vote, family.options),
+        )
+    else:
+        state, predict = ridge_without_each(training, learner._settings_for(training))
+    hearing = hearing_for(evaluator, learner)(classes)  # type: ignore[misc]
+    decisions = (
+        family.decisions if isinstance(learner, NeighbourEstimator) else family.decisions[:1]
+    )
+    values = list(
+        map(hearing.judge.value, hearing.totals(training.rows, state, predict, decisions))
+    )
+    return values * (len(family.places) // len(values))
+
+
+def _named(block: RawBlock) -> RawBlock:
+    return (
+        block if block.ids is not None else replace(block, ids=pa.array(block.key.view(np.int64)))
+    )
+
+
+def _others_vote(votes: Sequence[Any], state: Any, block: RawBlock) -> list[Any]:
+    return state.variants_without(block.features, block.ids, votes)
+
+
+def _search(
+    dataset: DataFrame,
+    plan: Plan,
+    schema_of: Callable[[DataFrame, Any], TrainingSchema],
+    score: Scoring,
+) -> Findings:
+    """Settings that read the same columns from the same earlier stages share one reading."""
+    *before, last = stages_of(plan.estimator)
+    early, values = {stage.uid for stage in before}, np.zeros(len(plan.grid))
+    prepared: dict[str, DataFrame] = {}
+    groups: dict[tuple[str, TrainingSchema], list[int]] = {}
+    for place, setting in enumerate(plan.grid):
+        key = repr(
+            sorted((p.parent, p.name, repr(v)) for p, v in setting.items() if p.parent in early)
+        )
+        if key not in prepared:
+            prepared[key] = (
+                Pipeline(stages=[s.copy(setting) for s in before]).fit(dataset).transform(dataset)
+            )
+        groups.setdefault((key, schema_of(prepared[key], last.copy(setting))), []).append(place)
+    for (key, schema), places in groups.items():
+        found = families([last.copy(plan.grid[place]) for place in places])
+        scores = fit_frame(
+            prepared[key], schema, partial(_score_all, score, found), last.getExecution(), Monitor()
+        )
+        for family, own in zip(found, scores, strict=True):
+            values[np.array(places)[family.places]] = own
+    assert plan.choose is not None
+    best = plan.estimator.copy(plan.grid[plan.choose(values[None, :])]).fit(dataset)
+    return Findings([Scores(values.tolist(), [], 0, [])], "unfolded", best)
+
+
+def _score_all(score: Scoring, found: list[Family], training: Training) -> list[list[float]]:
+    def work(family: Family, rows: Rows[RawBlock]) -> list[float]:
+        return score(family, replace(training, rows=rows))
+
+    lanes = min(family.largest._lanes(training.survey) for family in found)
+    return together(training.rows, [partial(work, family) for family in found], lanes)
