@@ -15,9 +15,12 @@ from pyspark.sql import functions as F
 
 from benchmarks import data, memory
 from benchmarks.cases import Case, cases
+from benchmarks.deep import compare_deep
+from benchmarks.job import compare_job
 from benchmarks.nonlinear import compare_nonlinear
 from benchmarks.public_trees import compare_on_public_data
 from benchmarks.report import header, row, timed
+from benchmarks.serving import time_serving
 from benchmarks.tuning import compare_tuning
 
 
@@ -134,12 +137,23 @@ def main() -> None:
     parser.add_argument("--nonlinear", action="store_true", help="kNN, perceptrons, kernels")
     parser.add_argument("--first", action="store_true", help="the first fits of this process")
     parser.add_argument("--tuning", action="store_true", help="cross-validation and evaluators")
+    parser.add_argument("--serving", action="store_true", help="one row without Spark")
+    parser.add_argument("--job", action="store_true", help="the train job on 2M rows")
+    parser.add_argument(
+        "--deep", action="store_true", help="a convolutional network on Fashion-MNIST"
+    )
     options = parser.parse_args()
+    if options.job:
+        return compare_job(options.cases)
     os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parents[1] / "conf"))
     settings = {"spark.driver.memory": "10g", "spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     if options.tuning:
         return compare_tuning(spark, options.cases, options.repeats)
+    if options.serving:
+        return time_serving(spark)
+    if options.deep:
+        return compare_deep(spark)
     if options.nonlinear:
         return compare_nonlinear(spark, options.cases)
     if options.public:

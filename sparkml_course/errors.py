@@ -5,5 +5,13 @@ class InputError(ValueError):
     """The data, a Param or a saved model cannot be used; the message names the cause."""
 
 
+class ClusterError(RuntimeError):
+    """The executors lack a package, or room on their disks."""
+
+
+class UntrustedCode(Exception):
+    """A saved stage would import code that the caller has not agreed to."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit returned a model that is not the optimum."""

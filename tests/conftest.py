@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from tests.support import ROOT, SHARED_DATA, cached_count, staged_files
 
+os.environ.pop("SPARK_LOCAL_DIRS", None)
 if "SPARK_HOME" in os.environ:
     findspark.init()
 os.environ.update(
@@ -27,25 +28,15 @@ def scratch(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def spark(scratch, tmp_path_factory):
-    from pyspark.sql import SparkSession
-
-    os.environ.pop("SPARK_LOCAL_DIRS", None)
-    options = {
+def spark_settings(scratch):
+    return {
+        "spark.master": "local[2,3]",
         "spark.local.dir": str(scratch),
+        "spark.log.level": "OFF",
         "spark.driver.memory": "3g",
-        # Short queries run quicker without the optimising compiler competing for two cores.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m",
+        "spark.sql.execution.arrow.pyspark.enabled": "false",
         "spark.sql.session.timeZone": "America/New_York",
-        "spark.sql.shuffle.partitions": "4",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
     }
-    session = SparkSession.builder.master("local[2,3]").config(map=options).getOrCreate()
-    session.sparkContext.setLogLevel("OFF")
-    yield session
-    session.stop()
 
 
 @pytest.fixture

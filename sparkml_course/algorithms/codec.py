@@ -10,6 +10,8 @@ from sparkml_course.algorithms.bayes.discriminant import DiscriminantSettings, D
 from sparkml_course.algorithms.bayes.naive import NaiveSettings, NaiveState
 from sparkml_course.algorithms.bayes.scatter import Scatter, Scatters
 from sparkml_course.algorithms.bayes.tallies import ClassTally, LevelWeights, Tallies
+from sparkml_course.algorithms.deep.fit import DeepState
+from sparkml_course.algorithms.deep.network import Design, TorchNetwork
 from sparkml_course.algorithms.ensembles.state import (
     CalibratedState,
     GivenState,
@@ -59,11 +61,15 @@ _TYPES = {
         (SingleTreeState, ForestState, BoostedState, VoteState, MedianState),
         (TreeFeatures, Vocabulary, Nominal, Trees, PruningPath),
         (Space, StoredMatrix, NeighbourState, Vote, KernelState, FourierState, Kernel),
-        (PerceptronState, Perceptron),
+        (PerceptronState, Perceptron, DeepState, TorchNetwork, Design),
         (MixtureState, CalibratedState, GivenState, Member, Selection, Decision, Sigmoid, Steps),
     )
     for kind in family
 }
+
+
+class UnknownType(Exception):
+    """A later release may add types without changing the others."""
 
 
 def encode(value: Any, buffers: list[bytes]) -> Any:
@@ -89,4 +95,6 @@ def decode(data: Any, buffers: Mapping[int, bytes]) -> Any:
         if np.dtype(data["dtype"]).kind not in "biuf":
             raise InputError(f"An array has the type {data['dtype']}.")
         return np.frombuffer(buffers[data["array"]], data["dtype"]).reshape(data["shape"])
+    if data["type"] not in _TYPES:
+        raise UnknownType(data["type"])
     return _TYPES[data["type"]](**{k: decode(v, buffers) for k, v in data["fields"].items()})

@@ -97,6 +97,22 @@ class PointState(State):
         return self.space.encoding.names()
 
 
+def known_levels(held: Any) -> dict[str, list[str]]:
+    """Those of each category that a state, or any state within it, has seen."""
+    vocabularies = held.levels if isinstance(held, Encoding) else getattr(held, "vocabularies", ())
+    if vocabularies:
+        pairs = zip(held.schema.category_names, vocabularies, strict=True)
+        return {name: list(map(str, own.values)) for name, own in pairs}
+    found: dict[str, list[str]] = {}
+    inner = [
+        getattr(held, n) for n in ("encoding", "space", "features", "state") if hasattr(held, n)
+    ]
+    for part in (*inner, *getattr(held, "members", ())):
+        for name, levels in known_levels(part).items():
+            found[name] = list(dict.fromkeys(found.get(name, []) + levels))
+    return found
+
+
 @dataclass(frozen=True)
 class Outcome:
     state: State

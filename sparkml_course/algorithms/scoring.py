@@ -1,5 +1,6 @@
-"""From features to predictions: the one path behind `transform` and `predict`."""
+"""From features to predictions: the one path behind `transform`, `predict` and serving."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,23 @@ class Decision:
     threshold: float | None = None
     thresholds: Sequence[float] | None = None
     costs: Sequence[Sequence[float]] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        threshold: float | None,
+        thresholds: Sequence[float] | None,
+        costs: Any,
+        has_probability: bool,
+    ) -> "Decision":
+        """From the Params that are set."""
+        # MLlib programs often spell out the default, whatever the number of classes.
+        threshold = None if threshold == 0.5 * has_probability else threshold
+        if threshold is not None and thresholds is not None:
+            if len(thresholds) != 2 or not math.isclose(threshold, thresholds[1] / sum(thresholds)):
+                raise InputError("threshold and thresholds disagree. Set only one of them.")
+            thresholds = None
+        return cls(threshold, thresholds, costs)
 
     def check(self, classes: Sequence[object], has_probability: bool) -> None:
         count = len(classes)
@@ -65,8 +83,10 @@ class Scorer:
 
     def __call__(self, arrays: Sequence[pa.Array]) -> dict[str, Array]:
         """`arrays` are as `inputs.reader` describes them."""
+        return self.score(read_features(self.fitted.state.schema, arrays))
+
+    def score(self, features: RawFeatures) -> dict[str, Array]:
         state = self.fitted.state.under(self.options)
-        features = read_features(state.schema, arrays)
         check_finite(state.schema, features)
         raw = state.raw(features)
         scores = {"raw": raw} | {name: getattr(state, name)(features) for name in self.extras}

@@ -13,6 +13,9 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkml_course.engine.versions import (
+    to_arrow,
+)
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.rows import merge
 
@@ -54,7 +57,7 @@ def merge_results(results: DataFrame, count: int, result_bytes: int) -> Any:
             .sortWithinPartitions("shard")
             .mapInArrow(_merge_groups, RESULT_SCHEMA)
         )
-    return merge_table(results.toArrow())
+    return merge_table(to_arrow(results))
 
 
 def merge_table(table: pa.Table) -> Any:
@@ -97,7 +100,7 @@ def in_instalments(chunks: DataFrame) -> Iterator[pa.Table]:
     instalments = np.cumsum(sizes) // DRIVER_BYTES
     for instalment in np.unique(instalments):
         held = places[instalments == instalment].tolist()
-        yield chunks.where(F.col("place").between(held[0], held[-1])).toArrow()
+        yield to_arrow(chunks.where(F.col("place").between(held[0], held[-1])))
 
 
 def joined_chunks(tables: Iterable[pa.Table]) -> Iterator[bytes]:

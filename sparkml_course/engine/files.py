@@ -8,6 +8,9 @@ from pyspark.ml.util import MLWriter
 from pyspark.sql import SparkSession
 
 from sparkml_course.engine.layout import is_connect
+from sparkml_course.engine.versions import (
+    condition_of,
+)
 
 
 def literal(path: str) -> str:
@@ -21,7 +24,7 @@ def list_files(spark: SparkSession, pattern: str) -> list[str]:
         files = spark.read.format("binaryFile").load(pattern, recursiveFileLookup=True)
         return sorted(map(unquote, files.inputFiles()))
     except AnalysisException as error:
-        if error.getCondition() == "PATH_NOT_FOUND":
+        if condition_of(error) == "PATH_NOT_FOUND":
             return []
         raise
 

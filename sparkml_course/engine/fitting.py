@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from pyspark.sql import DataFrame
 
+from sparkml_course.engine.cluster import naming_troubles
 from sparkml_course.engine.columns import training_arrays
 from sparkml_course.engine.jobs import CachedRows, FileRows, JobRows, SnapshotLost
 from sparkml_course.engine.layout import is_enabled, plan_layout
@@ -28,6 +29,7 @@ MOST_LOCAL_BYTES = 256 << 20
 
 
 @single_threaded_blas()
+@naming_troubles()
 def fit_frame(
     frame: DataFrame,
     schema: TrainingSchema,

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from sparkml_course.engine.columns import KEY, column, find_field, training_columns
 from sparkml_course.engine.scoring import with_python_column
@@ -51,4 +52,4 @@ def with_number(
             block = read_block(schema, pa.RecordBatch.from_struct_array(batch))
             yield pa.array(function(block).astype(float))
 
-    return with_python_column(frame, name, training_columns(frame, schema), compute, "double")
+    return with_python_column(frame, name, training_columns(frame, schema), compute, T.DoubleType())

@@ -19,8 +19,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.engine import exchange, loops, regrouping, sharing, staging, tasks
+from sparkml_course.engine.cluster import checked
 from sparkml_course.engine.layout import Layout
 from sparkml_course.engine.tasks import FirstPass, Handle, Overview, RoundResult, Task
+from sparkml_course.engine.versions import (
+    to_arrow,
+)
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.numerics.rows import Deal, Loop, Monitor, R, Rows, S, See, Work, itself
@@ -69,14 +73,16 @@ class JobRows(Rows[RawBlock]):
         return self._layout.sharded()
 
     def first_pass(self, most_bytes: int | None = None) -> Overview:
-        self._first = self._persist(self._source().mapInArrow(self._plan, tasks.HANDLE_SCHEMA))
+        self._first = self._persist(
+            self._source().mapInArrow(checked(self._plan), tasks.HANDLE_SCHEMA)
+        )
         # Small overviews come along with the handles, which spares a second job.
         allowance = exchange.DRIVER_BYTES // self._layout.likely_shards
         if most_bytes or not self._layout.most_shards:
             allowance = min(allowance, 1 << 16)
         size = F.length("result")
         small = F.when(size <= allowance, F.col("result")).alias("result")
-        table = self._first.select("shard", "handle", size.alias("size"), small).toArrow()
+        table = to_arrow(self._first.select("shard", "handle", size.alias("size"), small))
         self.monitor.passed()
         self._adopt(table)
         if not self.handles:
@@ -216,7 +222,7 @@ class FileRows(JobRows):
         lost = [self.handles.pop(shard) for shard in shards]
         source = self._layout.sharded([number for handle in lost for number in handle.partitions])
         made = source.mapInArrow(plan, tasks.HANDLE_SCHEMA).select("shard", "handle")
-        found = self._adopt(self._persist(made).toArrow()).values()
+        found = self._adopt(to_arrow(self._persist(made))).values()
         self._shards = self._shards.where(~F.col("shard").isin(shards)).union(made)
         if (sum(h.checksum for h in found) - sum(h.checksum for h in lost)) % 2**64:
             raise SnapshotLost("the input gave other rows when it was read again")

@@ -5,6 +5,7 @@ import sys
 import time
 import warnings
 
+from sparkml_course.engine.deadline import DEADLINE, OutOfTime
 from sparkml_course.numerics.rows import Monitor
 
 _log = logging.getLogger(__name__)
@@ -14,12 +15,18 @@ QUIET_SECONDS = 3.0
 SECONDS_BETWEEN_LINES = 10.0
 
 
+def _is_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")
+
+
 class Progress(Monitor):
     def __init__(self, name: str) -> None:
         super().__init__()
         self._name, self._status, self._bar = name, "", None
+        self._deadline = DEADLINE.get()
         self._next_line = time.monotonic() + QUIET_SECONDS
-        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        if sys.stderr.isatty() or _is_notebook():
             with warnings.catch_warnings(action="ignore"):  # about notebooks without widgets
                 from tqdm.auto import tqdm
 
@@ -33,11 +40,14 @@ class Progress(Monitor):
         self._status = f", objective {objective:.6g}"
         if self._bar is None:
             self._status += f" at step {step} of at most {most_steps}"
+            self._show(0)
         else:
             self._bar.total = most_steps
             self._show(step - self._bar.n)
 
     def _show(self, steps: int) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
         status = f"pass {self.passes}{self._status}"
         if self._bar is not None:
             self._bar.set_postfix_str(status, refresh=False)

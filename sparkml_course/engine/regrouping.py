@@ -17,6 +17,9 @@ from pyspark.sql import functions as F
 
 from sparkml_course.engine import exchange, tasks
 from sparkml_course.engine.tasks import Batches
+from sparkml_course.engine.versions import (
+    to_arrow,
+)
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.rows import Deal, Work
 
@@ -93,7 +96,7 @@ class Regrouping:
             task, _CHUNK_SCHEMA, barrier
         )
         if self.result_bytes <= exchange.DRIVER_BYTES:
-            results = _assembled([chunks.toArrow()])
+            results = _assembled([to_arrow(chunks)])
         else:
             try:
                 results = _assembled(

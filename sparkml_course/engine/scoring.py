@@ -14,6 +14,9 @@ from pyspark.sql import types as T
 from sparkml_course.engine.columns import feature_arrays
 from sparkml_course.engine.exchange import settle_worker
 from sparkml_course.engine.vectors import list_array, vector_array
+from sparkml_course.engine.versions import (
+    with_computed,
+)
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import FeatureSchema
 from sparkml_course.numerics.matrices import Matrix
@@ -85,15 +88,13 @@ def with_python_column(
     name: str,
     fields: Sequence[Column],
     compute: Callable[[Iterator[pa.Array]], Iterator[pa.Array]],
-    data_type: T.DataType | str,
+    data_type: T.DataType,
 ) -> DataFrame:
     """`compute` is given structs of the fields, and of one more that it should ignore."""
-    # Were it deterministic, a filter on the result would get a second copy of it.
-    udf = F.arrow_udf(compute, data_type).asNondeterministic()  # type: ignore[call-overload]
     # Spark 4.3 fails on Vectors when a UDF sits directly on a columnar scan, such as Parquet's.
     # The last field, being nondeterministic, keeps a projection between the two.
     packed = F.struct(*fields, F.spark_partition_id().alias("partition")).alias(_INPUTS)
-    return frame.select("*", packed).select("*", udf(_INPUTS).alias(name)).drop(_INPUTS)
+    return with_computed(frame.select("*", packed), name, compute, data_type)
 
 
 def _to_arrow(values: Matrix, data_type: T.DataType) -> pa.Array:

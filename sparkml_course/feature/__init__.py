@@ -8,4 +8,6 @@ from sparkml_course.feature.kernel_maps import RandomFourierFeatures as RandomFo
 from sparkml_course.feature.kernel_maps import (
     RandomFourierFeaturesModel as RandomFourierFeaturesModel,
 )
+from sparkml_course.feature.lags import LagFeatures as LagFeatures
 from sparkml_course.feature.polynomial import PolynomialFeatures as PolynomialFeatures
+from sparkml_course.feature.text import WordHasher as WordHasher

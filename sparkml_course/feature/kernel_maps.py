@@ -22,7 +22,7 @@ from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.scoring import Output, score_frame
 from sparkml_course.engine.sharing import share
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.schema import Target, TrainingSchema
+from sparkml_course.inputs.schema import FeatureSchema, Target, TrainingSchema
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.rows import Monitor
 from sparkml_course.stage import checks
@@ -53,10 +53,17 @@ class _MapModel(_MapParams, Model):
             raise InputError("it has no fitted state.")
         self._fitted = fitted
 
-    def _transform(self, dataset: DataFrame) -> DataFrame:
-        state = self._fitted.state
+    def _feature_schema(self) -> FeatureSchema:
         names = self._value(self.inputCols)
-        schema = state.schema.renamed(names or [self._value(self.inputCol)])
+        return self._fitted.state.schema.renamed(names or [self._value(self.inputCol)])
+
+    def __repr__(self) -> str:
+        state = self._fitted.state if hasattr(self, "_fitted") else None
+        shape = f", numFeatures={state.width}, numComponents={state.outputs}" if state else ""
+        return f"{type(self).__name__}: uid={self.uid}{shape}"
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        state, schema = self._fitted.state, self._feature_schema()
         output = Output("raw", self._value(self.outputCol), VectorUDT(), state.outputs)
         scorer = partial(_map, share(dataset.sparkSession, self._fitted))
         return score_frame(dataset, schema, scorer, [output])

@@ -1,19 +1,19 @@
 """Basis expansion by products of features."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 
 import pyarrow as pa
 from pyspark.ml import Transformer
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 
+from sparkml_course.algorithms.expansions import polynomial
 from sparkml_course.engine import columns
 from sparkml_course.engine.scoring import Output, score_frame
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.reader import read_features
 from sparkml_course.inputs.schema import FeatureSchema
-from sparkml_course.inputs.survey import MOST_FEATURES
 from sparkml_course.numerics.matrices import Matrix
 from sparkml_course.numerics.polynomial import Polynomial
 from sparkml_course.stage import checks
@@ -59,26 +59,15 @@ class PolynomialFeatures(Persistent, Transformer):
         shape = self._value(self.degree), self._value(self.interactionOnly)
         size, slots = None, []
         if width := sum(feature.numeric_width for feature in schema.features):
-            size = _polynomial(width, *shape).term_count()
+            size = polynomial(width, *shape).term_count()
             slots = (
-                _polynomial(width, *shape).names(schema.column_names())
+                polynomial(width, *shape).names(schema.column_names())
                 if size <= _MOST_NAMED
                 else []
             )
         output = Output("terms", self._value(self.outputCol), VectorUDT(), size, slots)
         scorer = partial(_expand, schema, *shape)
         return score_frame(dataset, schema, scorer, [output], partial(_longest_row, *shape))
-
-
-@cache
-def _polynomial(width: int, degree: int, interaction_only: bool) -> Polynomial:
-    polynomial = Polynomial(width, degree, interaction_only)
-    if polynomial.term_count() > MOST_FEATURES:
-        raise InputError(
-            f"Degree {degree} of {width:,} features makes {polynomial.term_count():,} terms, more "
-            f"than the {MOST_FEATURES:,} allowed. Lower the degree or use fewer features."
-        )
-    return polynomial
 
 
 def _longest_row(degree: int, interaction_only: bool, arrays: Sequence[pa.Array]) -> int:
@@ -92,4 +81,4 @@ def _expand(
     if arrays[0].null_count:
         raise InputError(f"Column '{schema.features[0].name}' has null rows. Fill them in.")
     x = read_features(schema, arrays).x
-    return {"terms": _polynomial(x.shape[1], degree, interaction_only).expand(x)}
+    return {"terms": polynomial(x.shape[1], degree, interaction_only).expand(x)}

@@ -21,6 +21,7 @@ from sparkml_course.numerics.moments import ColumnMoments
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _LEAST_AVERAGED_SHARE = 1e-3
+_WIDEST_DENSE_ROW = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Vocabulary:
         other = len(self.values) if self.has_missing else -1
         known = self._places
         found = [known.get(level, other) for level in column.levels.to_pylist()]
-        return column.spread(np.array(found, np.int32), other)
+        return np.array([*found, other], np.int32)[column.codes]
 
     def texts(self, feature: Feature, name: str) -> list[str]:
         """The values as people read them; `name` is one of the feature's `category_names`."""
@@ -259,6 +260,10 @@ class Encoding:
             stored, starts = (x.data, x.indices), x.indptr
         layout = self._layout
         parts = _expand(*stored, starts, self.fill, places, *layout[:3])
+        if rows == 1 and layout.width <= _WIDEST_DENSE_ROW:  # spares SciPy's checks
+            encoded = np.zeros((1, layout.width))
+            encoded[0, parts[1]] = parts[0]
+            return encoded
         encoded = sparse.csr_array(parts, shape=(rows, layout.width))
         return encoded.toarray() if encoded.nnz > 0.4 * rows * layout.width else encoded
 

@@ -64,17 +64,21 @@ def read_features(schema: FeatureSchema, arrays: Sequence[pa.Array]) -> RawFeatu
         values = next(columns)
         if schema.allows_missing and feature.width is None and values.null_count == rows:
             raise UnknownWidth(f"Column '{feature.name}' holds only nulls.")
-        parts.append(_read_vectors(feature, values, next(columns), next(columns)))
+        parts.append(read_vectors(feature, values, next(columns), next(columns)))
     categories = []
     for feature in schema.of_kind("category", *CALENDAR_PARTS):
         values = next(columns)
         if feature.kind == "category":
             categories.append(Coded.of(values.cast(pa.large_string())))
-            continue
-        if getattr(values.type, "tz", None):
-            values = pc.local_timestamp(values.cast(pa.timestamp("us", schema.time_zone)))
-        categories += [Coded.of(_CALENDAR[part](values)) for part in CALENDAR_PARTS[feature.kind]]
+        else:
+            categories += calendar_parts(schema, feature, values)
     return RawFeatures(stack_columns(parts or [np.empty((rows, 0))]), tuple(categories))
+
+
+def calendar_parts(schema: FeatureSchema, feature: Feature, values: pa.Array) -> list[Coded]:
+    if getattr(values.type, "tz", None):
+        values = pc.local_timestamp(values.cast(pa.timestamp("us", schema.time_zone), safe=False))
+    return [Coded.of(_CALENDAR[part](values)) for part in CALENDAR_PARTS[feature.kind]]
 
 
 def feature_faults(schema: FeatureSchema, x: Matrix) -> Faults:
@@ -109,7 +113,7 @@ def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
         label = Coded.of(labels)
     elif target.kind == "vector":
         sizes = pa.array(np.full(len(batch), -1))
-        label = _read_vectors(Feature(target.name, "vector"), labels, None, sizes)
+        label = read_vectors(Feature(target.name, "vector"), labels, None, sizes)
         label = label if is_dense(label) else label.toarray()
     else:
         label = _floats(labels)[:, None]
@@ -127,7 +131,7 @@ def _floats(values: pa.Array) -> Array:
     return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _read_vectors(feature: Feature, values: pa.Array, indices: pa.Array, sizes: pa.Array) -> Matrix:
+def read_vectors(feature: Feature, values: pa.Array, indices: pa.Array, sizes: pa.Array) -> Matrix:
     lengths = pc.list_value_length(values).fill_null(0).to_numpy()
     null = values.is_null().to_numpy(zero_copy_only=False)
     declared = sizes.to_numpy()

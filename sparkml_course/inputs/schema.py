@@ -83,7 +83,7 @@ class FeatureSchema:
         """The columns as the user knows them, where each slot of a vector is one."""
         return [name for f in self.features for name in f.numeric_names or [f.name]]
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether the numeric matrix is all there is, in the user's order."""
         return list(self.features) == self.numeric_features

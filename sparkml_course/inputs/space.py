@@ -49,6 +49,20 @@ class Space:
         spread[numeric] /= np.sqrt(np.minimum(1, filled[numeric] / rows / _COMMON_SHARE))
         if encoding.width > _WIDEST_CENTRED:
             mean *= np.abs(mean) > spread / 2  # which keeps sparse rows sparse
+        return cls._rounded(encoding, mean, spread)
+
+    @classmethod
+    def for_channels(cls, training: Training, channels: int) -> "Space":
+        """Each channel is standardised as a whole, which keeps the shapes in it."""
+        moments = training.encoding.moments(training.survey)
+        means, variances = (part.reshape(channels, -1) for part in (moments.mean, moments.variance))
+        pooled = means.mean(axis=1), np.sqrt(variances.mean(axis=1) + means.var(axis=1))
+        return cls._rounded(
+            training.encoding, *(np.repeat(part, means.shape[1]) for part in pooled)
+        )
+
+    @classmethod
+    def _rounded(cls, encoding: Encoding, mean: Array, spread: Array) -> "Space":
         # Training magnifies the last bits, and those depend on the partitions.
         grid = np.ldexp(1.0, np.frexp(spread)[1] - _KEPT_BITS)
         centre = np.where(spread > 0, np.rint(mean / grid) * grid, mean)

@@ -12,8 +12,6 @@ from sparkml_course.engine import columns
 from sparkml_course.errors import InputError
 from sparkml_course.stage.nesting import stages_of, value_of
 
-_INPUT_PARAMS = ("inputCol", "inputCols", "featureCols", "featuresCol")
-
 
 def chosen_model(model: Any) -> Any:
     return chosen_model(model.bestModel) if hasattr(model, "bestModel") else model
@@ -21,6 +19,34 @@ def chosen_model(model: Any) -> Any:
 
 def final_model(model: Any) -> Any:
     return chosen_model(stages_of(chosen_model(model))[-1])
+
+
+def columns_read(model: Any) -> list[str]:
+    """The features of its input, as far as its stages' Params tell."""
+    read: list[str] = []
+    made, label = set[str](), value_of(final_model(model), "labelCol")
+    for stage in map(chosen_model, stages_of(chosen_model(model))):
+        outputs = _names(stage, "outputCols") or _names(
+            stage, "outputCol", "predictionCol", "probabilityCol"
+        )
+        if hasattr(stage, "_feature_schema"):
+            own = [feature.name for feature in stage._feature_schema().features]
+            own = [name for name in own if name not in stage._parts_to_save()]
+            own += [name for part in stage._parts_to_save().values() for name in columns_read(part)]
+        else:
+            own = (
+                _names(stage, "inputCols")
+                or _names(stage, "inputCol")
+                or _names(stage, "featuresCol")
+            )
+        read += [name for name in own if name not in made and outputs != [label]]
+        made.update(outputs)
+    return list(dict.fromkeys(read))
+
+
+def _names(stage: Any, *params: str) -> list[str]:
+    values = filter(None, (value_of(stage, param) for param in params))
+    return [name for value in values for name in ([value] if isinstance(value, str) else value)]
 
 
 @dataclass(frozen=True)
@@ -54,21 +80,9 @@ class Slot:
 
 def slots_of(model: Any, frame: DataFrame, wanted: Any = None) -> list[Slot]:
     """Those named, which may be any of the frame's columns; or else all that the model reads."""
-    read: list[str] = []
-    for stage in map(chosen_model, stages_of(chosen_model(model))):
-        given = (
-            value_of(stage, name)
-            for name in _INPUT_PARAMS[: 3 if value_of(stage, "featureCols") else 4]
-        )
-        own = [
-            name
-            for value in filter(None, given)
-            for name in ([value] if isinstance(value, str) else value)
-        ]
-        is_label = value_of(stage, "outputCol") == value_of(final_model(model), "labelCol")
-        read += [name for name in own if name in frame.columns and not is_label]
+    read = [name for name in columns_read(model) if name in frame.columns]
     slots: dict[str, Slot] = {}
-    for feature in columns.raw_schema(frame, list(dict.fromkeys(read))).features if read else ():
+    for feature in columns.raw_schema(frame, read).features if read else ():
         places = (
             enumerate(feature.numeric_names) if feature.kind == "vector" else [(None, feature.name)]
         )

@@ -1,6 +1,10 @@
 """The one way that kernels are compiled."""
 
+import os
+import stat
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -17,8 +21,26 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
+    except RuntimeError:  # the install is read-only, and there is no home
+        if not (folder := _own_temporary_folder()) or folder == numba.config.CACHE_DIR:
+            return numba.njit(**options)(function)
+        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = folder
+        return kernel(function, **options)
+
+
+def _own_temporary_folder() -> str | None:
+    """The cache holds code, so nobody else may be able to write there."""
+    try:
+        folder = Path(tempfile.gettempdir(), f"sparkml-course-kernels-{os.getuid()}")
+        folder.mkdir(0o700, exist_ok=True)
+        found = folder.lstat()
+    except (OSError, AttributeError):
+        return None
+    return (
+        str(folder)
+        if (found.st_uid, found.st_mode) == (os.getuid(), stat.S_IFDIR | 0o700)
+        else None
+    )
 
 
 def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

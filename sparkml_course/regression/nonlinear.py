@@ -8,19 +8,13 @@ import numpy as np
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics import losses
 from sparkml_course.numerics.moments import ColumnMoments
-from sparkml_course.stage.checks import Number, OneOf
+from sparkml_course.stage.checks import Number
 from sparkml_course.stage.kernels import MachineEstimator, MachineModel, MachineParams
 from sparkml_course.stage.neighbours import NeighbourEstimator, NeighbourModel
-from sparkml_course.stage.networks import PerceptronEstimator, PerceptronModel, PerceptronParams
+from sparkml_course.stage.networks import NetworkLossParams, PerceptronEstimator, PerceptronModel
 from sparkml_course.stage.params import Setting, setting
 
 # Of the scaled label.
-_NETWORK_LOSSES = {
-    "squaredError": losses.Squared(),
-    "absolute": losses.EpsilonInsensitive(width=1e-3),
-    "huber": losses.Huber(),
-    "logCosh": losses.LogCosh(),
-}
 
 
 class KNNRegressorModel(NeighbourModel):
@@ -106,20 +100,12 @@ class KernelSVR(_KernelSVRParams, MachineEstimator[KernelSVRModel]):
         )
 
 
-class _PerceptronParams(PerceptronParams):
-    loss: Setting[str] = setting(
-        default="squaredError",
-        check=OneOf(*_NETWORK_LOSSES),
-        doc=f"One of {', '.join(_NETWORK_LOSSES)}, on the label in its standard deviations.",
-    )
-
-
-class MultilayerPerceptronRegressorModel(_PerceptronParams, PerceptronModel):
+class MultilayerPerceptronRegressorModel(NetworkLossParams, PerceptronModel):
     """Fitted by `MultilayerPerceptronRegressor`."""
 
 
 class MultilayerPerceptronRegressor(
-    _PerceptronParams, PerceptronEstimator[MultilayerPerceptronRegressorModel]
+    NetworkLossParams, PerceptronEstimator[MultilayerPerceptronRegressorModel]
 ):
     """Fully connected layers for one or several outputs. It scales inputs and labels itself.
 
@@ -129,6 +115,3 @@ class MultilayerPerceptronRegressor(
     """
 
     _model_type = MultilayerPerceptronRegressorModel
-
-    def _loss(self) -> losses.Loss:
-        return _NETWORK_LOSSES[self._value(self.loss)]

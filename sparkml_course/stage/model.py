@@ -1,5 +1,6 @@
 """The base of every model: `transform`, one-row prediction and what is known of the fit."""
 
+import reprlib
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from sparkml_course.algorithms.scoring import Scorer
 from sparkml_course.engine.scoring import Output, score_frame
 from sparkml_course.engine.sharing import share
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.record import record_arrays
+from sparkml_course.inputs.record import named, read_record
 from sparkml_course.inputs.schema import FeatureSchema, TrainingSchema
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.stage.persistence import Persistent
@@ -101,7 +102,9 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
             value = value.asDict()
         elif isinstance(value, DenseVector | SparseVector) and len(schema.features) > 1:
             value = value.toArray()
-        return replace(self._scorer(), extras=extras)(record_arrays(schema, value))
+        return replace(self._scorer(), extras=extras).score(
+            read_record(schema, named(schema, value))
+        )
 
     def _scorer(self) -> Scorer:
         return Scorer(self._fitted)
@@ -145,8 +148,16 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
         return score_frame(dataset, self._feature_schema(), scorer, outputs, lambda _: size)
 
     def __repr__(self) -> str:
-        shape = f", numFeatures={self.numFeatures}" if hasattr(self, "_fitted") else ""
-        return f"{type(self).__name__}: uid={self.uid}{shape}"
+        facts = [f"uid={self.uid}"]
+        if fitted := getattr(self, "_fitted", None):
+            facts += [f"numFeatures={self.numFeatures}", f"label={fitted.target.name!r}"]
+            facts += [f"classes={reprlib.repr(list(fitted.classes))}"] * bool(fitted.classes)
+            facts.append(f"rows={fitted.report.rows:,}")
+        given = (
+            (p.name, v) for p, v in self._paramMap.items() if not p.name.endswith(("Col", "Cols"))
+        )
+        facts += [f"{name}={reprlib.repr(value)}" for name, value in given]
+        return f"{type(self).__name__}: {', '.join(facts)}"
 
 
 class ExplainedModel(ExplainedParams, SupervisedModel):

@@ -1,4 +1,4 @@
-"""What the perceptron classifier and regressor share."""
+"""What all networks share, and the perceptron's classifier and regressor."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,12 +13,13 @@ from sparkml_course.algorithms.fitted import Outcome
 from sparkml_course.algorithms.networks.batches import Perturbations
 from sparkml_course.algorithms.networks.fit import Shape, fit_perceptron
 from sparkml_course.algorithms.networks.perceptron import ACTIVATIONS, INITIALISATIONS
-from sparkml_course.algorithms.networks.state import PerceptronState
+from sparkml_course.algorithms.networks.state import NetworkState, PerceptronState
 from sparkml_course.algorithms.networks.training import OPTIMIZERS, NetworkSettings
 from sparkml_course.engine.loops import check_barrier
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.training import Training
+from sparkml_course.numerics import losses
 from sparkml_course.numerics.losses import Loss
 from sparkml_course.stage.checks import Bound, Number, OneOf
 from sparkml_course.stage.estimator import M, SupervisedEstimator
@@ -26,8 +27,15 @@ from sparkml_course.stage.model import SupervisedModel
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.shared import SupervisedParams, ValidationParams
 
+_NETWORK_LOSSES = {
+    "squaredError": losses.Squared(),
+    "absolute": losses.EpsilonInsensitive(width=1e-3),
+    "huber": losses.Huber(),
+    "logCosh": losses.LogCosh(),
+}
 
-def _widths(value: Any) -> list[int]:
+
+def widths(value: Any) -> list[int]:
     return list(map(Number(1, whole=True), TypeConverters.toList(value)))
 
 
@@ -96,13 +104,24 @@ class NetworkParams(ValidationParams, SupervisedParams):
         )
 
 
+class NetworkLossParams(NetworkParams):
+    loss: Setting[str] = setting(
+        default="squaredError",
+        check=OneOf(*_NETWORK_LOSSES),
+        doc=f"One of {', '.join(_NETWORK_LOSSES)}, on the label in its standard deviations.",
+    )
+
+    def _loss(self) -> losses.Loss:
+        return _NETWORK_LOSSES[self._value(self.loss)]
+
+
 class PerceptronParams(NetworkParams):
     hiddenLayers: Setting[list[int]] = setting(
-        default=[128], check=_widths, doc="The number of units in each hidden layer."
+        default=[128], check=widths, doc="The number of units in each hidden layer."
     )
     layers: Setting[list[int] | None] = setting(
         default=None,
-        check=_widths,
+        check=widths,
         doc="Instead, as in MLlib: the input width, the hidden widths and the output width.",
     )
     activation: Setting[str] = setting(
@@ -137,9 +156,12 @@ class PerceptronParams(NetworkParams):
         )
 
 
-class PerceptronEstimator(PerceptronParams, SupervisedEstimator[M]):
+class NetworkEstimator(NetworkParams, SupervisedEstimator[M]):
     @abstractmethod
     def _loss(self) -> Loss: ...
+
+    @abstractmethod
+    def _shape(self) -> Any: ...
 
     def _schema(self, dataset: DataFrame) -> TrainingSchema:
         self._shape()
@@ -147,11 +169,26 @@ class PerceptronEstimator(PerceptronParams, SupervisedEstimator[M]):
             check_barrier(dataset.sparkSession)
         return replace(super()._schema(dataset), holdout=self._holdout())
 
+
+class NetworkModel(NetworkParams, SupervisedModel):
+    @property
+    def lossHistory(self) -> list[float]:
+        """Each epoch's mean loss while it trained; a regressor's is of the scaled label."""
+        return list(self.fitReport.objectiveHistory)
+
+    @property
+    def validationHistory(self) -> list[float]:
+        """The mean loss on the held-out rows after each epoch."""
+        assert isinstance(self._fitted.state, NetworkState)
+        return list(self._fitted.state.validation_history)
+
+
+class PerceptronEstimator(PerceptronParams, NetworkEstimator[M]):
     def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
         return fit_perceptron(training, classes, self._loss(), self._shape(), self._settings())
 
 
-class PerceptronModel(PerceptronParams, SupervisedModel):
+class PerceptronModel(PerceptronParams, NetworkModel):
     @property
     def _perceptron(self) -> PerceptronState:
         assert isinstance(self._fitted.state, PerceptronState)
@@ -164,13 +201,3 @@ class PerceptronModel(PerceptronParams, SupervisedModel):
     def weights(self) -> DenseVector:
         """Each layer's weights (inputs x outputs) and then its biases, for unscaled features."""
         return DenseVector(self._perceptron.unscaled_parameters())
-
-    @property
-    def lossHistory(self) -> list[float]:
-        """Each epoch's mean loss while it trained; a regressor's is of the scaled label."""
-        return list(self.fitReport.objectiveHistory)
-
-    @property
-    def validationHistory(self) -> list[float]:
-        """The mean loss on the held-out rows after each epoch."""
-        return list(self._perceptron.validation_history)

@@ -9,7 +9,6 @@ removes what was there. So a failure at any point leaves a whole model, without 
 object stores and Spark Connect lack.
 """
 
-import hashlib
 import json
 import time
 import uuid
@@ -20,12 +19,17 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from pyspark.errors import PySparkException
-from pyspark.ml.util import DefaultParamsReader, MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import SparkSession
 
-from sparkml_course.algorithms import codec
+from sparkml_course.algorithms import archive, codec
 from sparkml_course.algorithms.fitted import Fitted
 from sparkml_course.engine import exchange, files
+from sparkml_course.engine.versions import (
+    from_arrow,
+    load_any_stage,
+    to_arrow,
+)
 from sparkml_course.errors import InputError
 from sparkml_course.stage.params import Configurable
 from sparkml_course.stage.saved_params import describe, our_class, public_name, rebuild
@@ -118,13 +122,12 @@ class _Writer(MLWriter):
 
 
 def _write_metadata(spark: SparkSession, metadata: dict[str, Any], path: str) -> None:
-    line = spark.createDataFrame(pa.table({"value": [json.dumps(metadata)]}))
+    line = from_arrow(spark, pa.table({"value": [json.dumps(metadata)]}))
     line.coalesce(1).write.mode("append").text(f"{path}/metadata")
 
 
 def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, Any]:
-    buffers = [b""]
-    buffers[0] = json.dumps(codec.encode(fitted, buffers)).encode()
+    buffers = archive.buffers_of(fitted)
     chunks: Iterator[dict[str, Any]] = (
         {"buffer": number, "start": start, "bytes": buffer[start : start + _CHUNK_BYTES]}
         for number, buffer in enumerate(buffers)
@@ -133,13 +136,9 @@ def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, An
     ends = np.cumsum([0, *map(len, buffers)])
     # A file at a time, since the driver's JVM holds several copies of what passes through it.
     for _, part in groupby(chunks, lambda c: (ends[c["buffer"]] + c["start"]) // _FILE_BYTES):
-        frame = spark.createDataFrame(pa.Table.from_pylist(list(part)))
+        frame = from_arrow(spark, pa.Table.from_pylist(list(part)))
         frame.coalesce(1).write.mode("append").parquet(path)
-    return {"sha256": _digest(buffers), "bytes": int(ends[-1])}
-
-
-def _digest(buffers: list[bytes]) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(b).digest() for b in buffers)).hexdigest()
+    return {"sha256": archive.digest(buffers), "bytes": int(ends[-1])}
 
 
 def _remove_old(spark: SparkSession, path: str, old_files: list[str]) -> None:
@@ -153,14 +152,10 @@ def _remove_old(spark: SparkSession, path: str, old_files: list[str]) -> None:
 
 
 def read_metadata(spark: SparkSession, path: str) -> dict[str, Any] | None:
-    """The newest, since an interrupted overwrite can leave two. None if there is none."""
-    pattern, found = files.literal(f"{path}/metadata"), []
-    for row in spark.read.text(pattern).take(100) if files.list_files(spark, pattern) else ():
-        try:
-            found.append(dict(json.loads(row[0])))
-        except (ValueError, TypeError):
-            continue
-    return max(found, key=lambda metadata: metadata.get("generation", 0), default=None)
+    """None if there is none."""
+    pattern = files.literal(f"{path}/metadata")
+    rows = spark.read.text(pattern).take(100) if files.list_files(spark, pattern) else ()
+    return archive.newest_metadata(row[0] for row in rows)
 
 
 class _Reader(MLReader[Any]):
@@ -177,9 +172,7 @@ class _Reader(MLReader[Any]):
             raise InputError(
                 f"{path} holds a {metadata.get('class')}, not a {public_name(self._kind)}."
             )
-        if metadata.get("formatVersion", 0) > codec.FORMAT_VERSION:
-            raise InputError(f"{path} was saved by a newer sparkml_course. Upgrade to load it.")
-        try:
+        with archive.opening(path, metadata, PySparkException):
             parts = metadata.get("parts", {})
 
             def load_part(name: str) -> Any:
@@ -190,9 +183,6 @@ class _Reader(MLReader[Any]):
             stage._restore(_read_state(spark, path, state) if state else None)
             stage._restore_parts({name: load_part(name) for name in parts.get("fitted", ())})
             stage._restore_notes(metadata.get("notes", {}))
-        except (ValueError, TypeError, LookupError, AttributeError, PySparkException) as error:
-            reason = str(error).partition("\n")[0]
-            raise InputError(f"The model at {path} is damaged: {reason}") from error
         return stage
 
 
@@ -201,7 +191,7 @@ def load_stage(spark: SparkSession, path: str) -> Any:
     if (metadata := read_metadata(spark, path)) is None:
         raise InputError(f"There is no saved model at {path}.")
     kind = our_class(metadata.get("class", ""))
-    return kind.load(path) if kind else DefaultParamsReader.loadParamsInstance(path, spark)
+    return kind.load(path) if kind else load_any_stage(spark, path)
 
 
 def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted:
@@ -211,9 +201,6 @@ def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted
         patterns = [files.literal(file) for file in files.list_files(spark, patterns[0])]
     place = f"shiftleft(buffer, {exchange.BUFFER_SHIFT}) + start AS place"
     tables = (
-        reader.parquet(each).selectExpr(place, "bytes AS chunk").toArrow() for each in patterns
+        to_arrow(reader.parquet(each).selectExpr(place, "bytes AS chunk")) for each in patterns
     )
-    buffers = list(exchange.joined_chunks(tables))
-    if _digest(buffers) != state["sha256"]:
-        raise InputError("its state is incomplete or altered.")
-    return codec.decode(json.loads(buffers[0]), dict(enumerate(buffers)))
+    return archive.fitted_from(list(exchange.joined_chunks(tables)), state["sha256"])

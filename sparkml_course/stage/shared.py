@@ -1,6 +1,5 @@
 """The Params that every estimator takes, and those that cut across families."""
 
-import math
 from typing import Any
 
 from pyspark.ml.param.shared import HasWeightCol
@@ -162,16 +161,9 @@ class ClassifierParams(SupervisedParams):
         return True
 
     def _decision(self) -> Decision:
-        threshold: float | None = self._value(self.threshold)
+        threshold = self._value(self.threshold) if self.isSet(self.threshold) else None
         thresholds, costs = self._value(self.thresholds), self._value(self.costMatrix)
-        # MLlib programs often spell out the default, whatever the number of classes.
-        if not self.isSet(self.threshold) or threshold == 0.5 * self._gives_probabilities():
-            threshold = None
-        if threshold is not None and thresholds is not None:
-            if len(thresholds) != 2 or not math.isclose(threshold, thresholds[1] / sum(thresholds)):
-                raise InputError("threshold and thresholds disagree. Set only one of them.")
-            thresholds = None
-        return Decision(threshold, thresholds, costs)
+        return Decision.of(threshold, thresholds, costs, self._gives_probabilities())
 
 
 class MarginParams(ClassifierParams):

@@ -11,6 +11,9 @@ from pyspark.sql import functions as F
 
 from sparkml_course.engine import measures
 from sparkml_course.engine.columns import column
+from sparkml_course.engine.versions import (
+    from_arrow,
+)
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.metrics import Confusion, Ranking
@@ -55,7 +58,7 @@ class Summary:
         return column(self.labelCol), column(self.predictionCol), measures.weight_of(self.weightCol)
 
     def _table(self, **columns: Any) -> DataFrame:
-        return self._rows.sparkSession.createDataFrame(pa.table(columns))
+        return from_arrow(self._rows.sparkSession, pa.table(columns))
 
 
 class ClassificationSummary(Summary):

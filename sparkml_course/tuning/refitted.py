@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pyspark import inheritable_thread_target
 from pyspark.ml import Pipeline, PipelineModel
-from pyspark.ml.feature import RFormula, StringIndexer
+from pyspark.ml.feature import RFormula, StringIndexer, StringIndexerModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -36,7 +36,7 @@ _BY_SIDE = Folds(Folding(2, column=Holdout(_SIDE, "number")), np.arange(2), np.a
 
 def with_parts(keyed: DataFrame, plan: Plan) -> tuple[DataFrame, Folds]:
     """With each row's part in `PART`: the one that a staged search would give it."""
-    label = _label_source(plan.estimator, keyed.columns) if plan.stratifies else None
+    label = label_source(plan.estimator, keyed.columns) if plan.stratifies else None
     target = (
         columns.target_of(keyed, label, True) if label else Target(frames.NOTHING, "number", False)
     )
@@ -57,11 +57,11 @@ def with_parts(keyed: DataFrame, plan: Plan) -> tuple[DataFrame, Folds]:
     ), folds
 
 
-def _label_source(estimator: Any, available: Sequence[str]) -> str | None:
+def label_source(estimator: Any, available: Sequence[str]) -> str | None:
     """The input's column of classes, which an earlier stage may have numbered."""
     name = value_of(last_stage(estimator), "labelCol")
     for stage in stages_of(estimator)[:-1]:
-        if isinstance(stage, StringIndexer):
+        if isinstance(stage, StringIndexer | StringIndexerModel):
             sources = value_of(stage, "inputCols") or [value_of(stage, "inputCol")]
             made = value_of(stage, "outputCols") or [stage.getOutputCol()]
             name = dict(zip(made, sources, strict=True)).get(name, name)

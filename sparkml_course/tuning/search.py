@@ -39,4 +39,8 @@ def _is_row_by_row(stage: Any) -> bool:
     """Whether it is known to learn nothing, and to make each row's output from that row alone."""
     if not isinstance(stage, Transformer) or isinstance(stage, SQLTransformer):
         return False
-    return type(stage).__module__ in ("pyspark.ml.feature", "sparkml_course.feature.polynomial")
+    return type(stage).__module__ in (
+        "pyspark.ml.feature",
+        "sparkml_course.feature.polynomial",
+        "sparkml_course.feature.text",
+    )

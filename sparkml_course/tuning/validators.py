@@ -221,7 +221,9 @@ class _Validator(_ValidatorParams, Estimator[Any]):
         return parted.withColumn(outputCol, number).drop(PART, KEY, frames.NOTHING)
 
     def _fit(self, dataset: DataFrame) -> Any:
-        found = self._search(dataset, self._plan())
+        return self._model_of(self._search(dataset, self._plan()))
+
+    def _model_of(self, found: Findings) -> Any:
         model: Any = self._copyValues(self._model_type()._resetUid(self.uid))
         model._restore_notes(
             {"scores": [s.held_out for s in found.by_split], "method": found.method}

@@ -1,4 +1,4 @@
-"""Our public estimators and models by name, for the command line."""
+"""Our public estimators by name and their Params from text, for the command line."""
 
 import json
 from collections.abc import Sequence
@@ -6,35 +6,76 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkml_course import classification, regression
+from sparkml_course import classification, deep, regression
 from sparkml_course.engine.columns import suggestion
 from sparkml_course.errors import InputError
 from sparkml_course.stage.estimator import SupervisedEstimator
-from sparkml_course.stage.model import SupervisedModel
-from sparkml_course.stage.persistence import read_metadata
-from sparkml_course.stage.saved_params import public_name
+from sparkml_course.stage.persistence import load_stage, read_metadata
 
 
-def public_stages(base: type) -> dict[str, Any]:
-    stages = {n: getattr(m, n) for m in (classification, regression) for n in m.__all__}
-    return {name: stage for name, stage in stages.items() if issubclass(stage, base)}
+def public_stages(
+    base: type, modules: Sequence[Any] = (classification, regression, deep)
+) -> dict[str, Any]:
+    stages = {n: getattr(m, n) for m in modules for n in m.__all__}
+    return {
+        name: stage
+        for name, stage in stages.items()
+        if isinstance(stage, type) and issubclass(stage, base)
+    }
 
 
-def build_estimator(name: str, assignments: Sequence[str]) -> Any:
+def build_estimator(name: str, assignments: Sequence[str] = ()) -> Any:
     """Each assignment is NAME=VALUE, where the value is JSON or else plain text."""
     estimators, short_name = public_stages(SupervisedEstimator), name.rpartition(".")[2]
     if short_name not in estimators:
         raise InputError(f"There is no estimator '{name}'. {suggestion(name, list(estimators))}")
     estimator = estimators[short_name]()
     for assignment in assignments:
-        param, equals, text = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--param {assignment} is not NAME=VALUE.")
-        try:
-            estimator.setParams(**{param: text if param.endswith("Col") else _parsed(text)})
-        except TypeError as error:
-            raise InputError(str(error)) from None
+        owner, param, text = _assigned(estimator, assignment, "--param")
+        _set(owner, param, _value(param, text))
     return estimator
+
+
+def build_grid(estimator: Any, assignments: Sequence[str]) -> dict[Any, list[Any]]:
+    """Each is NAME=V1,V2: by Param, its values."""
+    grid = {}
+    for assignment in assignments:
+        owner, param, text = _assigned(estimator, assignment, "--grid")
+        listed = _parsed(f"[{text}]")
+        values = (
+            listed if isinstance(listed, list) else [_parsed(v.strip()) for v in text.split(",")]
+        )
+        for value in values or [""]:
+            _set(owner.copy(), param, value)
+        grid[owner.getParam(param)] = values
+    return grid
+
+
+def _assigned(estimator: Any, assignment: str, flag: str) -> tuple[Any, str, str]:
+    """`estimator.k=3` reaches into an ensemble's member."""
+    name, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"{flag} {assignment} is not NAME=VALUE.")
+    while name.startswith("estimator.") and estimator.hasParam("estimator"):
+        if (estimator := estimator.getEstimator()) is None:
+            raise InputError(f"{name} needs --param estimator=CLASS before it.")
+        name = name.removeprefix("estimator.")
+    return estimator, name, text
+
+
+def _set(estimator: Any, param: str, value: Any) -> None:
+    try:
+        estimator.setParams(**{param: value})
+    except TypeError as error:
+        raise InputError(str(error)) from None
+
+
+def _value(param: str, text: str) -> Any:
+    if param == "estimator":
+        return build_estimator(text)
+    if param == "estimators":
+        return [build_estimator(name.strip(' "')) for name in text.strip("[]").split(",")]
+    return text if param.endswith("Col") else _parsed(text)
 
 
 def _parsed(text: str) -> Any:
@@ -44,12 +85,18 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def load_model(spark: SparkSession, path: str) -> Any:
-    """`path` is a saved model, or the output of a fitting job."""
-    models = {public_name(model): model for model in public_stages(SupervisedModel).values()}
-    for folder in (path, f"{path}/model"):
-        if metadata := read_metadata(spark, folder):
-            if metadata.get("class") not in models:
-                raise InputError(f"{folder} holds a {metadata.get('class')}, not a model of ours.")
-            return models[metadata["class"]].load(folder)
-    raise InputError(f"There is no saved model at {path}.")
+def load_model(spark: SparkSession, path: str, trusted: Sequence[str] = ()) -> Any:
+    """`path` is a saved model, pipeline or tuned model; or the output of a fitting job."""
+    folder = path if read_metadata(spark, path) else f"{path}/model"
+    if not (metadata := read_metadata(spark, folder)):
+        raise InputError(f"There is no saved model at {path}.")
+    # Loading any other class would import a module that the folder names.
+    if not str(metadata.get("class")).startswith(
+        ("sparkml_course.", "pyspark.ml.", "org.apache.spark.ml.")
+    ):
+        raise InputError(f"{folder} holds a {metadata.get('class')}, not a model of ours.")
+    with deep.trusting(*trusted):
+        model = load_stage(spark, folder)
+    if not hasattr(model, "transform"):
+        raise InputError(f"{folder} holds a {type(model).__name__}, which has not been fitted.")
+    return model

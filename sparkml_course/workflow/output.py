@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -28,15 +29,19 @@ class _Place:
             raise OSError(f"Cannot move {self} to {other}.")
 
 
+def check_free(spark: SparkSession, options: Namespace) -> None:
+    place = _Place(spark, options.output)
+    if place.system.exists(place.path) and not options.overwrite:
+        raise InputError(f"{options.output} exists already. Add --overwrite to replace it.")
+
+
 @contextmanager
-def output_folder(
-    spark: SparkSession, path: str, overwrite: bool, inputs: Sequence[str]
-) -> Iterator[str]:
-    """Give a folder beside `path` to write into, and put it in place if all goes well."""
-    final, tag = _Place(spark, path), uuid.uuid4().hex[:8]
+def output_folder(spark: SparkSession, options: Namespace, inputs: Sequence[str]) -> Iterator[str]:
+    """Give a folder beside the output to write into, and put it in place if all goes well."""
+    check_free(spark, options)
+    path, tag = options.output, uuid.uuid4().hex[:8]
+    final = _Place(spark, path)
     system = final.system
-    if system.exists(final.path) and not overwrite:
-        raise InputError(f"{path} exists already. Add --overwrite to replace it.")
     for source in (_Place(spark, name) for name in inputs):
         matches = source.system.globStatus(source.path) or ()
         for found in (str(source), *(match.getPath().toString() for match in matches)):
@@ -58,7 +63,13 @@ def output_folder(
         system.delete(draft.path, True)
 
 
-def write_json(spark: SparkSession, path: str, data: dict[str, Any]) -> None:
+def write_text(spark: SparkSession, path: str, text: str) -> None:
     place = _Place(spark, path)
     with closing(place.system.create(place.path)) as stream:
-        stream.write((json.dumps(data, indent=2, allow_nan=False) + "\n").encode())
+        stream.write(text.encode())
+
+
+def write_json(spark: SparkSession, path: str, data: Any) -> None:
+    """JSON has no infinity or NaN, so those become null."""
+    finite = json.loads(json.dumps(data), parse_constant=lambda _: None)
+    write_text(spark, path, json.dumps(finite, indent=2, ensure_ascii=False) + "\n")

@@ -11,35 +11,42 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkml_course.engine.columns import column
+from sparkml_course.errors import InputError
+from sparkml_course.inspection.columns import final_model
+from sparkml_course.stage.nesting import value_of
+from sparkml_course.workflow import options as shared
 from sparkml_course.workflow.catalog import load_model
 from sparkml_course.workflow.output import output_folder
-from sparkml_course.workflow.tables import Reading, open_table
+from sparkml_course.workflow.scoring import open_for
 
 # What a spreadsheet would run as a formula: these first characters, on anything but a number.
 _FORMULA = r"^(?![+-][\d.,]*([eE][+-]?\d+)?$)(?=[=+\-@\t\r])"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, help="a saved model, or a train job's output")
+    shared.add_model(parser)
+    shared.add_files(parser)
     parser.add_argument("--format", choices=("parquet", "csv"), default="parquet", help="to write")
 
 
-def run(spark: SparkSession, options: Namespace, reading: Reading) -> None:
-    sources = [options.input, options.model]
-    with output_folder(spark, options.output, options.overwrite, sources) as folder:
-        model = load_model(spark, options.model)
-        features = model._fitted.state.schema.features
-        names = model.getFeatureCols() or [model.getFeaturesCol()]
-        table = open_table(spark, options.input, reading, features[0].width)
-        typed, _ = table.typed({name: f.kind for name, f in zip(names, features, strict=True)})
+def run(spark: SparkSession, options: Namespace) -> None:
+    with output_folder(spark, options, [options.input, options.model]) as folder:
+        model = load_model(spark, options.model, options.trust)
+        table, kinds, known = open_for(model, spark, options.input, shared.reading_of(options))
         # The model reads typed copies, so the user's columns pass through as they came.
-        copies = [f"__feature{place}" for place in range(len(typed))]
-        rows = table.frame.select("*", *(c.alias(n) for c, n in zip(typed, copies, strict=True)))
-        scored = model.setFeatureCols(copies).transform(rows).drop(*copies)
+        aside = {name: f"__sparkml_course_own{place}" for place, name in enumerate(table.columns)}
+        rows, last = table.typed(kinds, known=known, also=aside).rows, final_model(model)
+        scored = model.transform(rows)
+        named = {value_of(last, param.name) for param in last.params if param.name.endswith("Col")}
+        between = {value_of(last, "featuresCol"), *rows.columns}
+        outputs = [name for name in scored.columns if name in named - between]
+        if taken := [name for name in outputs if name.lower() in map(str.lower, aside)]:
+            raise InputError(f"Output column '{taken[0]}' exists already. Rename one of them.")
+        scored = scored.select(*map(column, [*aside.values(), *outputs])).toDF(*aside, *outputs)
         if options.format == "parquet":
             scored.write.parquet(folder)
         else:
-            _as_cells(scored, model, len(table.frame.columns)).write.csv(
+            _as_cells(scored, last, len(aside)).write.csv(
                 folder,
                 header=True,
                 escape='"',
@@ -51,12 +58,12 @@ def run(spark: SparkSession, options: Namespace, reading: Reading) -> None:
 
 def _as_cells(scored: DataFrame, model: Any, own_columns: int) -> DataFrame:
     """A column for each class, JSON for anything else that is nested, and no formulas."""
-    cells, outputs = [], model._outputs()
-    by_class = [output.name for output in outputs if output.attribute in ("raw", "probability")]
+    cells, by_class = [], [value_of(model, name) for name in ("rawPredictionCol", "probabilityCol")]
+    classes = getattr(model, "classes", None) or range(getattr(model, "numClasses", 0))
     for place, field in enumerate(scored.schema):
         value, kind, name = column(field.name), field.dataType, re.sub(_FORMULA, "'", field.name)
         if place >= own_columns and field.name in by_class:
-            for index, label in enumerate(model.classes):
+            for index, label in enumerate(classes):
                 suffix = f"{label:.15g}" if isinstance(label, float) else label
                 cells.append(vector_to_array(value)[index].alias(f"{name}_{suffix}"))
             continue

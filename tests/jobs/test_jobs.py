@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -9,39 +8,9 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from sparkml_course.workflow import train as train_job
+from sparkml_course.workflow import judging
 from sparkml_course.workflow.catalog import load_model
-from sparkml_course.workflow.command import main
 from tests.support import ROOT
-
-
-@pytest.fixture(scope="module")
-def table():
-    rng = np.random.default_rng(0)
-    size, kind = rng.normal(size=300).round(2), rng.choice(["a", "b, c", "=1+1"], 300)
-    amount = (size + (kind == "a") + rng.normal(size=300)).round(2)
-    days = pd.date_range("2024-01-01", periods=300).strftime("%Y-%m-%d")
-    columns = {"id": [f"{i:03}" for i in range(300)], "the.size": size, "kind": kind, "day": days}
-    table = pd.DataFrame(columns | {"amount": amount, "late": np.where(amount > 0.5, "yes", "no")})
-    table.loc[::17, "the.size"] = np.nan
-    return table
-
-
-@pytest.fixture
-def job(spark, tmp_path, monkeypatch, capsys):
-    """Runs a job in the test's folder; gives its metrics, or its message if it must refuse."""
-
-    def run(line, refused=False):
-        status = main(line.replace("@", f"{tmp_path}/").split())
-        error = capsys.readouterr().err
-        spark.catalog.clearCache()
-        assert status == (2 if refused else 0), error
-        assert not list(tmp_path.glob("*.writing-*"))
-        figures = tmp_path / "out/metrics.json"
-        return error if refused else figures.exists() and json.loads(figures.read_text())
-
-    return run
-
 
 TRAIN = "train --label late --features the.size,kind --estimator LogisticRegression --output @out"
 
@@ -148,10 +117,12 @@ GOOD = "x,y\n" + "1.5,a\n2.5,b\n3,a\n4,b\n" * 10
         (GOOD + "inf,a\n" * 9, "", "'x' is infinite"),
         (GOOD + "1,a,surplus\n", "", "more or fewer fields"),
         (GOOD + '1,"a\n2,"b\n', "", "must be doubled"),
-        ("x;y\n1\u00a0200,5;a\n", "", "not clearly a number"),
+        ("x;y\n1.200;a\n3.400;b\n", "", "Give --decimal"),
         ("x,y\n1,a\n2,b\n#DIV/0!,a\n", "", "holds '#DIV/0!'"),
-        ("My title\n" + GOOD, "", "not a header"),
-        ("x,y\n" + "01/02/2024,a\n" * 9, "", "YYYY-MM-DD"),
+        (GOOD[4:], "", "--columns"),
+        (GOOD, "--metric rmse", "no such metric"),
+        (GOOD, "--positive c", "none of the classes"),
+        ("x,y\n" + "01/02/2024,a\n" * 9, "", "--dates day-first"),
         ("x,x,y\n1,2,a\n", "", "'x' 2 times"),
         ("x,y\n", "", "no rows"),
     ],
@@ -171,7 +142,7 @@ def test_existing_output_is_kept_unless_a_job_succeeds(job, table, tmp_path, mon
     (tmp_path / "out").mkdir()
     (tmp_path / "out/precious").write_text("x")
     assert "--overwrite" in job(f"{TRAIN} --input @in.parquet", refused=True)
-    monkeypatch.setattr(train_job, "write_json", lambda *_: 1 / 0)
+    monkeypatch.setattr(judging, "write_json", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         job(f"{TRAIN} --input @in.parquet --overwrite")
     assert sorted(path.name for path in tmp_path.glob("out*/*")) == ["precious"]

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
+from sparkml_course import classification, regression, serving
+from sparkml_course.engine.versions import from_arrow
 from sparkml_course.errors import InputError
 from sparkml_course.regression import KernelSVR
 from sparkml_course.stage.estimator import SupervisedEstimator
@@ -26,7 +28,8 @@ from tests.support import (
     staged_files,
 )
 
-ESTIMATORS = list(public_stages(SupervisedEstimator).values())
+# Deep networks take signals and score in single precision; test_deep.py holds them to their terms.
+ESTIMATORS = list(public_stages(SupervisedEstimator, (classification, regression)).values())
 CLASSIFIERS = [kind for kind in ESTIMATORS if issubclass(kind, ClassifierParams)]
 every_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 every_classifier = pytest.mark.parametrize("kind", CLASSIFIERS)
@@ -99,6 +102,8 @@ def test_a_distributed_fit_learns_scores_saves_and_tidies_up(spark, scratch, tmp
     model.save(str(tmp_path / "model"))
     loaded = type(model).load(str(tmp_path / "model"))
     assert_array_equal(scores_of(loaded, data), scores_of(model, data))
+    assert_allclose(serving.load(tmp_path / "model").predict(x), predicted, rtol=1e-12)
+    assert repr(loaded).startswith(f"{type(model).__name__}: uid={model.uid}, numFeatures=3")
     assert (loaded.extractParamMap(), loaded.fitReport) == (
         model.extractParamMap(),
         model.fitReport,
@@ -166,7 +171,7 @@ def test_raw_columns_of_every_type_with_gaps_and_new_levels(spark, tmp_path, kin
         "empty": pa.nulls(900, pa.float64()),
         "label": (signal > 0) * 1.0 if kind in CLASSIFIERS else signal,
     }
-    data = spark.createDataFrame(pa.table(table)).coalesce(2)
+    data = from_arrow(spark, pa.table(table)).coalesce(2)
     data = data.withColumns(
         {"day": F.to_date("at"), "money": (F.col("row") / 7).cast("decimal(9,2)")}
     )

@@ -12,7 +12,7 @@ from sklearn import neural_network, svm
 
 from benchmarks.public import TABLES
 from sparkml_course.algorithms.neighbours import fit
-from sparkml_course.algorithms.networks import training
+from sparkml_course.algorithms.networks.network import Network
 from sparkml_course.classification import (
     KernelSVC,
     KNNClassifier,
@@ -119,7 +119,7 @@ def test_a_kernel_map_makes_a_linear_model_nonlinear_and_saves(spark, tmp_path, 
 @pytest.mark.usefixtures("leaves_nothing_behind")
 @pytest.mark.parametrize("execution", ["barrier", "jobs"])
 def test_replicas_learn_from_partitions_sorted_by_label(spark, monkeypatch, execution):
-    monkeypatch.setattr(training, "LEAST_REPLICA_ROWS", 1000)
+    monkeypatch.setattr(Network, "least_replica_rows", 1000)
     x, y = rings(30_000, 3)
     order = np.argsort(y)
     estimator = MultilayerPerceptronClassifier(

@@ -55,7 +55,7 @@ def batch_gradient(
     rng: np.random.Generator,
 ) -> tuple[float, Array]:
     """The batch's weighted loss in all, and the gradient of the objective's mean."""
-    x, y, shares = batch.x, batch.y, batch.w[:, None] / len(batch.w)
+    (x, y), shares = network.augmented(batch.x, batch.y, rng), batch.w[:, None] / len(batch.w)
 
     def weighted(slope: Array) -> Array:
         return (shares * slope).astype(parameters.dtype)

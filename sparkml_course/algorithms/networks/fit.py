@@ -1,7 +1,7 @@
-"""Fit a multilayer perceptron to raw rows."""
+"""Fit a network, such as a multilayer perceptron, to raw rows."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,11 @@ import numpy as np
 from sparkml_course.algorithms.fitted import NEVER, Outcome
 from sparkml_course.algorithms.networks.batches import Examples
 from sparkml_course.algorithms.networks.perceptron import Perceptron
-from sparkml_course.algorithms.networks.state import PerceptronState, scaled_parameters
+from sparkml_course.algorithms.networks.state import (
+    NetworkState,
+    PerceptronState,
+    scaled_parameters,
+)
 from sparkml_course.algorithms.networks.training import Census, NetworkSettings, train
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.holdout import HeldOut
@@ -35,17 +39,24 @@ class Shape:
     start: Sequence[float] | None = None
 
 
+def output_scaling(training: Training, classes: Sequence[Any]) -> tuple[Array, Array, Array]:
+    """The outputs' offsets and scales, and the best constant in those units."""
+    survey, label = training.survey, training.survey.label
+    if isinstance(label, ColumnMoments):
+        return label.mean, np.sqrt(label.variance), 0 * label.mean
+    with np.errstate(divide="ignore"):
+        biases = np.log(class_totals(survey, classes) / survey.weight).clip(NEVER)
+    return np.zeros(len(classes)), np.ones(len(classes)), biases
+
+
 def fit_perceptron(
     training: Training, classes: Sequence[Any], loss: Loss, shape: Shape, settings: NetworkSettings
 ) -> Outcome:
-    survey, space = training.survey, Space.for_gradients(training)
-    label, moments, width = survey.label, space.moments(training), space.encoding.width
-    if isinstance(label, ColumnMoments):
-        offsets, scales, biases = label.mean, np.sqrt(label.variance), 0 * label.mean
-    else:
-        offsets, scales = np.zeros(len(classes)), np.ones(len(classes))
-        with np.errstate(divide="ignore"):
-            biases = np.log(class_totals(survey, classes) / survey.weight).clip(NEVER)
+    space, (offsets, scales, biases) = (
+        Space.for_gradients(training),
+        output_scaling(training, classes),
+    )
+    moments, width = space.moments(training), space.encoding.width
     if shape.ends and tuple(shape.ends) != (width, len(offsets)):
         raise InputError(
             f"layers starts with {shape.ends[0]} and ends with {shape.ends[1]}, but there are "
@@ -73,12 +84,23 @@ def fit_perceptron(
         last[:] = 0
         state = PerceptronState(space, network, start.astype(float), offsets, scales, bool(classes))
         return Outcome(state, "none")
+    untrained = PerceptronState(space, network, start, offsets, scales, bool(classes))
+    return trained(untrained, training, classes, loss, settings)
 
+
+def trained(
+    state: NetworkState,
+    training: Training,
+    classes: Sequence[Any],
+    loss: Loss,
+    settings: NetworkSettings,
+) -> Outcome:
+    space, offsets, scales, width = state.space, state.offsets, state.scales, state.width
     held_out = HeldOut.of(training, settings.held_out_fraction, settings.seed)
     count, values, weight, held = training.rows.reduce(partial(_count, space, held_out))
     held_out.check(count, held)
     read = partial(_examples, space, classes, held_out, offsets, scales, weight / count)
-    is_sparse = values < 0.25 * count * width
+    is_sparse = isinstance(state, PerceptronState) and values < 0.25 * count * width
     # A step costs the whole width, so a batch of sparse rows holds at least that many values.
     least = int(width * count / max(values, count)) if is_sparse else 1
     census = Census(
@@ -87,10 +109,11 @@ def fit_perceptron(
         max(1, min(least, int(count) // 8)),
     )
     rows = training.rows.derive(partial(read, is_sparse))
-    course = train(rows, network, start, loss, settings, census, held_out.is_wanted)
+    course = train(
+        rows, state.network, state.parameters, loss, settings, census, held_out.is_wanted
+    )
     parameters = (course.parameters if course.best is None else course.best).astype(float)
-    history = course.held_out_losses
-    state = PerceptronState(space, network, parameters, offsets, scales, bool(classes), history)
+    state = replace(state, parameters=parameters, validation_history=course.held_out_losses)
     return Outcome(state, settings.optimizer, course.losses)
 
 

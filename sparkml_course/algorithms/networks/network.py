@@ -1,7 +1,7 @@
 """What training needs of a network. Its parameters are one flat array."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,9 +9,25 @@ from sparkml_course.numerics.matrices import Array, Matrix
 
 
 class Network(ABC):
+    usual_batch_rows: ClassVar[int] = 256
+    least_replica_rows: ClassVar[int] = 20_000  # fewer would learn too little between averages
+
     @property
     @abstractmethod
     def size(self) -> int: ...
+
+    @property
+    def row_work(self) -> float:
+        """About how many multiplications a dense row takes."""
+        return self.size
+
+    @property
+    @abstractmethod
+    def tile_rows(self) -> int:
+        """How many rows to score at once."""
+
+    def augmented(self, x: Matrix, y: Array, rng: np.random.Generator) -> tuple[Matrix, Array]:
+        return x, y
 
     @abstractmethod
     def step_scales(self) -> Array:

@@ -10,6 +10,8 @@ import numpy as np
 from sparkml_course.algorithms.networks.network import Network
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense
 
+_TILE_VALUES = 1 << 17
+
 ACTIVATIONS = ("relu", "tanh", "sigmoid")
 INITIALISATIONS = ("auto", "glorot", "he")
 
@@ -58,6 +60,10 @@ class Perceptron(Network):
             weights[:] = rng.uniform(-limit, limit, weights.shape)
             biases[:] = rng.uniform(-limit, limit, len(biases))  # or every unit would bend at zero
         return parameters
+
+    @property
+    def tile_rows(self) -> int:
+        return max(64, _TILE_VALUES // max(self.sizes[1:]))
 
     def step_scales(self) -> Array:
         counts = [(inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes)]

@@ -1,6 +1,7 @@
-"""A fitted perceptron."""
+"""Fitted networks."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,24 +13,21 @@ from sparkml_course.inputs.space import Space
 from sparkml_course.numerics.losses import softmax
 from sparkml_course.numerics.matrices import Array, ratio
 
-_TILE_VALUES = 1 << 17
-
 
 @dataclass(frozen=True)
-class PerceptronState(PointState):
-    network: Perceptron
+class NetworkState(PointState):
+    network: Any
     parameters: Array  # for the scaled inputs and outputs
     offsets: Array  # of the outputs
     scales: Array
     is_class: bool
     validation_history: tuple[float, ...] = ()
 
-    def __post_init__(self) -> None:
+    def _check(self, inputs: int, outputs: int) -> None:
         if not (
             self.parameters.shape == (self.network.size,)
-            and self.offsets.shape == self.scales.shape == self.network.sizes[-1:]
-            and self.network.sizes[0] == self.width
-            and self.network.activation in ACTIVATIONS
+            and self.offsets.shape == self.scales.shape == (outputs,)
+            and inputs == self.width
         ):
             raise InputError("The weights do not match the layers.")
 
@@ -42,14 +40,23 @@ class PerceptronState(PointState):
         return self.is_class
 
     def raw(self, features: RawFeatures) -> Array:
-        """In double precision, so that a row's result does not depend on its batch."""
-        x, step = self.space.points(features), max(64, _TILE_VALUES // max(self.network.sizes[1:]))
+        x, step = self.space.points(features), self.network.tile_rows
         tiles = (x[start : start + step] for start in range(0, x.shape[0], step))
         raw = np.concatenate([self.network.forward(self.parameters, tile)[0] for tile in tiles])
         return raw * self.scales + self.offsets
 
     def probability(self, raw: Array) -> Array:
         return softmax(raw)
+
+
+@dataclass(frozen=True)
+class PerceptronState(NetworkState):
+    """Its parameters are doubles, so that a row's result does not depend on its batch."""
+
+    def __post_init__(self) -> None:
+        self._check(self.network.sizes[0], self.network.sizes[-1])
+        if self.network.activation not in ACTIVATIONS:
+            raise InputError(f"There is no activation '{self.network.activation}'.")
 
     def unscaled_parameters(self) -> Array:
         """Those of the same network on the encoded features and the labels as they are."""

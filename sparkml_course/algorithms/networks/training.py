@@ -38,11 +38,9 @@ OPTIMIZERS: dict[str, tuple[optimisers.Rule, float]] = {
 }
 
 REPLICA_BYTES = 512 << 20
-LEAST_REPLICA_ROWS = 20_000
 _STEPS_BETWEEN_AVERAGES = 40
 _LONGEST_GRADIENT = 5.0
 _USUAL_DECAY = 0.3  # beside the loss of all the rows together
-_JUDGED_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ class _Trainer:
 
     def step(self, rows: Rows[Examples], course: Course) -> Course:
         team, size = rows.team, self.network.size
-        replicas = min(rows.slots, _most_replicas(self.census))
+        replicas = min(rows.slots, _most_replicas(self.network, self.census))
         if rows.execution != "local":
             replicas = max(replicas, math.ceil(_bytes(self.census) / REPLICA_BYTES))
         work = partial(self._epoch, team, replace(course, best=None))
@@ -190,8 +188,8 @@ class _Trainer:
         totals = np.zeros(2)
         for block in blocks:
             rows = np.flatnonzero(block.is_held_out)
-            for start in range(0, len(rows), _JUDGED_ROWS):
-                part = block.take(rows[start : start + _JUDGED_ROWS])
+            for start in range(0, len(rows), step := self.network.tile_rows):
+                part = block.take(rows[start : start + step])
                 raw = self.network.forward(parameters, part.x)[0]
                 totals += part.w.sum(), part.w @ self.loss.terms(part.y, raw).value
         return totals
@@ -205,8 +203,8 @@ def _bytes(census: Census) -> int:
     return 4 * census.values + 48 * census.rows
 
 
-def _most_replicas(census: Census) -> int:
-    return max(1, census.rows // LEAST_REPLICA_ROWS)
+def _most_replicas(network: Network, census: Census) -> int:
+    return max(1, census.rows // network.least_replica_rows)
 
 
 def train(
@@ -220,13 +218,13 @@ def train(
 ) -> Course:
     # Small tables need several steps an epoch; large ones can spread a step's overhead.
     usual = (
-        min(256, math.ceil(census.rows / 32))
+        min(network.usual_batch_rows, math.ceil(census.rows / 32))
         if census.rows < 200_000
-        else min(1024, census.rows // 800)
+        else min(4 * network.usual_batch_rows, census.rows // 800)
     )
     batch_rows = settings.batch_rows or max(usual, census.least_batch_rows)
     trainer = _Trainer(network, loss, settings, census, batch_rows, is_judged)
-    seconds = census.rows * (2e-7 + 1e-10 * network.size / census.least_batch_rows)
+    seconds = census.rows * (2e-7 + 1e-10 * network.row_work / census.least_batch_rows)
     loop = Loop(
         trainer.step,
         _joined,
@@ -234,6 +232,6 @@ def train(
         seconds=settings.epochs * seconds,
         rounds=settings.epochs
         * (5 + _bytes(census) // (8 << 20)),  # a shuffle is dearer than a job
-        most_members=_most_replicas(census),
+        most_members=_most_replicas(network, census),
     )
     return rows.iterate(loop, Course(start, RuleState(), settings.epochs, 1.0, settings.epochs))

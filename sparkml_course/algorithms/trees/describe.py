@@ -22,16 +22,26 @@ def tree_lines(
         if column < 0:
             yield f"{indent}Predict: {prediction(tree.values[links.right[node]])}"
             continue
-        name, threshold = names[column], float(tree.threshold[node])
-        if np.isnan(threshold):
-            levels = tree.levels[links.first_level[node] : links.first_level[node + 1]]
-            listed = "{" + ", ".join(level_names[column][level] for level in levels) + "}"
-            left, right = f"{name} in {listed}", f"{name} not in {listed}"
-        elif np.isinf(threshold):
-            left, right = f"{name} is present", f"{name} is missing"
-        elif tree.missing_left[node]:
-            left, right = f"{name} <= {threshold} or missing", f"{name} > {threshold}"
-        else:
-            left, right = f"{name} <= {threshold}", f"{name} > {threshold} or missing"
+        left, otherwise[int(links.right[node])] = conditions(tree, node, names, level_names)
         yield f"{indent}If ({left})"
-        otherwise[int(links.right[node])] = right
+
+
+def conditions(
+    tree: Trees,
+    node: int,
+    names: Sequence[str],
+    level_names: Mapping[int, Sequence[str]],
+    digits: str = "",
+) -> tuple[str, str]:
+    """For going left, and right."""
+    column, threshold = int(tree.column[node]), float(tree.threshold[node])
+    name, cut = names[column], format(threshold, digits)
+    if np.isnan(threshold):
+        levels = tree.levels[tree.links.first_level[node] : tree.links.first_level[node + 1]]
+        listed = "{" + ", ".join(level_names[column][level] for level in levels) + "}"
+        return f"{name} in {listed}", f"{name} not in {listed}"
+    if np.isinf(threshold):
+        return f"{name} is present", f"{name} is missing"
+    if tree.missing_left[node]:
+        return f"{name} <= {cut} or missing", f"{name} > {cut}"
+    return f"{name} <= {cut}", f"{name} > {cut} or missing"

@@ -1,0 +1,81 @@
+"""All that differs between Spark 3.5, 4.0 and later."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyspark
+from pyspark.errors import PySparkException
+from pyspark.ml.util import DefaultParamsReader
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from sparkml_course.engine.cluster import checked
+
+SPARK = tuple(map(int, pyspark.__version__.split(".")[:2]))
+
+Compute = Callable[[Iterator[pa.Array]], Iterator[pa.Array]]
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    if SPARK >= (4, 0):
+        return frame.toArrow()
+    batches = frame._collect_as_arrow()  # type: ignore[operator]
+    return pa.Table.from_batches(batches, None if batches else to_arrow_schema(frame.schema))
+
+
+def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
+    if SPARK >= (4, 0):
+        return spark.createDataFrame(table)
+    rows = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+    return spark.createDataFrame(rows, from_arrow_schema(table.schema))
+
+
+def condition_of(error: PySparkException) -> str | None:
+    return error.getCondition() if SPARK >= (4, 0) else error.getErrorClass()
+
+
+def load_any_stage(spark: SparkSession, path: str) -> Any:
+    return DefaultParamsReader.loadParamsInstance(
+        path, spark if SPARK >= (4, 0) else spark.sparkContext
+    )
+
+
+def by_group(groups: Any, work: Callable[[pa.Table], pa.Table], schema: str) -> DataFrame:
+    if SPARK >= (4, 0):
+        return groups.applyInArrow(lambda table: work(table), schema)
+    return groups.applyInPandas(lambda rows: work(pa.Table.from_pandas(rows)).to_pandas(), schema)
+
+
+def with_computed(
+    frame: DataFrame, name: str, compute: Compute, data_type: T.DataType
+) -> DataFrame:
+    """Replaces the last column by what `compute` makes of it, in as many pieces as it likes."""
+    source, run = frame.columns[-1], checked(compute)
+    if SPARK >= (4, 1):
+        run.__annotations__ = {"batches": Iterator[pa.Array], "return": Iterator[pa.Array]}
+        # Were it deterministic, a filter on the result would get a second copy of it.
+        udf = F.arrow_udf(run, data_type).asNondeterministic()  # type: ignore[call-overload]
+        return frame.select("*", udf(source).alias(name)).drop(source)
+
+    # Without that kind of UDF, the other columns cross to Python and back as well.
+    def carry(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in filter(len, batches):
+            start = 0
+            for made in compute(iter(batch.columns[-1:])):
+                others = batch.slice(start, len(made)).columns[:-1]
+                yield pa.record_batch([*others, made], batch.schema.names)
+                start += len(made)
+
+    kept = frame.schema.fields[:-1]
+    places = [f"column{place}" for place in range(len(kept) + 1)]  # names may repeat, or hold dots
+    fields = [*kept, T.StructField(name, data_type)]
+    schema = T.StructType(
+        [
+            T.StructField(p, f.dataType, True, f.metadata)
+            for p, f in zip(places, fields, strict=True)
+        ]
+    )
+    return frame.toDF(*places).mapInArrow(checked(carry), schema).toDF(*(f.name for f in fields))

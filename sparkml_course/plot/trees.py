@@ -1,0 +1,63 @@
+"""A drawing of the top of a tree."""
+
+from itertools import count
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from sparkml_course.algorithms.trees.describe import conditions
+from sparkml_course.errors import InputError
+from sparkml_course.inspection.columns import final_model
+from sparkml_course.plot.canvas import drawing, text
+
+
+def tree(model: Any, maxDepth: int = 3, number: int = 0, ax: Any = None) -> Figure:
+    """A tree, or the `number`th of an ensemble. Rows that meet a node's condition go left."""
+    model = final_model(model)
+    state = getattr(model, "_state", None)
+    if not 0 <= number < getattr(getattr(state, "trees", None), "count", 0):
+        raise InputError(f"{type(model).__name__} has no tree {number}.")
+    assert state is not None
+    trees, names, columns = (
+        state.trees.tree(number),
+        (state.features.names(), state.features.level_names()),
+        count(),
+    )
+    depth = min(maxDepth, int(trees.links.depth.max()))
+
+    def place(node: int, level: int) -> float:
+        shade, is_leaf = "#dbe9f6", trees.column[node] < 0
+        if is_leaf or level == depth:
+            value = model._leaf_text(trees.values[trees.links.right[node]]) if is_leaf else "…"
+            x, label, shade = (
+                float(next(columns)),
+                text(f"{value:.4g}" if isinstance(value, float) else value),
+                "#fdebd0",
+            )
+        else:
+            children = [place(child, level + 1) for child in (node + 1, trees.links.right[node])]
+            x, label = (
+                sum(children) / 2,
+                text(conditions(trees, node, *names, ".4g")[0]).replace(
+                    " or missing", "\nor missing"
+                ),
+            )
+            for child in children:
+                ax.plot([x, child], [-level, -level - 1], color="0.6", linewidth=1)
+        box = {"boxstyle": "round", "facecolor": shade, "edgecolor": "0.6"}
+        ax.text(
+            x,
+            -level,
+            f"{label}\nweight {trees.weight[node]:,.6g}",
+            ha="center",
+            va="center",
+            size=8,
+            bbox=box,
+        )
+        return x
+
+    with drawing(ax, (min(1 + 1.4 * 2**depth, 40), 1 + 0.9 * depth)) as ax:
+        place(0, 0)
+        ax.set(xlim=(-0.5, next(columns) - 0.5), ylim=(-depth - 0.5, 0.5))
+        ax.set_axis_off()
+    return ax.figure

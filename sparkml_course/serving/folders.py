@@ -1,0 +1,61 @@
+"""Read the saved format with Arrow."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pyarrow import fs, parquet
+
+from sparkml_course.algorithms import archive
+from sparkml_course.algorithms.fitted import Fitted
+from sparkml_course.errors import InputError
+
+
+@dataclass(frozen=True)
+class Folder:
+    system: Any
+    path: str
+
+    @classmethod
+    def at(cls, path: str) -> "Folder":
+        if "://" in path or path.startswith("file:"):
+            return cls(*fs.FileSystem.from_uri(path))
+        return cls(fs.LocalFileSystem(), str(Path(path).absolute()))
+
+    def __truediv__(self, name: str) -> "Folder":
+        if "/" in name or name == "..":
+            raise InputError(f"{name!r} leads out of the model's folder.")
+        return Folder(self.system, f"{self.path.rstrip('/')}/{name}")
+
+    def has(self, name: str) -> bool:
+        return self.system.get_file_info((self / name).path).type != fs.FileType.NotFound
+
+    def files(self) -> list[str]:
+        if self.system.get_file_info(self.path).is_file:
+            return [self.path]
+        found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return sorted(own.path for own in found if own.is_file and own.base_name[0] not in "._")
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        lines = []
+        for name in (self / "metadata").files():
+            with self.system.open_input_stream(name) as file:
+                lines += file.read().splitlines()
+        if (metadata := archive.newest_metadata(lines)) is None:
+            raise InputError(
+                f"There is no saved model at {self.path}: its metadata cannot be read."
+            )
+        return metadata
+
+    def fitted(self) -> Fitted:
+        state = self.metadata["state"]
+        chunks: dict[int, dict[int, bytes]] = defaultdict(dict)
+        for name in (self / state["folder"]).files():
+            with self.system.open_input_file(name) as file:
+                for row in parquet.ParquetFile(file).read().to_pylist():
+                    chunks[row["buffer"]][row["start"]] = row["bytes"]
+        buffers = [b"".join(c for _, c in sorted(chunks.pop(n).items())) for n in sorted(chunks)]
+        return archive.fitted_from(buffers, state["sha256"])

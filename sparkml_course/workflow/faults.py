@@ -1,0 +1,27 @@
+"""Tell a fault of the input, in plain words, from a failure of the job."""
+
+import re
+
+from sparkml_course.engine.cluster import cluster_trouble
+from sparkml_course.errors import ClusterError, InputError, UntrustedCode
+
+# How Spark words a fault of the input, somewhere in a chain of exceptions, and how we do.
+_INPUT_FAULTS = {
+    r"errors\.InputError: (.+)": "{}",
+    r"(?:JsonParseException|JsonEOFException): (.+)": "A line is not a JSON object: {}",
+    r"\[(?:MALFORMED_RECORD|INVALID_JSON)[\w.]*\] (.+)": "A line is not a JSON object: {}",
+    r"(Unescaped quote character .*? inside quoted value)": "{}. Quotes in it must be doubled.",
+    r"(indices should be one-based.*)": "In a LIBSVM file, {}",
+    r"NumberFormatException: (.+)": "A LIBSVM line does not hold numbers. {}",
+    r"\[(?:FAILED_READ_FILE|CANNOT_READ_FILE|CANNOT_MERGE|COLUMN_ALREADY)[\w.]*\] (.+)": "{}",
+}
+
+
+def input_fault(error: Exception) -> str | None:
+    if isinstance(error, InputError | UntrustedCode | ClusterError):
+        return str(error)
+    text = str(error) + (getattr(error, "_stackTrace", None) or "")
+    for pattern, wording in _INPUT_FAULTS.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            return wording.format(found[1][:500])
+    return cluster_trouble(error)

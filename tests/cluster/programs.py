@@ -1,0 +1,288 @@
+"""What test_cluster.py submits. Executors cannot import the tests, so this stands alone."""
+
+import os
+import signal
+import stat
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import psutil
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pyspark import TaskContext
+from pyspark.ml import Pipeline
+from pyspark.ml.feature import StandardScaler
+from pyspark.ml.functions import array_to_vector, vector_to_array
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from sparkml_course import classification as C
+from sparkml_course import regression as R
+from sparkml_course.deep import DeepClassifier
+from sparkml_course.engine import fitting, loops, staging, tasks
+from sparkml_course.engine.jobs import FileRows
+from sparkml_course.errors import ClusterError
+from sparkml_course.inspection import permutation_importance
+from sparkml_course.tuning import CrossValidator
+
+CLUSTER, FOLDER = map(Path, sys.argv[2:])
+spark = SparkSession.builder.getOrCreate()
+
+
+def rows(count):
+    draws = [F.xxhash64("id", F.lit(n)) / 2.0**63 for n in range(4)]
+    label = (draws[0] * draws[1] + draws[2] + draws[3] / 2 > 0).cast("double").alias("label")
+    return spark.range(0, count, 1, 4).select("id", F.array(*draws[:3]).alias("features"), label)
+
+
+def scores(model, data):
+    name = "rawPrediction" if "rawPrediction" in model.transform(data).columns else "prediction"
+    value = vector_to_array(F.col(name)) if name != "prediction" else F.col(name)
+    return np.array(
+        [
+            row[1]
+            for row in sorted(model.transform(data.where("id < 500")).select("id", value).collect())
+        ]
+    )
+
+
+def staged():
+    return list(CLUSTER.glob("worker*/**/sparkml-course/*"))
+
+
+def executor_of_this_task():
+    return next(parent for parent in psutil.Process().parents() if parent.name() == "java")
+
+
+def assert_tidy():
+    """No staged file, no cached data, and no port that a task has opened."""
+    deadline = time.monotonic() + 20
+    while True:
+        shipped = [
+            p for p in psutil.process_iter(["cwd", "name"]) if str(CLUSTER) in str(p.info["cwd"])
+        ]
+        forks = [
+            p
+            for p in shipped
+            if p.info["name"].startswith("python") and p.parent().name() != "java"
+        ]
+        ports = [c for p in forks for c in p.net_connections() if c.status == "LISTEN"]
+        left = staged(), spark.sparkContext._jsc.getPersistentRDDs().size(), ports
+        if left == ([], 0, []):
+            return
+        assert time.monotonic() < deadline, left
+        time.sleep(0.5)
+
+
+@contextmanager
+def after_the_first_round(act):
+    """`act` is given a way to run a task on every shard."""
+    reduce, done = FileRows.reduce, []
+
+    def reduce_and_act(own, task, result_bytes=0):
+        result = reduce(own, task, result_bytes)
+        if not done:
+            done.append(act(lambda other: reduce(own, other)))
+        return result
+
+    with patch.object(FileRows, "reduce", reduce_and_act):
+        yield
+    assert done
+
+
+def once(name):
+    """True for the first task that asks."""
+    try:
+        (FOLDER / name).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+@contextmanager
+def in_the_second_segment(name, act):
+    """Segments of one step, each of which notes where it started."""
+    run_segment, log = loops.run_segment, FOLDER / f"{name}-starts"
+
+    def segment(loop, state, seconds, team, blocks):
+        if not team.rank:
+            with log.open("a") as file:
+                file.write(f"{state.progress[0]} ")
+        if state.progress[0] == 2 and team.rank == team.size - 1 and once(name):
+            act()
+            time.sleep(60)
+        return run_segment(loop, state, 0, team, blocks)
+
+    with patch.object(loops, "run_segment", segment):
+        yield
+    starts = list(map(int, log.read_text().split()))
+    assert (FOLDER / name).exists()
+    assert (starts, starts.count(0)) == (sorted(starts), 1)  # it never began again from nothing
+
+
+def faults():
+    data = rows(40_000)
+    logistic, boosting = (
+        C.LogisticRegression(execution="jobs"),
+        C.GBTClassifier(maxIter=4, idCol="id", subsamplingRate=0.5),
+    )
+    network = C.MultilayerPerceptronClassifier(
+        maxIter=3, hiddenLayers=[8], idCol="id", execution="barrier"
+    )
+    expected = {own: scores(own.fit(data), data) for own in (logistic, boosting, network)}
+    boosting.setExecution("barrier")
+
+    def check(estimator):
+        assert_allclose(scores(estimator.fit(data), data), expected[estimator], atol=1e-9)
+
+    def look(on_shards):
+        found = on_shards(
+            lambda _: [(executor_of_this_task().pid, sys.modules["sparkml_course"].__file__)]
+        )
+        assert len({pid for pid, _ in found}) == 2
+        assert all(file.startswith(str(CLUSTER)) for _, file in found), found
+        assert {stat.S_IMODE(path.stat().st_mode) for path in staged()} == {0o600}
+        assert {stat.S_IMODE(path.parent.stat().st_mode) for path in staged()} == {0o700}
+        return found[0][0]
+
+    for act in (
+        lambda _: [path.unlink() for path in staged()],
+        lambda on_shards: on_shards(
+            lambda _: [once("worker") and os.kill(os.getpid(), signal.SIGKILL)]
+        ),
+    ):
+        with after_the_first_round(act):
+            check(logistic)
+    assert (FOLDER / "worker").exists()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(check, expected))
+    with in_the_second_segment("network", lambda: os.kill(os.getpid(), signal.SIGKILL)):
+        check(network)
+    assert_tidy()
+    ends(data)
+    with after_the_first_round(lambda on_shards: os.kill(look(on_shards), signal.SIGKILL)):
+        check(logistic)
+    while (
+        spark.sparkContext.defaultParallelism < 2
+        or spark.sparkContext._jsc.sc().getExecutorIds().size() < 2
+    ):
+        time.sleep(0.5)
+    with in_the_second_segment("boosting", lambda: executor_of_this_task().kill()):
+        check(boosting)
+
+
+def during_a_job(act):
+    """Spark cancels only what is running."""
+    time.sleep(6)
+    while not spark.sparkContext.statusTracker().getActiveStageIds():
+        pass
+    act()
+
+
+def ends(data):
+    """A full disk, a cancelled job and Ctrl-C."""
+
+    class OnAFullDisk(tasks.FirstPass):
+        def __call__(self, batches):
+            add = staging.StagingWriter.add
+
+            def write(writer, block):
+                add(writer, block)
+                Path("/dev/full").write_text("x")
+
+            with patch.object(staging.StagingWriter, "add", write):
+                yield from tasks.FirstPass.__call__(self, batches)
+
+    with (
+        patch.object(fitting, "FirstPass", OnAFullDisk),
+        pytest.raises(ClusterError, match="disk is full"),
+    ):
+        C.LogisticRegression(execution="jobs").fit(data)
+    assert_tidy()
+    interrupt = (lambda: os.kill(os.getpid(), signal.SIGINT)), KeyboardInterrupt, None
+    for execution in "jobs", "barrier":
+        for end, kind, message in (
+            interrupt,
+            (spark.sparkContext.cancelAllJobs, Exception, "cancel"),
+        ):
+            started = time.monotonic()
+            threading.Thread(target=during_a_job, args=[end]).start()
+            with pytest.raises(kind, match=message):
+                C.GBTClassifier(maxIter=1_000_000, execution=execution).fit(data)
+            assert time.monotonic() - started < 60
+            assert_tidy()
+
+
+def speculation():
+    data, boosting = rows(20_000), C.GBTClassifier(maxIter=2, maxDepth=2, idCol="id")
+    expected, run_round = scores(boosting.fit(data), data), tasks.run_round
+
+    def dawdling(find, task, batches):
+        context = TaskContext.get()
+        if context.attemptNumber():
+            (FOLDER / "speculated").touch()
+        results = list(run_round(find, task, batches))
+        if context.partitionId() and any(once(f"slow{n}") for n in range(4)):
+            time.sleep(4)
+        yield from results
+
+    with patch.object(tasks, "run_round", dawdling):
+        assert_array_equal(scores(boosting.setExecution("jobs").fit(data), data), expected)
+    assert (FOLDER / "speculated").exists()
+
+
+def connect():
+    assert type(spark).__module__.startswith("pyspark.sql.connect")
+    data = rows(2000)
+    data.write.parquet(f"{FOLDER}/in")
+    stream = spark.readStream.schema(data.schema).parquet(f"{FOLDER}/in")
+    for estimator, name, values in [
+        (R.RidgeRegression(), "regParam", [0.01, 9.0]),
+        (C.LogisticRegression(), "regParam", [0.01, 9.0]),
+        (C.QuadraticDiscriminantAnalysis(), "shrinkage", [0.5]),
+        (C.KNNClassifier(), "k", [1, 25]),
+        (C.KernelSVC(numComponents=20, loss="squaredHinge"), "regParam", [0.01]),
+        (C.RandomForestClassifier(numTrees=2), "maxDepth", [3]),
+        (C.GBTClassifier(maxDepth=1), "maxIter", [1, 2]),
+        (C.MultilayerPerceptronClassifier(hiddenLayers=[4]), "maxIter", [2]),
+        (DeepClassifier(numChannels=4), "maxIter", [2]),
+        (C.BaggingClassifier(estimator=C.NaiveBayes()), "numEstimators", [2]),
+    ]:
+        grid, path = (
+            [{estimator.getParam(name): value} for value in values],
+            f"{FOLDER}/{estimator.uid}",
+        )
+        validator = CrossValidator(
+            estimator=estimator.setIdCol("id"), estimatorParamMaps=grid, numFolds=2
+        )
+        local, tuned = validator.fit(data), validator.fit(data, {estimator.execution: "jobs"})
+        assert tuned.bestModel.fitReport.execution == "jobs"
+        assert_allclose(tuned.avgMetrics, local.avgMetrics, rtol=1e-4)
+        tuned.save(path)
+        assert_allclose(scores(type(tuned).load(path), data), scores(local, data), atol=1e-3)
+    writer = tuned.transform(stream).writeStream.format("memory").queryName("scored")
+    writer.trigger(availableNow=True).start().awaitTermination()
+    assert sorted(spark.table("scored").select("id", "prediction").collect()) == sorted(
+        tuned.transform(data).select("id", "prediction").collect()
+    )
+    assert permutation_importance(tuned, data).index[0] == "features_2"
+    stages = [
+        StandardScaler(inputCol="vector", outputCol="scaled"),
+        C.NaiveBayes(featuresCol="scaled"),
+    ]
+    piped = CrossValidator(estimator=Pipeline(stages=stages), numFolds=2).fit(
+        data := data.withColumn("vector", array_to_vector("features"))
+    )
+    piped.save(f"{FOLDER}/piped")
+    assert_array_equal(scores(type(piped).load(f"{FOLDER}/piped"), data), scores(piped, data))
+    assert not staged()
+
+
+globals()[sys.argv[1]]()
+spark.stop()

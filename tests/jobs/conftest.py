@@ -1,0 +1,34 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sparkml_course.workflow.command import main
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    size, kind = rng.normal(size=300).round(2), rng.choice(["a", "b, c", "=1+1"], 300)
+    amount = (size + (kind == "a") + rng.normal(size=300)).round(2)
+    days = pd.date_range("2024-01-01", periods=300).strftime("%Y-%m-%d")
+    columns = {"id": [f"{i:03}" for i in range(300)], "the.size": size, "kind": kind, "day": days}
+    table = pd.DataFrame(columns | {"amount": amount, "late": np.where(amount > 0.5, "yes", "no")})
+    table.loc[::17, "the.size"] = np.nan
+    return table
+
+
+@pytest.fixture
+def job(spark, tmp_path, capsys, leaves_nothing_behind):
+    """Runs a job in the test's folder; gives its metrics, or its message if it must refuse."""
+
+    def run(line, refused=False):
+        status = main(line.replace("@", f"{tmp_path}/").split())
+        run.printed, error = capsys.readouterr()
+        assert status == (2 if refused else 0), error
+        assert not list(tmp_path.glob("**/*.writing-*"))
+        figures = tmp_path / "out/metrics.json"
+        return error if refused else figures.exists() and json.loads(figures.read_text())
+
+    return run

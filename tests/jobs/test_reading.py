@@ -1,0 +1,139 @@
+import datetime as dt
+import gzip
+
+import pytest
+from pyspark.sql import functions as F
+
+from sparkml_course import io
+from sparkml_course.errors import InputError
+
+CLEAN = """id,the size,n,kind,day,at,ok
+007,1234.5,3,café,2024-01-31,2024-03-10 02:30:00,true
+010,,1200,"b, c",2024-02-01,2024-03-10 14:05:00,false
+123,-0.25,7,café,2024-02-02,2024-03-11 00:10:00,true
+"""
+ROWS = [
+    ("007", 1234.5, 3, "café", dt.date(2024, 1, 31), dt.datetime(2024, 3, 10, 2, 30), True),
+    ("010", None, 1200, "b, c", dt.date(2024, 2, 1), dt.datetime(2024, 3, 10, 14, 5), False),
+    ("123", -0.25, 7, "café", dt.date(2024, 2, 2), dt.datetime(2024, 3, 11, 0, 10), True),
+]
+FORMS = {
+    "clean.csv": CLEAN,
+    "german.CSV": """\ufeffsep=;
+Bericht;;;;;;
+
+id;the size;n;kind;day;at;ok
+007;1.234,5;3;café;31.01.2024;10.03.2024 02:30;TRUE
+010;#N/A;1200;b, c;01.02.2024;10.03.2024 14:05;FALSE
+;;;;;;
+123;-0,25;7;cafe\u0301;02.02.2024;11.03.2024 00:10;TRUE
+""".replace("\n", "\r\n"),
+    "american.csv": """Flights, as of May
+id , the size, n, kind, day, at, ok,
+007, "1,234.5", 3.0, café, 1/31/2024, 3/10/2024 2:30 AM, True,
+010, ?, 1.2e3, "b, c", 2/1/2024, 3/10/2024 2:05 PM, False,
+123, -.25, 7,  café , 2/2/2024, 3/11/2024 12:10 AM, True,""",
+    "named.tsv.gz": """id\tthe size\tn\tkind\tday\tat\tok
+007\t1 234.5\t3\tcafé\t31 Jan 2024\t2024/03/10T02:30\ttrue
+010\tNA\t1200\tb, c\t1-Feb-2024\t2024/03/10T14:05\tfalse
+123\t-0.25\t7\tcafé\t2 February 2024\t2024/03/11T00:10\ttrue
+""",
+    "lines.jsonl": """{"id":"007","the size":1234.5,"n":3,"kind":"café","day":"2024-01-31","at":"2024-03-10T02:30:00","ok":true}
+{"id":"010","n":1200,"kind":"b, c","day":"2024-02-01","at":"2024-03-10T14:05:00","ok":false}
+
+{"ok":true,"id":"123","the size":"-0.25","n":7,"kind":"café","day":"2024-02-02","at":"2024-03-11T00:10:00"}
+""",  # noqa: E501
+}
+
+
+@pytest.fixture
+def read(spark, tmp_path):
+    def read(text, name="in.csv", **options):
+        data = text if isinstance(text, bytes) else text.encode()
+        (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+        return io.read(spark, tmp_path / name, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_clean_files_rows(read, name):
+    found = read(FORMS[name], name)
+    assert found.columns == ["id", "the size", "n", "kind", "day", "at", "ok"]
+    assert [kind for _, kind in found.dtypes] == [
+        "string",
+        "double",
+        "bigint",
+        "string",
+        "date",
+        "timestamp_ntz",
+        "boolean",
+    ]
+    assert list(map(tuple, found.collect())) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "options", "first"),
+    [
+        ("d,y\n01/02/2024,a\n", "--dates", {"dates": "day-first"}, dt.date(2024, 2, 1)),
+        ("x;y\n1.200;a\n", "--decimal", {"decimal": ","}, 1200),
+        ('x,y\n"1,200",a\n', "--decimal", {"decimal": "."}, 1200),
+        ("x,y\nNo,1\nno,2\nno,3\n", "--spellings", {"spellings": "same"}, "no"),
+        ("x,y\nAa,1\naa,2\n", "--spellings", {"spellings": "distinct"}, "Aa"),
+        ('ham\t"so he\nham\tsaid\n', "--columns", {"columns": ["x", "y"]}, "ham"),
+        ("x,y\né,1\n".encode("latin-1"), "--encoding", {"encoding": "iso-8859-1"}, "é"),
+        ("x\ty\r\né\t1\r\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, "é"),
+        ("x,y\n1,a\n2,b\n3f,c\n", "--categories", {"categories": ["x"]}, "1"),
+    ],
+)
+def test_what_is_ambiguous_names_the_option_that_settles_it(read, text, message, options, first):
+    with pytest.raises(InputError, match=message):
+        read(text)
+    assert read(text, **options).first()[0] == first
+
+
+@pytest.mark.parametrize(
+    ("head", "tail", "last"),
+    [
+        ("1,a", "007,a", "007"),
+        (",a", "x,a", "x"),
+        ("1,a", '"2,5",a', 2.5),
+        ("02/01/2024,a", "31/01/2024,a", dt.date(2024, 1, 31)),
+        ("2024-01-02,a", "2024-01-02 10:00,a", dt.datetime(2024, 1, 2, 10)),
+        ("a,1", '"two\nlines",1', "two\nlines"),
+        ("Plain,1", "plain.,1", "Plain"),
+    ],
+)
+def test_what_the_head_does_not_show_is_found(read, head, tail, last):
+    rows = read("x,y\n" + f"{head}\n" * 1100 + f"{tail}\n").collect()
+    assert (len(rows), rows[-1].x) == (1101, last)
+
+
+def test_several_files_and_other_formats(spark, read, tmp_path):
+    clean = read(CLEAN)
+    for name in "a", "b":
+        (tmp_path / f"parts/part={name}").mkdir(parents=True)
+        (tmp_path / f"parts/part={name}/rows.csv").write_text(CLEAN)
+    assert io.read(spark, tmp_path / "parts").groupBy("part").count().collect() in (
+        [("a", 3), ("b", 3)],
+        [("b", 3), ("a", 3)],
+    )
+    (tmp_path / "parts/part=b/rows.csv").write_text(CLEAN.replace("the size,n", "n,the size"))
+    with pytest.raises(InputError, match="headers"):
+        io.read(spark, f"{tmp_path}/parts/*/*.csv")
+    clean.write.orc(str(tmp_path / "orc"))
+    clean.createOrReplaceTempView("some_rows")
+    for source in tmp_path / "orc", "some_rows":
+        assert list(map(tuple, io.read(spark, source).collect())) == ROWS
+    with pytest.raises(InputError, match="row of totals"):
+        read(CLEAN + "Total,1234.25,1210,,,,\n")
+
+
+def test_the_raw_public_files(spark, shared_data):
+    adult = io.read(spark, shared_data / "raw/adult_train.csv.gz")
+    assert (adult.count(), adult.where("work_class IS NULL").count()) == (32_561, 1836)
+    assert (
+        io.read(spark, shared_data / "raw/sms_spam.tsv", columns=["label", "text"]).count() == 5574
+    )
+    power = io.read(spark, shared_data / "raw/drahi_x_hourly.csv.gz")
+    assert power.agg(F.unix_seconds(F.min(power.columns[0]))).first()[0] == 1468540800
