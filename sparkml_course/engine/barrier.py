@@ -9,13 +9,14 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
-from pyspark import BarrierTaskContext, InheritableThread
+from pyspark import BarrierTaskContext
 from pyspark.sql import SparkSession
 
 from sparkml_course.engine import regrouping
 from sparkml_course.engine.layout import is_connect, is_enabled
 from sparkml_course.engine.mesh import Mesh
 from sparkml_course.engine.tasks import Batches
+from sparkml_course.engine.versions import inheriting
 from sparkml_course.numerics.team import Team
 
 # Spark itself would wait ten minutes for missing slots, and for busy ones without end.
@@ -64,7 +65,7 @@ def run_stage(plan: regrouping.Regrouping, program: Program) -> list[Any]:
         except BaseException as error:
             outcome.set_exception(error)
 
-    InheritableThread(run, session=spark, daemon=True).start()
+    threading.Thread(target=inheriting(spark, run), daemon=True).start()
     last_active = time.monotonic()
     try:
         while not wait([outcome], _POLL_SECONDS).done:

@@ -10,8 +10,10 @@ import numpy as np
 from sparkml_course import __version__
 from sparkml_course.errors import ClusterError
 
+CANCELLED = r"Job \d+ cancelled"
 _SIGNS = {
-    r"RuntimeError: (The executors' Python .*)": "{}",
+    f"({CANCELLED}.*?)(?: SQLSTATE.*)?$": "The work was cancelled. {}.",
+    r"RuntimeError: (The executors' Python, .*)": "{}",
     r"No space left on device|Disk quota exceeded": (
         "An executor's disk is full. A fit keeps about 8 bytes for each value in Spark's local "
         "folders: give spark.local.dir more room, or add executors."
@@ -31,17 +33,16 @@ def checked(work: Callable[[Any], Iterator[Any]]) -> Any:
         import importlib
         import sys
 
-        remedy = "Install the driver's there, or ship it with --archives."
+        remedy = "Install the driver's sparkml-course there, or ship it with --archives."
         for name, version in wanted.items():
             try:
-                found = getattr(
-                    importlib.import_module(name), "__version__", "of an earlier release"
-                )
+                found = getattr(importlib.import_module(name), "__version__", "of an old release")
+                is_alike = f"{found}.".startswith(version)
+                trouble = "" if is_alike else f"has {name} {found}, unlike the driver's"
             except ImportError as error:
-                found = f"missing ({error})"
-            if not f"{found}.".startswith(version) or str(found).startswith("missing"):
-                trouble = f"has {name} {found}, unlike the driver"
-                raise RuntimeError(f"The executors' Python ({sys.executable}) {trouble}. {remedy}")
+                trouble = f"lacks a package ({error})"
+            if trouble:
+                raise RuntimeError(f"The executors' Python, {sys.executable}, {trouble}. {remedy}")
 
     def run(batches: Any) -> Iterator[Any]:
         yield from parts[1](batches)
@@ -69,7 +70,7 @@ class _OnArrival:
 
 def cluster_trouble(error: Exception) -> str | None:
     text = str(error)
-    matches = ((re.search(sign, text), wording) for sign, wording in _SIGNS.items())
+    matches = ((re.search(sign, text, re.MULTILINE), wording) for sign, wording in _SIGNS.items())
     return next((wording.format(*found.groups()) for found, wording in matches if found), None)
 
 
@@ -78,6 +79,11 @@ def naming_troubles() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        # PySpark answers Ctrl-C by cancelling the job, whose failure then hides the interrupt.
+        cause: BaseException | None = error
+        while cause := cause and cause.__context__:
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
         if trouble := cluster_trouble(error):
             raise ClusterError(trouble) from None
         raise

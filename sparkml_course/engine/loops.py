@@ -6,6 +6,7 @@ memory. They hand the state back after a while, so a failure loses only that seg
 
 import logging
 import math
+import re
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pyspark.sql import SparkSession
 
 from sparkml_course.engine import barrier
+from sparkml_course.engine.cluster import CANCELLED
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.rows import LocalRows, Loop, S, See
 from sparkml_course.numerics.shards import Shard, deal_blocks, drained
@@ -85,7 +87,7 @@ def _count_members(loop: Loop[Any], barrier_slots: int, slots: int, insists: boo
 
 def _is_failed_stage(error: Exception) -> bool:
     """As opposed to one that the user cancelled. Spark has no type of error for it."""
-    return "barrier" in str(error).lower() and "SPARK_JOB_CANCELLED" not in str(error)
+    return "barrier" in str(error).lower() and not re.search(CANCELLED, str(error))
 
 
 def _deal_blocks(see: See, members: int, shard: Shard[Any]) -> Iterator[tuple[list[int], Any]]:

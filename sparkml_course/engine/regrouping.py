@@ -92,9 +92,7 @@ class Regrouping:
     def results(self, task: Callable[[Batches], Batches], barrier: bool = False) -> list[Any]:
         """`task` gives an `answer`."""
         spread = self.pieces.select(F.explode("groups").alias("group"), "receipt", "piece")
-        chunks = spread.repartitionById(self.groups, "group").mapInArrow(
-            task, _CHUNK_SCHEMA, barrier
-        )
+        chunks = placed(spread, self.groups, "group").mapInArrow(task, _CHUNK_SCHEMA, barrier)
         if self.result_bytes <= exchange.DRIVER_BYTES:
             results = _assembled([to_arrow(chunks)])
         else:

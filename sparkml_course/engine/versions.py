@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyspark
+from pyspark import inheritable_thread_target
 from pyspark.errors import PySparkException
 from pyspark.ml.util import DefaultParamsReader
 from pyspark.sql import DataFrame, SparkSession
@@ -43,10 +44,36 @@ def load_any_stage(spark: SparkSession, path: str) -> Any:
     )
 
 
+def inheriting(spark: SparkSession, work: Callable[..., Any]) -> Callable[..., Any]:
+    """`work`, for another thread, under this one's job group and tags."""
+    return (
+        inheritable_thread_target(spark)(work)
+        if SPARK >= (4, 0)
+        else inheritable_thread_target(work)
+    )
+
+
 def by_group(groups: Any, work: Callable[[pa.Table], pa.Table], schema: str) -> DataFrame:
     if SPARK >= (4, 0):
         return groups.applyInArrow(lambda table: work(table), schema)
-    return groups.applyInPandas(lambda rows: work(pa.Table.from_pandas(rows)).to_pandas(), schema)
+    found = groups.applyInPandas(lambda rows: work(pa.Table.from_pandas(rows)).to_pandas(), schema)
+    arrays = [
+        name for name, kind in found.dtypes if kind == "array<double>"
+    ]  # whose NaNs became null
+    return found.withColumns(
+        {n: F.expr(f"transform({n}, x -> nvl(x, double('NaN')))") for n in arrays}
+    )
+
+
+def placed(frame: DataFrame, partitions: int, name: str) -> DataFrame:
+    """Each row in the partition whose number is in that column."""
+    if SPARK >= (4, 1):
+        return frame.repartitionById(partitions, name)
+    # For each partition, a number that Spark's hash sends there.
+    tried = frame.sparkSession.range(0, 40 * partitions, 1, 1)
+    found = dict(tried.selectExpr(f"pmod(hash(id), {partitions})", "id").collect())  # type: ignore[arg-type]
+    keys = F.expr(f"array({', '.join(f'{found[place]}L' for place in range(partitions))})")
+    return frame.repartition(partitions, keys[F.col(name)])
 
 
 def with_computed(

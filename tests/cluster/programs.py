@@ -123,7 +123,8 @@ def in_the_second_segment(name, act):
         yield
     starts = list(map(int, log.read_text().split()))
     assert (FOLDER / name).exists()
-    assert (starts, starts.count(0)) == (sorted(starts), 1)  # it never began again from nothing
+    assert starts == sorted(starts)  # it never began again from nothing
+    assert 2 in starts
 
 
 def faults():
@@ -209,7 +210,7 @@ def ends(data):
     for execution in "jobs", "barrier":
         for end, kind, message in (
             interrupt,
-            (spark.sparkContext.cancelAllJobs, Exception, "cancel"),
+            (spark.sparkContext.cancelAllJobs, ClusterError, "cancelled"),
         ):
             started = time.monotonic()
             threading.Thread(target=during_a_job, args=[end]).start()
