@@ -6,6 +6,10 @@ from collections.abc import Mapping
 
 from pyspark.sql import SparkSession
 
+# By default Spark runs generated methods that are too large for the JVM to compile, as those that
+# type a few dozen columns are. That takes three times as long.
+QUICK_SQL = {"spark.sql.codegen.hugeMethodLimit": "8000"}
+
 
 def local_spark(
     cores: int | None = None, memory: str = "4g", settings: Mapping[str, str] | None = None
@@ -29,4 +33,6 @@ def local_spark(
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    return SparkSession.builder.config(map={**options, **(settings or {})}).getOrCreate()
+    return SparkSession.builder.config(
+        map={**options, **QUICK_SQL, **(settings or {})}
+    ).getOrCreate()

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from sparkml_course import classification, regression
+from sparkml_course.inspection.columns import final_model
 from tests.support import ROOT
 
 EXAMPLES = [
@@ -21,4 +22,4 @@ def test_the_example_runs_and_leaves_a_fitted_model(spark, tmp_path, code):
     rows = spark.createDataFrame(pa.table(table | {"late": u + noise > 0}))
     names = {**vars(classification), **vars(regression), "rows": rows}
     exec(code.replace('"models/', f'"{tmp_path}/'), names)
-    assert names["model"].fitReport.rows == 200
+    assert final_model(names["model"]).fitReport.rows == 200

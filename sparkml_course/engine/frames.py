@@ -11,7 +11,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkml_course.engine.columns import KEY, column, find_field, training_columns
+from sparkml_course.engine.measures import class_place
 from sparkml_course.engine.scoring import with_python_column
+from sparkml_course.inputs.folds import DRAW_BITS, FEW_STRETCHES, Folds
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.reader import read_block
 from sparkml_course.inputs.schema import Feature, FeatureSchema, TrainingSchema
@@ -40,6 +42,19 @@ def cached(frame: DataFrame) -> Iterator[DataFrame]:
         yield held.drop(tag)
     finally:
         held.unpersist()
+
+
+def with_part(frame: DataFrame, name: str, schema: TrainingSchema, folds: Folds) -> DataFrame:
+    """In SQL where that is short, which spares the rows a wait for Python."""
+    folding = folds.folding
+    if folding.column or len(folds.starts) > FEW_STRETCHES:
+        return with_number(frame, name, schema, folds)
+    seed = F.lit((folding.seed + 2**63) % 2**64 - 2**63).cast("long")
+    place = F.shiftrightunsigned(F.xxhash64(seed, KEY), 64 - DRAW_BITS) * F.lit(2.0**-DRAW_BITS)
+    if folding.strata:
+        place += class_place(column(schema.target.name), folding.strata)
+    stretch = sum(((place >= start).cast("int") for start in folds.starts[1:].tolist()), F.lit(0))
+    return frame.withColumn(name, F.get(F.lit((folds.parts * 1.0).tolist()), stretch))
 
 
 def with_number(

@@ -18,6 +18,7 @@ from pyspark.sql import functions as F
 from sparkml_course.engine import exchange, tasks
 from sparkml_course.engine.tasks import Batches
 from sparkml_course.engine.versions import (
+    placed,
     to_arrow,
 )
 from sparkml_course.errors import InputError

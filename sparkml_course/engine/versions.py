@@ -71,7 +71,9 @@ def placed(frame: DataFrame, partitions: int, name: str) -> DataFrame:
         return frame.repartitionById(partitions, name)
     # For each partition, a number that Spark's hash sends there.
     tried = frame.sparkSession.range(0, 40 * partitions, 1, 1)
-    found = dict(tried.selectExpr(f"pmod(hash(id), {partitions})", "id").collect())  # type: ignore[arg-type]
+    found = {
+        row[0]: row[1] for row in tried.selectExpr(f"pmod(hash(id), {partitions})", "id").collect()
+    }
     keys = F.expr(f"array({', '.join(f'{found[place]}L' for place in range(partitions))})")
     return frame.repartition(partitions, keys[F.col(name)])
 

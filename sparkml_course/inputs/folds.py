@@ -17,14 +17,15 @@ from sparkml_course.inputs.labels import class_numbers
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.schema import Holdout
 from sparkml_course.inputs.training import Training
-from sparkml_course.numerics.hashing import uniform
+from sparkml_course.numerics.hashing import uniform, xxhash64
 from sparkml_course.numerics.histogram import FineHistogram, in_bulk
 from sparkml_course.numerics.matrices import Array
 
 # From so many rows on, chance alone makes unstratified parts even enough.
 ROWS_FOR_CHANCE = 20_000
-_DRAW_STEPS = 2.0**38  # a class number plus such a draw is exact
-_FOLD_SALT, _SHARE_SALT = 0xF01D5EED, 0x5BA2E5EED
+DRAW_BITS = 38  # a class number plus such a draw is exact
+_SHARE_SALT = 0x5BA2E5EED
+FEW_STRETCHES = 32
 
 
 def holdout_by(group: str | None, time: str | None) -> Holdout | None:
@@ -61,7 +62,7 @@ class Folding:
         if self.column and self.kind != "group":
             return block.marks[self.column]
         keys = block.marks[self.column].astype(np.uint64) if self.column else block.key
-        draws = np.floor(uniform(keys, self.seed + _FOLD_SALT) * _DRAW_STEPS) / _DRAW_STEPS
+        draws = (xxhash64(self.seed, keys) >> np.uint64(64 - DRAW_BITS)) * 2.0**-DRAW_BITS
         return draws + class_numbers(self.strata, block) if self.kind == "class" else draws
 
     def by_chance(self) -> "Folds":
@@ -156,7 +157,7 @@ class Folds:
 
     def __call__(self, block: RawBlock) -> Array:
         places = self.folding.places(block)
-        if len(self.starts) > 32:
+        if len(self.starts) > FEW_STRETCHES:
             return self.parts[np.searchsorted(self.starts[1:], places, side="right")]
         stretches = np.zeros(len(places), np.uint8)  # several times quicker than a search
         for start in self.starts[1:]:

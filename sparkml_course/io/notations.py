@@ -25,10 +25,9 @@ def is_missing(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """Spark alone would take 1d and 7f for numbers."""
-    lettered = " OR ".join(f"endswith({text}, '{letter}')" for letter in "dDfF")
-    is_odd = f"({lettered}) AND NOT endswith(lower({text}), 'inf')"
-    return f"IF({is_odd}, NULL, nanvl(try_cast({text} AS DOUBLE), NULL))"
+    """Spark alone would take 1d and 7f for numbers, and throw an exception for each NA."""
+    ends_well = rf"ascii(right({text}, 1)) BETWEEN 46 AND 57 OR {text} RLIKE r'(?i)(inf|ity|\d +)$'"
+    return f"IF({ends_well}, try_cast({text} AS DOUBLE), NULL)"
 
 
 def _marked(text: str, pattern: str, dropped: str, otherwise: str) -> str:

@@ -8,6 +8,16 @@ from sparkml_course.numerics.compiled import kernel, lean_kernel
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_XXHASH_PRIMES = np.array(
+    [
+        0x9E3779B185EBCA87,
+        0xC2B2AE3D27D4EB4F,
+        0x165667B19E3779F9,
+        0x85EBCA77C2B2AE63,
+        0x27D4EB2F165667C5,
+    ],
+    np.uint64,
+)
 
 
 def mix(words: Array) -> Array:
@@ -31,6 +41,22 @@ def uniform(keys: Array, seed: int) -> Array:
     """A draw in [0, 1) for each key, the same wherever and whenever it is made."""
     stream = mix(np.array([seed % 2**64], np.uint64) + _GOLDEN)
     return (mix(keys * _GOLDEN + stream) >> np.uint64(11)) * 2.0**-53
+
+
+def xxhash64(seed: int, words: Array) -> Array:
+    """What Spark SQL's `xxhash64` gives for two longs, so that either side can make a draw."""
+    return _xxhash_word(words, _xxhash_word(np.array([seed % 2**64], np.uint64), np.uint64(42)))
+
+
+def _xxhash_word(words: Array, state: Any) -> Array:
+    def rotated(bits: Array, count: int) -> Array:
+        return (bits << np.uint64(count)) | (bits >> np.uint64(64 - count))
+
+    one, two, three, four, five = _XXHASH_PRIMES
+    bits = rotated(rotated(words * two, 31) * one ^ (state + five + np.uint64(8)), 27) * one + four
+    bits = (bits ^ (bits >> np.uint64(33))) * two
+    bits = (bits ^ (bits >> np.uint64(29))) * three
+    return bits ^ (bits >> np.uint64(32))
 
 
 def hash_rows(x: Matrix) -> Array:

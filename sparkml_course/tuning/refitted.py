@@ -51,7 +51,7 @@ def with_parts(keyed: DataFrame, plan: Plan) -> tuple[DataFrame, Folds]:
         return replace(plan.folding, strata=strata).cut(training, may_trust_chance=True)
 
     folds = fit_frame(keyed, schema, cut, "auto", Monitor())
-    parted = frames.with_number(keyed, PART, schema, folds)
+    parted = frames.with_part(keyed, PART, schema, folds)
     return (
         frames.with_number(parted, _DRAW, schema, folds.draws) if plan.shares else parted
     ), folds

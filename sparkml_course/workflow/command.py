@@ -11,6 +11,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkml_course.errors import ClusterError, InputError, UntrustedCode
+from sparkml_course.session import QUICK_SQL
 from sparkml_course.workflow import chain
 from sparkml_course.workflow.faults import input_fault
 
@@ -30,7 +31,11 @@ def _start_spark(job: str) -> SparkSession:
         return active
     # Local workers must be this interpreter, which has the package, not the first on the PATH.
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    spark = SparkSession.builder.appName(f"sparkml-course {job}").getOrCreate()
+    spark = (
+        SparkSession.builder.appName(f"sparkml-course {job}")
+        .config(map=dict(QUICK_SQL))
+        .getOrCreate()
+    )
     # A failed task's stack trace would bury the message; a real failure is still raised.
     spark.sparkContext.setLogLevel("OFF")
     return spark
