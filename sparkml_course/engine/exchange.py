@@ -1,4 +1,7 @@
-"""How results travel from tasks to the driver: one pickled value a task, in shard order."""
+"""How results travel from tasks to the driver: one pickled value a task, in shard order.
+
+A large one is cut into rows, so that no JVM needs room for several copies of the whole.
+"""
 
 import gc
 import math
@@ -6,6 +9,7 @@ import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -25,14 +29,29 @@ RESULT_SCHEMA = "shard long, result binary"
 DRIVER_BYTES = 48 << 20
 # A large buffer travels in chunks, whose `place` has its number above this bit, their start below.
 BUFFER_SHIFT = 40
+CHUNK_BYTES = 4 << 20
+_PLACE_BYTES = 4  # before each chunk of a result; the first is zero, as that of no pickle is
 
 
 def binary(value: Any) -> pa.Array:
     return pa.array([pickle.dumps(value, protocol=5)], pa.binary())
 
 
-def result_batch(shard: int, value: Any) -> pa.RecordBatch:
-    return pa.record_batch([pa.array([shard], pa.int64()), binary(value)], ["shard", "result"])
+def result_batches(shard: int, value: Any) -> Iterator[pa.RecordBatch]:
+    whole = memoryview(pickle.dumps(value, protocol=5))
+    for place, start in enumerate(range(0, len(whole), CHUNK_BYTES)):
+        chunk = pa.array(
+            [place.to_bytes(_PLACE_BYTES) + whole[start : start + CHUNK_BYTES]], pa.binary()
+        )
+        yield pa.record_batch([pa.array([shard], pa.int64()), chunk], ["shard", "result"])
+
+
+def _result_of(cells: Iterable[pa.Scalar]) -> Any:
+    """From its chunks in any order, or from one plain pickle."""
+    chunks = sorted(
+        (memoryview(cell.as_buffer()) for cell in cells), key=lambda c: bytes(c[:_PLACE_BYTES])
+    )
+    return pickle.loads(chunks[0] if chunks[0][0] else b"".join(c[_PLACE_BYTES:] for c in chunks))
 
 
 def values(cells: pa.Array) -> Iterator[Any]:
@@ -57,14 +76,17 @@ def merge_results(results: DataFrame, count: int, result_bytes: int) -> Any:
             .sortWithinPartitions("shard")
             .mapInArrow(_merge_groups, RESULT_SCHEMA)
         )
+    if result_bytes > DRIVER_BYTES:  # the driver's JVM holds a partition at a time
+        results = results.repartition(2 * math.ceil(result_bytes / DRIVER_BYTES))
     return merge_table(to_arrow(results))
 
 
 def merge_table(table: pa.Table) -> Any:
     if not len(table):
         return None
-    cells = table["result"]
-    return _merge_or_refusal(values(cells[int(row)] for row in table["shard"].to_numpy().argsort()))
+    cells, shards = table["result"], table["shard"].to_numpy()
+    by_shard = groupby(shards.argsort().tolist(), shards.__getitem__)
+    return _merge_or_refusal(_result_of(cells[row] for row in rows) for _, rows in by_shard)
 
 
 def _merge_or_refusal(results: Iterator[Any]) -> Any:
@@ -83,14 +105,21 @@ def _merge_or_refusal(results: Iterator[Any]) -> Any:
 
 def _merge_groups(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     merged: dict[int, Any] = {}
-    for batch in batches:
-        for group, result in zip(batch["group"].to_pylist(), values(batch["result"]), strict=True):
-            merged[group] = (
-                _merge_or_refusal(iter([merged[group], result])) if group in merged else result
-            )
+    rows = (
+        row
+        for batch in batches
+        for row in zip(
+            batch["group"].to_pylist(), batch["shard"].to_pylist(), batch["result"], strict=True
+        )
+    )
+    for (group, _), own in groupby(rows, lambda row: row[:2]):
+        result = _result_of(cell for *_, cell in own)
+        merged[group] = (
+            _merge_or_refusal(iter([merged[group], result])) if group in merged else result
+        )
     # Only now, since much output while input still flows can block both directions.
     for group, result in merged.items():
-        yield result_batch(group, result)
+        yield from result_batches(group, result)
 
 
 def in_instalments(chunks: DataFrame) -> Iterator[pa.Table]:

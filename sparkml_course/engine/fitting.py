@@ -4,6 +4,7 @@ import logging
 import uuid
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import TypeVar
 
 from pyspark.sql import DataFrame
@@ -16,6 +17,7 @@ from sparkml_course.engine.tasks import FirstPass
 from sparkml_course.engine.threads import single_threaded_blas
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.survey import survey_blocks
 from sparkml_course.inputs.training import Streamed, Training
 from sparkml_course.numerics.rows import LocalRows, Monitor
 
@@ -59,6 +61,9 @@ def fit_frame(
             overview = rows.first_pass(MOST_LOCAL_BYTES if is_local else None)
             survey, sample = overview.survey, overview.sample
             survey.check()
+            if overview.unsurveyed:
+                survey = rows.reduce(partial(survey_blocks, schema), 25 * overview.unsurveyed)
+                survey.check()
             if execution in ("jobs", "barrier") or sum(map(len, sample.blocks)) < survey.rows:
                 return learn(Training(rows, survey, sample, overview.streamed))
         return learn(Training(LocalRows([sample.blocks], monitor), survey, sample))

@@ -69,7 +69,7 @@ def _totals(judge: Any, make_run: Any, is_class: bool, batches: tasks.Batches) -
         result = judge.totals(runs())
     except InputError as refusal:
         result = refusal
-    yield exchange.result_batch(tasks.partition(), result)
+    yield from exchange.result_batches(tasks.partition(), result)
 
 
 def _read(role: str, values: pa.Array, is_class: bool) -> Coded | Array:

@@ -60,7 +60,7 @@ def _runs(length: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordB
     arrays = ([part.to_numpy() for part in batch.columns] for batch in batches if len(batch))
     parts = [Ranking.of_runs(scores, yes, no, length) for scores, yes, no in arrays]
     if parts and (context := TaskContext.get()):
-        yield exchange.result_batch(context.partitionId(), merge(parts))
+        yield from exchange.result_batches(context.partitionId(), merge(parts))
 
 
 class Errors(NamedTuple):

@@ -26,7 +26,6 @@ from sparkml_course.numerics.rows import Deal, Work
 
 PIECE_SCHEMA = "shard long, groups array<int>, receipt boolean, piece binary"
 _CHUNK_SCHEMA = "place long, chunk binary"
-_CHUNK_BYTES = 4 << 20
 
 
 class Incomplete(Exception):
@@ -76,9 +75,9 @@ def answer(work: Callable[[], Any]) -> Batches:
     with pa.CompressedOutputStream(stream, "lz4") as compressed:
         pickle.dump(result, compressed, protocol=5)
     whole = memoryview(stream.getvalue())
-    for start in range(0, len(whole), _CHUNK_BYTES):
+    for start in range(0, len(whole), exchange.CHUNK_BYTES):
         place = pa.array([(tasks.partition() << exchange.BUFFER_SHIFT) + start], pa.int64())
-        chunk = pa.array([bytes(whole[start : start + _CHUNK_BYTES])], pa.binary())
+        chunk = pa.array([bytes(whole[start : start + exchange.CHUNK_BYTES])], pa.binary())
         yield pa.record_batch([place, chunk], ["place", "chunk"])
     exchange.settle_worker()
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark import TaskContext
 
 from sparkml_course.engine import staging
-from sparkml_course.engine.exchange import binary, result_batch, settle_worker, values
+from sparkml_course.engine.exchange import binary, result_batches, settle_worker, values
 from sparkml_course.engine.layout import PARTITION_SHIFT
 from sparkml_course.engine.packing import unpack
 from sparkml_course.errors import InputError
@@ -22,9 +22,11 @@ from sparkml_course.inputs.sample import Sample
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.survey import Survey, Surveyor
 from sparkml_course.inputs.training import Streamed
+from sparkml_course.numerics.moments import ColumnMoments
 from sparkml_course.numerics.shards import Scratch, Shard
 
 HANDLE_SCHEMA = "shard long, handle binary, result binary"
+WIDEST_OVERVIEW = 1 << 20
 
 Batches = Iterator[pa.RecordBatch]
 Task = Callable[[Shard[RawBlock]], Any]
@@ -46,13 +48,16 @@ class Overview:
     sample: Sample
     streamed: Any
     sample_bytes: int
+    unsurveyed: int = 0  # the columns, if the survey leaves them to a later pass
 
     def __add__(self, other: "Overview") -> "Overview":
         survey = self.survey + other.survey
         sample = (self.sample + other.sample).within(self.sample_bytes)
         both = self.streamed is not None and other.streamed is not None
         streamed = self.streamed + other.streamed if both else None
-        return Overview(survey, sample, streamed, self.sample_bytes)
+        return Overview(
+            survey, sample, streamed, self.sample_bytes, max(self.unsurveyed, other.unsurveyed)
+        )
 
 
 @dataclass(frozen=True)
@@ -126,7 +131,13 @@ class _ShardReading:
         survey, sample = self._surveyor.result(), self._sample.within(plan.shard_sample_bytes)
         usable = None if self._surveyor.is_faulty else self._streamed
         streamed = usable.result() if usable else None
-        return handle, Overview(survey, sample, streamed, plan.sample_bytes)
+        # An overview is cached beside the handle, which every round must read.
+        width = len(survey.missing) if len(survey.missing) > WIDEST_OVERVIEW else 0
+        if width:
+            survey = replace(
+                survey, columns=ColumnMoments(*np.empty((3, 0))), missing=np.empty(0, bool)
+            )
+        return handle, Overview(survey, sample, streamed, plan.sample_bytes, width)
 
 
 @dataclass(frozen=True)
@@ -194,7 +205,7 @@ def run_round(find: Finder, task: Task, batches: Batches) -> Batches:
         except InputError as refusal:  # raised, it would be retried and wrapped
             result = refusal
             deque(batches, maxlen=0)
-        yield result_batch(visit.number, result)
+        yield from result_batches(visit.number, result)
     settle_worker()
 
 

@@ -36,6 +36,7 @@ class Delimited:
     header: Sequence[str] | None  # as in the file
     names: Sequence[str]
     has_line_breaks: bool
+    head: Sequence[Sequence[str]]  # the first rows of data
 
     def lines(self) -> DataFrame:
         """Every record, with its `STATUS`."""
@@ -121,9 +122,20 @@ def open_delimited(
     if not records:
         raise InputError(f"{path} is empty.")
     above, header, names = _find_header(path, records, reading)
+    head_rows = [r for r in records[len(above) + bool(header) :] if len(r) == len(names)]
     has_breaks = is_wide or any("\n" in cell for record in records for cell in record)
     found = Delimited(
-        spark, path, len(files), encoding, delimiter, quote, above, header, names, has_breaks
+        spark,
+        path,
+        len(files),
+        encoding,
+        delimiter,
+        quote,
+        above,
+        header,
+        names,
+        has_breaks,
+        head_rows,
     )
     # With one column, the pieces of a broken record would not stand out.
     return (len(names) == 1 and found.with_line_breaks()) or found

@@ -1,5 +1,6 @@
 """The ways that people write a value, and which of them a column of text is in."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -17,6 +18,8 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 # What is meant for a number or a date, whether or not it can be read.
 _NUMBER_LIKE = r"^[-+(\u2212]?\p{Sc}?\h?[-+]?\p{Nd}[\p{Nd}.,\uff0e\h]*[%\p{Sc}]?[-)]?$"
 _DATE_LIKE = r"^(\d\d?[-/. ](\d\d?|\p{L}{3,9})[-/. ]\d\d(\d\d)?|\p{L}{3,9} \d\d?, \d{4})\b"
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
+_PLAIN_WORD = re.compile(r"(?i)(?!true|false|inf|.*, \d{4})[^\W\d]")
 _CLOCK = r"(?:[T ]\d\d?:\d\d[\d:.]*)?"
 
 
@@ -114,6 +117,16 @@ class Typing(NamedTuple):
         return (
             f"({lost}) OR {doubts[self.kind]}" if self.is_inferred and self.kind in doubts else lost
         )
+
+
+def obvious_typing(texts: Sequence[str], kind: str | None) -> Typing | None:
+    """For plain numbers and plain words, which spares Spark compiling every notation."""
+    present = [text for text in map(str.strip, texts) if text.upper() not in MISSING]
+    if kind in (None, "number") and present and all(map(_PLAIN_NUMBER.fullmatch, present)):
+        return Typing("number", "point", kind is None)
+    if kind is None and present and all(map(_PLAIN_WORD.match, present)):
+        return Typing("category", "category")
+    return None
 
 
 class Group(NamedTuple):

@@ -127,14 +127,27 @@ class _Typist:
         delimiter = table.delimited.delimiter if table.delimited else ","
         return notations.settle(groups, self.kinds, table.reading, delimiter, is_all=not most_rows)
 
+    def _obvious(self, names: Sequence[str]) -> dict[str, Typing]:
+        """For all the columns or none, since one may tell how to read another."""
+        text = self.table.delimited
+        if not text or text.delimiter == ";" or self.table.reading.decimal:
+            return {}
+        heads = dict(zip(text.names, zip(*text.head, strict=True), strict=False))
+        found = {
+            n: notations.obvious_typing(heads.get(self.sources[n], ()), self.kinds[n])
+            for n in names
+        }
+        return {name: own for name, own in found.items() if own} if all(found.values()) else {}
+
     def check(self, finds_whole: bool) -> tuple[DataFrame, dict[str, Typing], list[str]] | None:
         open_names = [name for name, kind in self.kinds.items() if kind != "category"]
         typings = {name: Typing("category", "category") for name in self.kinds}
-        typings |= self._settle(open_names, _HEAD_ROWS)
+        typings |= self._obvious(open_names) or self._settle(open_names, _HEAD_ROWS)
         doubted = [name for name, typing in typings.items() if not typing.is_settled]
         for _ in range(3):
             if doubted:  # with those that may prove the decimal mark, or the order in dates
-                is_open = any(t.notation == "category" for n, t in typings.items() if n in doubted)
+                is_open = any(typings[name].notation == "category" for name in doubted)
+                is_open |= bool(self.table.delimited and self.table.delimited.delimiter != ",")
                 try:
                     typings |= self._settle(open_names if is_open else doubted, None)
                 except InputError:  # a line that is out of shape would be the better explanation

@@ -163,7 +163,7 @@ def page(findings: Findings, extras: Extras) -> str:
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
     environment.filters |= {"shown": _shown, "image": _image}
-    title = f"{type(model).__name__.removesuffix('Model')} of {value_of(model, 'labelCol')}"
+    title = f"{value_of(model, 'labelCol')}, predicted by a {type(model).__name__}"
     return environment.get_template("report.html").render(
         title=title, facts=findings.facts, notes=extras.notes, sections=sections
     )

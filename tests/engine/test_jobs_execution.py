@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pyspark import TaskContext
 from pyspark.sql import functions as F
+from scipy import sparse
 
 from sparkml_course.classification import LogisticRegression
 from sparkml_course.engine import exchange, fitting, jobs, layout, progress, staging
@@ -18,7 +19,7 @@ from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.numerics.rows import Monitor
 from sparkml_course.regression import LinearRegression
-from tests.support import counting_jobs, frame, problem, staged_files
+from tests.support import counting_jobs, frame, problem, sparse_problem, staged_files
 
 pytestmark = pytest.mark.usefixtures("leaves_nothing_behind")
 
@@ -101,6 +102,15 @@ def test_large_results_are_merged_on_executors_in_order(spark, monkeypatch):
     model = LogisticRegression(execution="jobs").fit(data)
     assert_allclose(model.coefficients, expected.coefficients, atol=1e-5)
     assert max(fetched) <= 2
+
+
+def test_very_wide_rows_are_surveyed_later_and_their_results_travel_in_chunks(spark, monkeypatch):
+    x, y = sparse_problem(300, 50, 5)
+    wide = sparse.csr_array((x.data, x.indices * 30_000, x.indptr), (300, 1_500_000))
+    estimator = LogisticRegression(regParam=0.1, execution="jobs")
+    monkeypatch.setattr(exchange, "DRIVER_BYTES", 16 << 20)
+    model, narrow = (estimator.fit(frame(spark, own, y)) for own in (wide, x))
+    assert_allclose(model.coefficients[::30_000], narrow.coefficients, atol=1e-3)
 
 
 def test_retried_tasks_count_no_row_twice(data):
