@@ -105,20 +105,6 @@ def compare(spark: SparkSession, chosen: list[Case], repeats: int, scoring: bool
         spark.catalog.clearCache()
 
 
-def scale(spark: SparkSession, chosen: list[Case]) -> None:
-    """From two uncached partitions, so that a partition grows with the rows."""
-    header("Work", "Rows", "Seconds, with making the rows", "Driver peak, MB", "Worker peak, MB")
-    for case in chosen:
-        for factor in (0.1, 1, 10):
-            rows = int(case.data.rows * factor)
-            train = data.frame(spark, case.data.draw, rows, seed=1, partitions=2)
-            memory.reset_peaks()
-            seconds, _ = timed(partial(case.ours.fit, train))
-            peaks = memory.read_peaks()
-            if factor >= 1:  # the first only warms up
-                row(case.name, f"{rows:,}", f"{seconds:.1f}", peaks.driver, peaks.worker)
-
-
 def first_fits(spark: SparkSession, case: Case) -> None:
     """With NUMBA_CACHE_DIR set to an empty folder, the first includes all compiling."""
     train = data.frame(spark, case.data.draw, case.data.rows, seed=1).cache()
@@ -132,7 +118,6 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help="names of rows; all by default")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--transform", action="store_true", help="time scoring, not fitting")
-    parser.add_argument("--scale", action="store_true", help="memory at ten times the rows")
     parser.add_argument("--public", action="store_true", help="trees on the named data sets")
     parser.add_argument("--nonlinear", action="store_true", help="kNN, perceptrons, kernels")
     parser.add_argument("--first", action="store_true", help="the first fits of this process")
@@ -165,8 +150,6 @@ def main() -> None:
     chosen = [case for case in chosen if case.peer or not options.transform]
     if options.first:
         first_fits(spark, chosen[0])
-    elif options.scale:
-        scale(spark, chosen)
     else:
         compare(spark, chosen, options.repeats, options.transform)
 

@@ -13,7 +13,7 @@ from pyspark import BarrierTaskContext
 from pyspark.sql import SparkSession
 
 from sparkml_course.engine import regrouping
-from sparkml_course.engine.layout import is_connect, is_enabled
+from sparkml_course.engine.layout import is_connect, is_enabled, registered_slots
 from sparkml_course.engine.mesh import Mesh
 from sparkml_course.engine.tasks import Batches
 from sparkml_course.engine.versions import inheriting
@@ -45,12 +45,6 @@ def obstacle(spark: SparkSession) -> str | None:
     return None
 
 
-def count_slots(spark: SparkSession) -> int:
-    """The figure that Spark's scheduler checks a barrier stage against."""
-    context = spark.sparkContext._jsc.sc()
-    return context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile())
-
-
 def run_stage(plan: regrouping.Regrouping, program: Program) -> list[Any]:
     """Runs the stage from another thread, since a wait for slots cannot be interrupted."""
     spark, tag = plan.pieces.sparkSession, f"sparkml-course-{uuid.uuid4().hex}"
@@ -71,7 +65,7 @@ def run_stage(plan: regrouping.Regrouping, program: Program) -> list[Any]:
         while not wait([outcome], _POLL_SECONDS).done:
             if _is_running(spark, tag):
                 last_active = time.monotonic()
-            elif count_slots(spark) < plan.groups:
+            elif registered_slots(spark) < plan.groups:
                 raise Stalled(f"there are no longer {plan.groups} task slots")
             elif time.monotonic() - last_active > MOST_IDLE_SECONDS:
                 raise Stalled(f"{plan.groups} task slots were never free together")

@@ -18,6 +18,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.engine.versions import (
+    placed,
     to_arrow,
 )
 from sparkml_course.errors import InputError
@@ -70,12 +71,10 @@ def merge_results(results: DataFrame, count: int, result_bytes: int) -> Any:
     while count > 1 and count * result_bytes > DRIVER_BYTES:
         fan_in = max(8, math.isqrt(count) + 1)
         count = math.ceil(count / fan_in)
-        results = (
-            results.withColumn("group", F.expr(f"shard div {fan_in}"))
-            .repartition(count, "group")
-            .sortWithinPartitions("shard")
-            .mapInArrow(_merge_groups, RESULT_SCHEMA)
+        grouped = placed(
+            results.withColumn("group", F.expr(f"int(shard div {fan_in})")), count, "group"
         )
+        results = grouped.sortWithinPartitions("shard").mapInArrow(_merge_groups, RESULT_SCHEMA)
     if result_bytes > DRIVER_BYTES:  # the driver's JVM holds a partition at a time
         results = results.repartition(2 * math.ceil(result_bytes / DRIVER_BYTES))
     return merge_table(to_arrow(results))

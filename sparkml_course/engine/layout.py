@@ -46,13 +46,19 @@ def is_enabled(spark: SparkSession, setting: str) -> bool:
     return str(spark.conf.get(setting, "false")).lower() == "true"
 
 
+def registered_slots(spark: SparkSession) -> int:
+    """The figure that Spark's scheduler checks a barrier stage against."""
+    context = spark.sparkContext._jsc.sc()
+    return context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile())
+
+
 def count_slots(spark: SparkSession) -> int | None:
     """How many tasks run at once; unknown under Spark Connect and dynamic allocation."""
     if is_connect(spark) or is_enabled(spark, "spark.dynamicAllocation.enabled"):
         return None
     context = spark.sparkContext
-    if not str(context.master).startswith("local") and context.defaultParallelism <= 2:
-        return None  # what Spark reports until executors have registered
+    if not registered_slots(spark):
+        return None  # until there are executors, Spark's parallelism is only a guess
     return max(1, context.defaultParallelism // int(str(spark.conf.get("spark.task.cpus", "1"))))
 
 

@@ -41,7 +41,7 @@ def run_in_tasks(
     failures, execution = 0, "jobs"
     while (asked != "jobs" or loop.most_members == 1) and not state.is_done:
         may_use_barrier = asked != "jobs" and failures < _ATTEMPTS and not barrier.obstacle(spark)
-        slots = min(barrier.count_slots(spark), MOST_MEMBERS) if may_use_barrier else 0
+        slots = min(barrier.registered_slots(spark), MOST_MEMBERS) if may_use_barrier else 0
         members = _count_members(loop, slots, rows.slots, asked == "barrier")
         if not members:
             return state, "jobs"

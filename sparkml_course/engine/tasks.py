@@ -71,7 +71,7 @@ class FirstPass:
     streamed: Streamed | None = None
     shard_sample_bytes: int = 0
     sample_bytes: int = 0
-    always_samples: bool = False  # even while streaming
+    always_samples: bool = False  # even while streaming, in case the sample is all the rows
     first_shard: int = 0
 
     def __call__(self, batches: Batches) -> Batches:
@@ -115,7 +115,9 @@ class _ShardReading:
                 return  # the rest is read only to count the faults
             if self._streamed and not self._streamed.add(block):
                 self._streamed = None
-            if plan.always_samples or not self._streamed:
+            if self._streamed and self._bytes > plan.shard_sample_bytes:
+                self._sample = Sample()  # it cannot be all the rows, and has no other use
+            elif plan.always_samples or not self._streamed:
                 self._sample = self._sample.offer(block, plan.shard_sample_bytes)
         # A shard that gives up streaming half way has no file, and is read again when needed.
         if is_first and plan.stages and not self._streamed:

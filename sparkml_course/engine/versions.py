@@ -66,7 +66,7 @@ def by_group(groups: Any, work: Callable[[pa.Table], pa.Table], schema: str) -> 
 
 
 def placed(frame: DataFrame, partitions: int, name: str) -> DataFrame:
-    """Each row in the partition whose number is in that column."""
+    """Each row in the partition whose number is in that column, modulo their count."""
     if SPARK >= (4, 1):
         return frame.repartitionById(partitions, name)
     # For each partition, a number that Spark's hash sends there.
@@ -75,7 +75,7 @@ def placed(frame: DataFrame, partitions: int, name: str) -> DataFrame:
         row[0]: row[1] for row in tried.selectExpr(f"pmod(hash(id), {partitions})", "id").collect()
     }
     keys = F.expr(f"array({', '.join(f'{found[place]}L' for place in range(partitions))})")
-    return frame.repartition(partitions, keys[F.col(name)])
+    return frame.repartition(partitions, keys[F.col(name) % partitions])
 
 
 def with_computed(

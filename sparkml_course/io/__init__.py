@@ -28,8 +28,8 @@ def read(
 
     The options are the jobs', and only settle what a file leaves open: `categories` stay text;
     `columns` name those of a file without a header; `skipRows` lie above the header; `decimal` is
-    "." or ","; `dates` is "day-first" or "month-first"; `spellings` such as "No" and "no" are the
-    "same" or "distinct"; and `numFeatures` is a LIBSVM file's width.
+    "." or ","; `dates` is "day-first", "month-first", "serial" or "numbers"; `spellings` such as
+    "No" and "no" are the "same" or "distinct"; `numFeatures` is a LIBSVM file's width.
     """
     reading = Reading(format, columns, skipRows, decimal, dates, spellings, encoding)
     table = open_table(spark, str(path), reading, numFeatures)

@@ -105,12 +105,12 @@ def open_delimited(
     lines = [(row.line or "").lstrip("\ufeff") + "\n" for row in head]
     if not (text := "".join(lines)).strip():
         raise InputError(f"{path} is empty.")
-    if text.count("\0") > len(text) / 4 or "\ufffd" in text:
+    if text.count("\0") > len(text) / 4 or ("\ufffd" in text and not reading.encoding):
         raise InputError(
             f"{path} is not {encoding.upper()} text. Give --encoding or --input-format."
         )
     sniffed = text[: text.rfind("\n", 0, max(_SNIFFED_CHARACTERS, 8 * len(lines[-1]))) + 1]
-    dialect = clevercsv.Sniffer().sniff(sniffed.replace("'", ""), delimiters=list(",;\t|"))
+    dialect = clevercsv.Sniffer().sniff(re.sub("['\0]", "", sniffed), delimiters=list(",;\t|"))
     delimiter = (dialect and dialect.delimiter) or ","
     quote = "" if dialect and not dialect.quotechar and _opens_wrongly(lines, delimiter) else '"'
     quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from sparkml_course.engine.columns import column, quoted
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.spelling import Speller, usual_spellings
+from sparkml_course.io.reading import Reading
 
 _log = logging.getLogger(__name__)
 
@@ -28,12 +29,13 @@ def respelt(
     rows: DataFrame,
     names: Sequence[str],
     known: Mapping[str, Sequence[str]] | None,
-    ruling: str | None,
+    reading: Reading,
 ) -> DataFrame:
     """With `known` levels, from training, other spellings of them; else the file's commonest."""
-    changes = {}
+    changes, ruling = {}, reading.spellings
     for name, counts in tallies(rows, names).items() if names else ():
-        if broken := next((level for level in counts if "\ufffd" in level), None):
+        broken = next((level for level in counts if "\ufffd" in level), None)
+        if broken and not reading.encoding:
             raise InputError(
                 f"Column '{name}' holds {broken!r}, which is not UTF-8. Give --encoding."
             )

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from sparkml_course.engine.columns import quoted
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.spelling import MISSING
-from sparkml_course.io.reading import CHOICES, Reading
+from sparkml_course.io.reading import Reading
 
 _SPACE = r"[ \u00a0\u202f\x27]"
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
@@ -20,6 +20,8 @@ _NUMBER_LIKE = r"^[-+(\u2212]?\p{Sc}?\h?[-+]?\p{Nd}[\p{Nd}.,\uff0e\h]*[%\p{Sc}]?
 _DATE_LIKE = r"^(\d\d?[-/. ](\d\d?|\p{L}{3,9})[-/. ]\d\d(\d\d)?|\p{L}{3,9} \d\d?, \d{4})\b"
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _PLAIN_WORD = re.compile(r"(?i)(?!true|false|inf|.*, \d{4})[^\W\d]")
+_SERIAL_ZERO = "TIMESTAMP_NTZ '1899-12-30'"  # of a spreadsheet's days
+_SERIAL, _DATE_NAME = r"[345]\d{4}(\.\d+)?", r"(?i)(^|[\W_])(day|time|at)$|date|datum|timestamp"
 _CLOCK = r"(?:[T ]\d\d?:\d\d[\d:.]*)?"
 
 
@@ -79,6 +81,7 @@ def converted(text: str, notation: str) -> str:
         "name and day": _moment(
             text, r"[a-z]{3,9} (\d\d?), (\d{4})", f"'$2-' || {_month(text)} || '-$1$3'"
         ),
+        "serial": f"timestampadd(SECOND, CAST(round({_plain(text)} * 86400) AS BIGINT), {_SERIAL_ZERO})",
         "zoned": f"IF({zoned}, try_cast({text} AS TIMESTAMP), NULL)",
     }[notation]
 
@@ -94,6 +97,7 @@ def is_code(text: str) -> str:
 _NUMBERS = ("point", "comma", "grouped point", "grouped comma", "flag")
 _MOMENTS = ("year-first", "day-first", "month-first", "day and name", "name and day", "zoned")
 _OF_KIND = {"boolean": ("boolean",), "number": _NUMBERS, "date": _MOMENTS, "timestamp": _MOMENTS}
+_ORDERS = ("day-first", "month-first")
 _OF_MARK = {".": {"point", "grouped point"}, ",": {"comma", "grouped comma"}}
 _NOTATIONS = ("boolean", *_NUMBERS, *_MOMENTS)
 
@@ -119,9 +123,18 @@ class Typing(NamedTuple):
         )
 
 
-def obvious_typing(texts: Sequence[str], kind: str | None) -> Typing | None:
+def _may_be_serial(name: str, texts: Sequence[str]) -> bool:
+    """Whether these look like the numbers that a spreadsheet keeps for dates of 1982 to 2064."""
+    return bool(texts and re.search(_DATE_NAME, name)) and all(
+        re.fullmatch(_SERIAL, t) for t in texts
+    )
+
+
+def obvious_typing(name: str, texts: Sequence[str], kind: str | None) -> Typing | None:
     """For plain numbers and plain words, which spares Spark compiling every notation."""
     present = [text for text in map(str.strip, texts) if text.upper() not in MISSING]
+    if _may_be_serial(name, present):
+        return None
     if kind in (None, "number") and present and all(map(_PLAIN_NUMBER.fullmatch, present)):
         return Typing("number", "point", kind is None)
     if kind is None and present and all(map(_PLAIN_WORD.match, present)):
@@ -175,9 +188,26 @@ def settle(
         g.readers for name, kind in settled.items() if kind != "category" for g in found[name]
     ]
     decimal = reading.decimal or _proven(proofs, _OF_MARK)
-    order = reading.dates or _proven(proofs, {name: {name} for name in CHOICES["dates"]})
+    order = (
+        reading.dates if reading.dates in _ORDERS else _proven(proofs, {n: {n} for n in _ORDERS})
+    )
     typings = {}
     for name, kind in settled.items():
+        examples = [group.example for group in found[name]]
+        if (
+            kinds[name] != "number"
+            and reading.dates != "numbers"
+            and _may_be_serial(name, examples)
+        ):
+            if reading.dates != "serial":
+                raise _refusal(
+                    name,
+                    found[name][0],
+                    "could be a spreadsheet's date. Give --dates serial or numbers",
+                )
+            kind = kinds[name] or ("timestamp" if "." in "".join(examples) else "date")
+            typings[name] = Typing(kind, "serial", is_inferred=False)
+            continue
         try:
             notation = (
                 "category"

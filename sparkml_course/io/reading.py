@@ -8,7 +8,7 @@ from sparkml_course.errors import InputError
 CHOICES = {
     "form": ("csv", "json", "parquet", "orc", "libsvm", "table"),
     "decimal": (".", ","),
-    "dates": ("day-first", "month-first"),
+    "dates": ("day-first", "month-first", "serial", "numbers"),
     "spellings": ("same", "distinct"),
     "encoding": ("utf-8", "iso-8859-1", "utf-16"),
 }

@@ -106,7 +106,7 @@ class Table:
                 kinds, keeper=keeper, known=known, also=also, finds_whole=finds_whole
             )
         rows, typings, few_levelled = checked
-        rows = levels.respelt(rows, few_levelled, known, self.reading.spellings)
+        rows = levels.respelt(rows, few_levelled, known, self.reading)
         return Typed(rows.selectExpr(*wanted), {**kinds, **{n: t.kind for n, t in typings.items()}})
 
 
@@ -134,7 +134,7 @@ class _Typist:
             return {}
         heads = dict(zip(text.names, zip(*text.head, strict=True), strict=False))
         found = {
-            n: notations.obvious_typing(heads.get(self.sources[n], ()), self.kinds[n])
+            n: notations.obvious_typing(n, heads.get(self.sources[n], ()), self.kinds[n])
             for n in names
         }
         return {name: own for name, own in found.items() if own} if all(found.values()) else {}

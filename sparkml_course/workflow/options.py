@@ -35,7 +35,7 @@ def add_files(parser: ArgumentParser) -> None:
     add("--columns", type=names, metavar="A,B", help="the columns of a file that has no header")
     add("--skip-rows", type=int, metavar="N", help="the rows above the header, empty ones aside")
     add("--decimal", choices=CHOICES["decimal"], metavar="MARK", help="'.' or ','")
-    add("--dates", choices=CHOICES["dates"], help="how to read 01/02/2024")
+    add("--dates", choices=CHOICES["dates"], help="how to read 01/02/2024, or 45296 as a date")
     add("--spellings", choices=CHOICES["spellings"], help="whether 'No' and 'no' are one level")
     add("--encoding", choices=CHOICES["encoding"], help="by default utf-8")
 

@@ -151,7 +151,7 @@ def test_a_failed_barrier_stage_is_run_again_from_the_last_segment(
 
 def test_too_few_slots_never_mean_a_long_wait(data, monkeypatch, is_large):
     counts = iter([3])
-    monkeypatch.setattr(barrier, "count_slots", lambda _: next(counts, 2))
+    monkeypatch.setattr(barrier, "registered_slots", lambda _: next(counts, 2))
     check(boosting(), data, "auto", "jobs")
 
 

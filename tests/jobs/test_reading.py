@@ -76,6 +76,8 @@ def test_every_form_gives_the_clean_files_rows(read, name):
     ("text", "message", "options", "first"),
     [
         ("d,y\n01/02/2024,a\n", "--dates", {"dates": "day-first"}, dt.date(2024, 2, 1)),
+        ("day,y\n45296,a\0\n", "--dates serial", {"dates": "serial"}, dt.date(2024, 1, 5)),
+        ("day,y\n45296,a\n", "or numbers", {"dates": "numbers"}, 45296),
         ("x;y\n1.200;a\n", "--decimal", {"decimal": ","}, 1200),
         ('x,y\n"1,200",a\n', "--decimal", {"decimal": "."}, 1200),
         ("x,y\nNo,1\nno,2\nno,3\n", "--spellings", {"spellings": "same"}, "no"),

@@ -119,4 +119,6 @@ def test_models_saved_by_releases_still_open(spark, folder):
     rows = spark.createDataFrame(expected["rows"], expected["schema"]).withColumn(
         "at", F.to_timestamp("at")
     )
-    assert_allclose(scores_of(load_model(spark, str(folder)), rows), expected["scores"], rtol=1e-9)
+    scores = scores_of(load_model(spark, str(folder)), rows)
+    # Deep networks score in single precision, which differs from one CPU to another.
+    assert_allclose(scores, expected["scores"], rtol=1e-9, atol=expected.get("atol", 0))
