@@ -102,7 +102,7 @@ class _CalibratedParams(combiners.FoldedParams, combiners.OneLearnerParams, Clas
     )
 
     def _usual_members(self) -> list[Any]:
-        return [LinearSVC(regParam=1e-3)]
+        return [LinearSVC(loss="squaredHinge", regParam=1e-3)]
 
 
 class CalibratedClassifierModel(_CalibratedParams, EnsembleModel, ClassificationModel):

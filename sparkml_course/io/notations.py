@@ -81,7 +81,7 @@ def converted(text: str, notation: str) -> str:
         "name and day": _moment(
             text, r"[a-z]{3,9} (\d\d?), (\d{4})", f"'$2-' || {_month(text)} || '-$1$3'"
         ),
-        "serial": f"timestampadd(SECOND, CAST(round({_plain(text)} * 86400) AS BIGINT), {_SERIAL_ZERO})",
+        "serial": f"{_SERIAL_ZERO} + round({_plain(text)} * 86400) * INTERVAL 1 SECOND",
         "zoned": f"IF({zoned}, try_cast({text} AS TIMESTAMP), NULL)",
     }[notation]
 

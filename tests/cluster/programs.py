@@ -1,5 +1,6 @@
 """What test_cluster.py submits. Executors cannot import the tests, so this stands alone."""
 
+import importlib.util
 import os
 import signal
 import stat
@@ -147,6 +148,8 @@ def faults():
             lambda _: [(executor_of_this_task().pid, sys.modules["sparkml_course"].__file__)]
         )
         assert len({pid for pid, _ in found}) == 2
+        # Only what was shipped: not the driver's other packages, nor the checkout beside them.
+        assert not any(on_shards(lambda _: [importlib.util.find_spec("clevercsv")]))
         assert all(file.startswith(str(CLUSTER)) for _, file in found), found
         assert {stat.S_IMODE(path.stat().st_mode) for path in staged()} == {0o600}
         assert {stat.S_IMODE(path.parent.stat().st_mode) for path in staged()} == {0o700}
