@@ -118,8 +118,8 @@ def _vector(feature: Feature, value: Any) -> Matrix:
     if sparse.issparse(value):
         return _vectors(feature, value.reshape(1, -1))
     if hasattr(value, "indices"):
-        parts = value.values, value.indices, [0, len(value.indices)]
-        return _vectors(feature, sparse.csr_array(parts, shape=(1, value.size)))
+        parts = pa.array([value.values]), pa.array([value.indices]), pa.array([value.size])
+        return read_vectors(feature, *parts)
     return _vectors(
         feature, np.asarray(value.toArray() if hasattr(value, "toArray") else value)[None]
     )

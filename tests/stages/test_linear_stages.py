@@ -281,7 +281,9 @@ def test_pysparks_examples_run_with_only_the_import_changed(spark, monkeypatch, 
     home = Path(pyspark.__file__).parent
     source = (home / f"examples/src/main/python/ml/{name}.py").read_text()
     source, changed = re.subn(
-        r"from pyspark\.ml\.(classification|regression)", r"from sparkml_course.\1", source
+        r"from pyspark\.ml\.(classification|regression|tuning|evaluation)",
+        r"from sparkml_course.\1",
+        source,
     )
     monkeypatch.setattr(SparkSession, "stop", lambda _: None)
     exec(source.replace('"data/', f'"{home}/data/'), {"__name__": "__main__"})
