@@ -15,8 +15,8 @@ from sparkml_course.inputs.reader import calendar_parts, read_vectors, unequal_s
 from sparkml_course.inputs.schema import Feature, FeatureSchema
 from sparkml_course.numerics.matrices import Matrix, in_form, stack_columns, stack_rows
 
-_FIRST, _NULL = np.zeros(1, np.int32), np.full(1, -1, np.int32)
-_NO_TEXT = pa.array([], pa.large_string())
+_FIRST = np.zeros(1, np.int32)
+_TEXT = pa.large_string()
 
 
 def named(schema: FeatureSchema, record: Any) -> Mapping[str, Any]:
@@ -51,7 +51,7 @@ def read_record(schema: FeatureSchema, record: Mapping[str, Any]) -> RawFeatures
         elif feature.kind == "vector":
             vectors.append(_vector(feature, value))
         elif feature.kind == "category" and isinstance(value, str):
-            categories.append(Coded(_FIRST, pa.array([value], _NO_TEXT.type)))
+            categories.append(Coded(_FIRST, pa.array([value], _TEXT)))
         else:
             categories += _categories(schema, feature, [value])
     parts = [np.array([numbers], float)] * bool(numbers or not vectors) + vectors
@@ -100,7 +100,7 @@ def _categories(schema: FeatureSchema, feature: Feature, values: Any) -> list[Co
     try:
         array = as_arrow(values)
         if feature.kind == "category":
-            return [Coded.of(array.cast(_NO_TEXT.type))]
+            return [Coded.of(array.cast(_TEXT))]
         if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
             texts = array.to_pylist()
             array = pa.array([text and datetime.datetime.fromisoformat(text) for text in texts])

@@ -21,7 +21,7 @@ from sparkml_course.inputs.holdout import HeldOut
 from sparkml_course.inputs.labels import class_totals, labels_of
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.space import Space
-from sparkml_course.inputs.training import Training
+from sparkml_course.inputs.training import Training, with_weight
 from sparkml_course.numerics.losses import Loss
 from sparkml_course.numerics.matrices import Array, in_form, is_dense, ratio
 from sparkml_course.numerics.moments import ColumnMoments
@@ -138,7 +138,7 @@ def _examples(
     is_sparse: bool,
     raw: RawBlock,
 ) -> Examples:
-    raw = raw if raw.w.all() else raw.take(np.flatnonzero(raw.w))
+    raw = with_weight(raw)
     x, y = (
         in_form(is_sparse, space.points(raw.features).astype(np.float32)),
         labels_of(classes, raw),
