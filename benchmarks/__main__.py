@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Any
 
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, RegressionEvaluator
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from benchmarks import data, memory
 from benchmarks.cases import Case, cases
@@ -19,8 +18,9 @@ from benchmarks.deep import compare_deep
 from benchmarks.job import compare_job
 from benchmarks.nonlinear import compare_nonlinear
 from benchmarks.public_trees import compare_on_public_data
-from benchmarks.report import header, row, timed
+from benchmarks.report import header, move_rows, row, timed
 from benchmarks.serving import time_serving
+from benchmarks.sweep import sweep
 from benchmarks.tuning import compare_tuning
 
 
@@ -33,16 +33,6 @@ def quality(model: Any, test: DataFrame) -> str:
     score = "probability" if "probability" in scored.columns else "rawPrediction"
     evaluator = BinaryClassificationEvaluator(rawPredictionCol=score, numBins=0)
     return f"AUC {evaluator.evaluate(scored):.5f}"
-
-
-def move_rows(train: DataFrame) -> None:
-    """The transfer floor: only the vectors' values cross to Python, where nothing is done."""
-
-    def drain(batches: Iterator[Any]) -> Iterator[Any]:
-        yield from [batch for batch in batches if not len(batch)]
-
-    values = train.select(F.unwrap_udt("features")["values"].alias("values"))
-    values.coalesce(2).mapInArrow(drain, values.schema).collect()
 
 
 def _briefly(case: Case) -> list[Callable[[DataFrame], Any]]:
@@ -121,6 +111,7 @@ def main() -> None:
     parser.add_argument("--public", action="store_true", help="trees on the named data sets")
     parser.add_argument("--nonlinear", action="store_true", help="kNN, perceptrons, kernels")
     parser.add_argument("--first", action="store_true", help="the first fits of this process")
+    parser.add_argument("--sweep", action="store_true", help="the named shapes and estimators")
     parser.add_argument("--tuning", action="store_true", help="cross-validation and evaluators")
     parser.add_argument("--serving", action="store_true", help="one row without Spark")
     parser.add_argument("--job", action="store_true", help="the train job on 2M rows")
@@ -133,6 +124,8 @@ def main() -> None:
     os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parents[1] / "conf"))
     settings = {"spark.driver.memory": "10g", "spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    if options.sweep:
+        return sweep(spark, options.cases)
     if options.tuning:
         return compare_tuning(spark, options.cases, options.repeats)
     if options.serving:

@@ -1,14 +1,29 @@
-"""Timing, and Markdown tables."""
+"""Timing, the transfer floor, and Markdown tables."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result
+
+
+def move_rows(train: DataFrame) -> None:
+    """The transfer floor: only the features' values cross to Python, where nothing is done."""
+
+    def drain(batches: Iterator[Any]) -> Iterator[Any]:
+        yield from [batch for batch in batches if not len(batch)]
+
+    values = train.drop("label", "value")
+    if "features" in values.columns:
+        values = values.select(F.unwrap_udt("features")["values"].alias("values"))
+    values.coalesce(2).mapInArrow(drain, values.schema).collect()
 
 
 def row(*cells: Any) -> None:

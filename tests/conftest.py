@@ -6,7 +6,7 @@ import findspark
 import pytest
 from hypothesis import settings
 
-from tests.support import ROOT, SHARED_DATA, cached_count, staged_files
+from tests.support import ROOT, SHARED_DATA, cached_ids, staged_files
 
 os.environ.pop("SPARK_LOCAL_DIRS", None)
 if "SPARK_HOME" in os.environ:
@@ -41,9 +41,9 @@ def spark_settings(scratch):
 
 @pytest.fixture
 def leaves_nothing_behind(spark, scratch):
-    cached = cached_count(spark)
+    cached = cached_ids(spark)
     yield
-    assert (staged_files(scratch), cached_count(spark)) == ([], cached)
+    assert (staged_files(scratch), cached_ids(spark) - cached) == ([], set())
 
 
 @pytest.fixture(scope="session")

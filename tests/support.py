@@ -16,6 +16,7 @@ from scipy import sparse
 
 from sparkml_course.engine.vectors import list_array, vector_array
 from sparkml_course.engine.versions import from_arrow
+from sparkml_course.engine.workers import map_batches
 from sparkml_course.inputs.raw import Coded, RawBlock, RawFeatures
 from sparkml_course.inputs.schema import Feature, FeatureSchema, Nominal, Target, TrainingSchema
 from sparkml_course.inputs.training import Training
@@ -61,7 +62,7 @@ def frame(spark, x, y, partitions=2, **others):
         for batch in list(batches):
             yield from table.slice(batch["id"][0].as_py(), len(batch)).to_batches()
 
-    return spark.range(len(table), numPartitions=partitions).mapInArrow(pick, schema)
+    return map_batches(spark.range(len(table), numPartitions=partitions), pick, schema)
 
 
 def column_of(scored, name="prediction"):
@@ -153,8 +154,9 @@ def staged_files(scratch):
     return sorted(Path(scratch).glob("**/sparkml-course/*"))
 
 
-def cached_count(spark):
-    return spark.sparkContext._jsc.getPersistentRDDs().size()
+def cached_ids(spark):
+    """Earlier ones may go at any time, when the JVM collects what a test has let go of."""
+    return set(spark.sparkContext._jsc.getPersistentRDDs())
 
 
 @contextmanager

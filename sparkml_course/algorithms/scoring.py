@@ -1,7 +1,7 @@
 """From features to predictions: the one path behind `transform`, `predict` and serving."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,3 +98,10 @@ class Scorer:
             scores["probability"] = state.probability(raw)
         chosen = self.decision.choose(raw, scores.get("probability"))
         return scores | {"prediction": np.array(self.fitted.classes)[chosen]}
+
+
+def score_shared(
+    fitted: Callable[[], Fitted], how: dict[str, Any], arrays: Sequence[pa.Array]
+) -> dict[str, Array]:
+    """What `transform` sends to a worker, which then imports only the model's own family."""
+    return Scorer(fitted(), **how)(arrays)

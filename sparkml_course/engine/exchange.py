@@ -3,12 +3,10 @@
 A large one is cut into rows, so that no JVM needs room for several copies of the whole.
 """
 
-import gc
 import math
 import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import groupby
 from typing import Any
 
@@ -17,10 +15,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine.versions import (
-    placed,
-    to_arrow,
-)
+from sparkml_course.engine.versions import placed, to_arrow
+from sparkml_course.engine.workers import map_batches
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.rows import merge
 
@@ -59,13 +55,6 @@ def values(cells: pa.Array) -> Iterator[Any]:
     return (pickle.loads(cell.as_buffer()) for cell in cells)
 
 
-@cache
-def settle_worker() -> None:
-    """Spark runs a full garbage collection after every task; spare it the loaded libraries."""
-    gc.collect()
-    gc.freeze()
-
-
 def merge_results(results: DataFrame, count: int, result_bytes: int) -> Any:
     """Merge about `count` results, numbered from zero, in that order. None if there are none."""
     while count > 1 and count * result_bytes > DRIVER_BYTES:
@@ -74,7 +63,7 @@ def merge_results(results: DataFrame, count: int, result_bytes: int) -> Any:
         grouped = placed(
             results.withColumn("group", F.expr(f"int(shard div {fan_in})")), count, "group"
         )
-        results = grouped.sortWithinPartitions("shard").mapInArrow(_merge_groups, RESULT_SCHEMA)
+        results = map_batches(grouped.sortWithinPartitions("shard"), _merge_groups, RESULT_SCHEMA)
     if result_bytes > DRIVER_BYTES:  # the driver's JVM holds a partition at a time
         results = results.repartition(2 * math.ceil(result_bytes / DRIVER_BYTES))
     return merge_table(to_arrow(results))

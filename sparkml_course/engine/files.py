@@ -8,9 +8,7 @@ from pyspark.ml.util import MLWriter
 from pyspark.sql import SparkSession
 
 from sparkml_course.engine.layout import is_connect
-from sparkml_course.engine.versions import (
-    condition_of,
-)
+from sparkml_course.engine.versions import condition_of
 
 
 def literal(path: str) -> str:

@@ -19,12 +19,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.engine import exchange, loops, regrouping, sharing, staging, tasks
-from sparkml_course.engine.cluster import checked
 from sparkml_course.engine.layout import Layout
 from sparkml_course.engine.tasks import FirstPass, Handle, Overview, RoundResult, Task
-from sparkml_course.engine.versions import (
-    to_arrow,
-)
+from sparkml_course.engine.versions import to_arrow
+from sparkml_course.engine.workers import map_batches
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.numerics.rows import Deal, Loop, Monitor, R, Rows, S, See, Work, itself
@@ -73,9 +71,7 @@ class JobRows(Rows[RawBlock]):
         return self._layout.sharded()
 
     def first_pass(self, most_bytes: int | None = None) -> Overview:
-        self._first = self._persist(
-            self._source().mapInArrow(checked(self._plan), tasks.HANDLE_SCHEMA)
-        )
+        self._first = self._persist(map_batches(self._source(), self._plan, tasks.HANDLE_SCHEMA))
         # Small overviews come along with the handles, which spares a second job.
         allowance = exchange.DRIVER_BYTES // self._layout.likely_shards
         if most_bytes or not self._layout.most_shards:
@@ -112,7 +108,7 @@ class JobRows(Rows[RawBlock]):
     def reduce(self, task: Task, result_bytes: int = 0) -> Any:
         def ask(shards: DataFrame, wanted: list[int]) -> RoundResult:
             run = partial(tasks.run_round, self._find, task)
-            return _merged(shards.mapInArrow(run, exchange.RESULT_SCHEMA), wanted, result_bytes)
+            return _merged(map_batches(shards, run, exchange.RESULT_SCHEMA), wanted, result_bytes)
 
         return self._visit_all(ask)
 
@@ -129,7 +125,7 @@ class JobRows(Rows[RawBlock]):
         held: list[DataFrame] = []
 
         def ask(shards: DataFrame, wanted: list[int]) -> RoundResult:
-            pieces = shards.mapInArrow(dealer, regrouping.PIECE_SCHEMA)
+            pieces = map_batches(shards, dealer, regrouping.PIECE_SCHEMA)
             held.append(pieces.persist(StorageLevel.DISK_ONLY))
             found = _merged(regrouping.receipts(pieces), wanted, 0)
             return replace(found, value=[pieces.where(F.col("shard").isin(list(found.checksums)))])
@@ -138,7 +134,7 @@ class JobRows(Rows[RawBlock]):
         for on_trust in (self.shard_count <= _MOST_SHARDS_ON_TRUST, False, False):
             try:
                 if on_trust:
-                    pieces = self._shards.mapInArrow(dealer, regrouping.PIECE_SCHEMA)
+                    pieces = map_batches(self._shards, dealer, regrouping.PIECE_SCHEMA)
                     self.monitor.passed()
                 else:
                     pieces = reduce(lambda one, other: one.union(other), self._visit_all(ask))
@@ -221,7 +217,7 @@ class FileRows(JobRows):
         plan = replace(self._plan, surveys=False, streamed=None, first_shard=max(self.handles) + 1)
         lost = [self.handles.pop(shard) for shard in shards]
         source = self._layout.sharded([number for handle in lost for number in handle.partitions])
-        made = source.mapInArrow(plan, tasks.HANDLE_SCHEMA).select("shard", "handle")
+        made = map_batches(source, plan, tasks.HANDLE_SCHEMA).select("shard", "handle")
         found = self._adopt(to_arrow(self._persist(made))).values()
         self._shards = self._shards.where(~F.col("shard").isin(shards)).union(made)
         if (sum(h.checksum for h in found) - sum(h.checksum for h in lost)) % 2**64:
@@ -237,7 +233,7 @@ class FileRows(JobRows):
                 visits = self._shards
             # What this does not reach is swept when its lease runs out.
             with suppress(Exception):
-                visits.mapInArrow(partial(tasks.remove_files, self._plan.fit), "n int").collect()
+                map_batches(visits, partial(tasks.remove_files, self._plan.fit), "n int").collect()
         super().close()
 
 

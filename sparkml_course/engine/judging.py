@@ -14,9 +14,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkml_course.engine import exchange, tasks
-from sparkml_course.engine.cluster import checked, naming_troubles
+from sparkml_course.engine.cluster import naming_troubles
 from sparkml_course.engine.columns import column, find_field, kind_of
 from sparkml_course.engine.layout import count_slots
+from sparkml_course.engine.workers import map_batches
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import Coded
 from sparkml_course.numerics.matrices import Array
@@ -36,7 +37,7 @@ def judge_frame(
     slots = count_slots(frame.sparkSession)
     selected = selected.coalesce(4 * slots) if slots else selected
     task = partial(_totals, judge, make_run, is_class)
-    results = selected.mapInArrow(checked(task), exchange.RESULT_SCHEMA)
+    results = map_batches(selected, task, exchange.RESULT_SCHEMA)
     totals = exchange.merge_results(
         results, 4 * slots if slots else _ASSUMED_PARTITIONS, judge.result_bytes
     )

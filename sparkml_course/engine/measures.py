@@ -13,9 +13,8 @@ from pyspark.sql import types as T
 
 from sparkml_course.engine import exchange
 from sparkml_course.engine.columns import column
-from sparkml_course.engine.versions import (
-    to_arrow,
-)
+from sparkml_course.engine.versions import to_arrow
+from sparkml_course.engine.workers import map_batches
 from sparkml_course.numerics.metrics import Confusion, Ranking
 from sparkml_course.numerics.rows import merge
 
@@ -50,7 +49,7 @@ def ranking(frame: DataFrame, score: Column, is_positive: Column, weight: Column
     try:
         count = totals.count()
         runs = partial(_runs, max(1, count // _CURVE_POINTS))
-        ranked = totals.orderBy(F.desc("score")).mapInArrow(runs, exchange.RESULT_SCHEMA)
+        ranked = map_batches(totals.orderBy(F.desc("score")), runs, exchange.RESULT_SCHEMA)
         return exchange.merge_table(to_arrow(ranked))
     finally:
         totals.unpersist()

@@ -17,10 +17,8 @@ from pyspark.sql import functions as F
 
 from sparkml_course.engine import exchange, tasks
 from sparkml_course.engine.tasks import Batches
-from sparkml_course.engine.versions import (
-    placed,
-    to_arrow,
-)
+from sparkml_course.engine.versions import placed, to_arrow
+from sparkml_course.engine.workers import map_batches
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.rows import Deal, Work
 
@@ -44,7 +42,6 @@ def deal_pieces(find: tasks.Finder, deal: Deal[Any], groups: int, batches: Batch
         for to, piece in pieces if find is tasks.find_files else list(pieces):
             yield row(visit.number, list(to), False, piece)
         yield row(visit.number, list(range(groups)), True, replace(visit.receipt(), value=0))
-    exchange.settle_worker()
 
 
 def receipts(pieces: DataFrame) -> DataFrame:
@@ -79,7 +76,6 @@ def answer(work: Callable[[], Any]) -> Batches:
         place = pa.array([(tasks.partition() << exchange.BUFFER_SHIFT) + start], pa.int64())
         chunk = pa.array([bytes(whole[start : start + exchange.CHUNK_BYTES])], pa.binary())
         yield pa.record_batch([place, chunk], ["place", "chunk"])
-    exchange.settle_worker()
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,7 @@ class Regrouping:
     def results(self, task: Callable[[Batches], Batches], barrier: bool = False) -> list[Any]:
         """`task` gives an `answer`."""
         spread = self.pieces.select(F.explode("groups").alias("group"), "receipt", "piece")
-        chunks = placed(spread, self.groups, "group").mapInArrow(task, _CHUNK_SCHEMA, barrier)
+        chunks = map_batches(placed(spread, self.groups, "group"), task, _CHUNK_SCHEMA, barrier)
         if self.result_bytes <= exchange.DRIVER_BYTES:
             results = _assembled([to_arrow(chunks)])
         else:

@@ -12,11 +12,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkml_course.engine.columns import feature_arrays
-from sparkml_course.engine.exchange import settle_worker
 from sparkml_course.engine.vectors import list_array, vector_array
-from sparkml_course.engine.versions import (
-    with_computed,
-)
+from sparkml_course.engine.versions import with_computed
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import FeatureSchema
 from sparkml_course.numerics.matrices import Matrix
@@ -49,6 +46,14 @@ def classes_of(field: T.StructField) -> list[Any]:
     return json.loads(field.metadata.get(_CLASSES, "[]"))
 
 
+def check_free(frame: DataFrame, outputs: Sequence[Output]) -> None:
+    taken = {name.lower() for name in frame.columns}
+    for output in outputs:
+        if output.name.lower() in taken:
+            raise InputError(f"Output column '{output.name}' exists already. Rename one of them.")
+        taken.add(output.name.lower())
+
+
 def score_frame(
     frame: DataFrame,
     schema: FeatureSchema,
@@ -57,11 +62,7 @@ def score_frame(
     row_values: Callable[[Sequence[pa.Array]], int] | None = None,
 ) -> DataFrame:
     """`row_values` tells how much a row of a batch makes, where the outputs' sizes do not."""
-    taken = {name.lower() for name in frame.columns}
-    for output in outputs:
-        if output.name.lower() in taken:
-            raise InputError(f"Output column '{output.name}' exists already. Rename one of them.")
-        taken.add(output.name.lower())
+    check_free(frame, outputs)
     arrays = feature_arrays(frame, schema)
     if not outputs:
         return frame
@@ -74,7 +75,6 @@ def score_frame(
                 scores = scorer(batch.slice(start, rows).flatten()[:-1])
                 parts = [_to_arrow(scores[o.attribute], o.data_type) for o in outputs]
                 yield pa.StructArray.from_arrays(parts, [output.attribute for output in outputs])
-        settle_worker()
 
     returned = T.StructType([T.StructField(o.attribute, o.data_type) for o in outputs])
     fields = [array.alias(f"field{i}") for i, array in enumerate(arrays)]

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark import TaskContext
 
 from sparkml_course.engine import staging
-from sparkml_course.engine.exchange import binary, result_batches, settle_worker, values
+from sparkml_course.engine.exchange import binary, result_batches, values
 from sparkml_course.engine.layout import PARTITION_SHIFT
 from sparkml_course.engine.packing import unpack
 from sparkml_course.errors import InputError
@@ -208,7 +208,6 @@ def run_round(find: Finder, task: Task, batches: Batches) -> Batches:
             result = refusal
             deque(batches, maxlen=0)
         yield from result_batches(visit.number, result)
-    settle_worker()
 
 
 def remove_files(fit: str, batches: Batches) -> Batches:

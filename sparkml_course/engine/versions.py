@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from sparkml_course.engine.cluster import checked
+from sparkml_course.engine.workers import as_task, map_batches
 
 SPARK = tuple(map(int, pyspark.__version__.split(".")[:2]))
 
@@ -82,7 +82,7 @@ def with_computed(
     frame: DataFrame, name: str, compute: Compute, data_type: T.DataType
 ) -> DataFrame:
     """Replaces the last column by what `compute` makes of it, in as many pieces as it likes."""
-    source, run = frame.columns[-1], checked(compute)
+    source, run = frame.columns[-1], as_task(compute)
     if SPARK >= (4, 1):
         run.__annotations__ = {"batches": Iterator[pa.Array], "return": Iterator[pa.Array]}
         # Were it deterministic, a filter on the result would get a second copy of it.
@@ -107,4 +107,4 @@ def with_computed(
             for p, f in zip(places, fields, strict=True)
         ]
     )
-    return frame.toDF(*places).mapInArrow(checked(carry), schema).toDF(*(f.name for f in fields))
+    return map_batches(frame.toDF(*places), carry, schema).toDF(*(f.name for f in fields))

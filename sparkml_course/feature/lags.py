@@ -16,9 +16,7 @@ from pyspark.sql import types as T
 from sparkml_course.engine import columns
 from sparkml_course.engine.scoring import Output
 from sparkml_course.engine.vectors import list_array
-from sparkml_course.engine.versions import (
-    by_group,
-)
+from sparkml_course.engine.versions import by_group
 from sparkml_course.errors import InputError
 from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Number

@@ -31,6 +31,11 @@ _CALENDAR = {"month": pc.month, "weekday": pc.day_of_week, "hour": pc.hour}
 
 # Faulty rows by description, where "{rows}" stands for their count.
 Faults = Counter[tuple[str, str]]
+IS_INFINITE = "is infinite in {rows}. Replace or remove them."
+HOLDS_NAN = (
+    "is null or holds NaN in {rows}. "
+    "Pass it as featureCols=[...] to have them imputed, or fill them in."
+)
 
 
 def raise_faults(faults: Faults) -> None:
@@ -83,10 +88,9 @@ def calendar_parts(schema: FeatureSchema, feature: Feature, values: pa.Array) ->
 
 def feature_faults(schema: FeatureSchema, x: Matrix) -> Faults:
     """Count the rows with an infinite value, or a missing one where that is not allowed."""
-    checks: dict[str, np.ufunc] = {"is infinite in {rows}. Replace or remove them.": np.isinf}
+    checks: dict[str, np.ufunc] = {IS_INFINITE: np.isinf}
     if not schema.allows_missing:
-        remedy = "Pass it as featureCols=[...] to have them imputed, or fill them in."
-        checks["is null or holds NaN in {rows}. " + remedy] = np.isnan
+        checks[HOLDS_NAN] = np.isnan
     faults: Faults = Counter()
     for text, check in checks.items():
         places = np.flatnonzero(check(stored_values(x)))

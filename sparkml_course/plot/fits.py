@@ -13,10 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.engine.columns import column
-from sparkml_course.engine.versions import (
-    from_arrow,
-    to_arrow,
-)
+from sparkml_course.engine.versions import from_arrow, to_arrow
 from sparkml_course.errors import InputError
 from sparkml_course.inspection.columns import at_most, final_model
 from sparkml_course.plot.canvas import GUIDE, drawing, legend, text

@@ -4,13 +4,15 @@ from typing import Any
 
 from pyspark.ml.linalg import DenseMatrix, DenseVector
 from pyspark.ml.param import TypeConverters
+from pyspark.sql import DataFrame
 
 from sparkml_course.algorithms.linear.combinations import PENALTIES, SOLVERS
 from sparkml_course.algorithms.linear.settings import Bounds, LinearSettings
 from sparkml_course.algorithms.linear.sgd import OPTIMIZERS
 from sparkml_course.algorithms.linear.state import LinearState
+from sparkml_course.algorithms.scoring import Decision
 from sparkml_course.errors import InputError
-from sparkml_course.stage import checks
+from sparkml_course.stage import checks, linear_sql
 from sparkml_course.stage.checks import Bound, Number, OneOf
 from sparkml_course.stage.model import ExplainedModel, dense_matrix
 from sparkml_course.stage.params import Setting, setting
@@ -142,6 +144,19 @@ class LinearModel(LinearParams, ExplainedModel):
     @property
     def _explained_outputs(self) -> int:
         return len(self._linear.intercepts)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        state, schema = self._linear, self._feature_schema()
+        if (
+            schema.allows_missing
+            or state.weights.size > linear_sql.MOST_COEFFICIENTS
+            or state.outputs > linear_sql.MOST_CLASSES
+            or self._scorer().decision != Decision()
+            or self._value(self.contributionsCol)
+        ):
+            return super()._transform(dataset)
+        outputs = [output for output in self._outputs() if output.name]
+        return linear_sql.score_in_sql(dataset, schema, state, self._fitted.classes, outputs)
 
     def _require_one_output(self, instead: str) -> None:
         if (outputs := len(self._linear.intercepts)) > 1:

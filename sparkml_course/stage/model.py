@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import types as T
 
 from sparkml_course.algorithms.fitted import FitReport, Fitted
-from sparkml_course.algorithms.scoring import Scorer
+from sparkml_course.algorithms.scoring import Scorer, score_shared
 from sparkml_course.engine.scoring import Output, score_frame
 from sparkml_course.engine.sharing import share
 from sparkml_course.errors import InputError
@@ -46,10 +46,6 @@ class _SessionHolder:
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return _SessionHolder, ()
-
-
-def _score_shared(fitted: Callable[[], Fitted], how: dict[str, Any], arrays: Any) -> Any:
-    return Scorer(fitted(), **how)(arrays)
 
 
 class SupervisedModel(SupervisedParams, Persistent, Model):
@@ -143,7 +139,7 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
             held.shared = spark, share(spark, self._fitted)
         how = vars(replace(self._scorer(), extras=extras))
         del how["fitted"]
-        scorer = partial(_score_shared, held.shared[1], how)
+        scorer = partial(score_shared, held.shared[1], how)
         size = self._values_per_row() + sum(output.size or 1 for output in outputs)
         return score_frame(dataset, self._feature_schema(), scorer, outputs, lambda _: size)
 

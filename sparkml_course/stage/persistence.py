@@ -25,11 +25,7 @@ from pyspark.sql import SparkSession
 from sparkml_course.algorithms import archive, codec
 from sparkml_course.algorithms.fitted import Fitted
 from sparkml_course.engine import exchange, files
-from sparkml_course.engine.versions import (
-    from_arrow,
-    load_any_stage,
-    to_arrow,
-)
+from sparkml_course.engine.versions import from_arrow, load_any_stage, to_arrow
 from sparkml_course.errors import InputError
 from sparkml_course.stage.params import Configurable
 from sparkml_course.stage.saved_params import describe, our_class, public_name, rebuild

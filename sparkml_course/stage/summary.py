@@ -11,9 +11,7 @@ from pyspark.sql import functions as F
 
 from sparkml_course.engine import measures
 from sparkml_course.engine.columns import column
-from sparkml_course.engine.versions import (
-    from_arrow,
-)
+from sparkml_course.engine.versions import from_arrow
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.metrics import Confusion, Ranking

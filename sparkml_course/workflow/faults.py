@@ -8,6 +8,7 @@ from sparkml_course.errors import ClusterError, InputError, UntrustedCode
 # How Spark words a fault of the input, somewhere in a chain of exceptions, and how we do.
 _INPUT_FAULTS = {
     r"errors\.InputError: (.+)": "{}",
+    r"(?:\[USER_RAISED_EXCEPTION\]|RuntimeException:) (Column .+?)(?: SQLSTATE.*)?$": "{}",
     r"(?:JsonParseException|JsonEOFException): (.+)": "A line is not a JSON object: {}",
     r"\[(?:MALFORMED_RECORD|INVALID_JSON)[\w.]*\] (.+)": "A line is not a JSON object: {}",
     r"(Unescaped quote character .*? inside quoted value)": "{}. Quotes in it must be doubled.",

@@ -14,9 +14,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.engine.columns import column, kind_of, quoted
-from sparkml_course.engine.versions import (
-    to_arrow,
-)
+from sparkml_course.engine.versions import to_arrow
 from sparkml_course.errors import InputError
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000

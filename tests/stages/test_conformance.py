@@ -20,7 +20,7 @@ from sparkml_course.stage.tree_params import RoundsParams
 from sparkml_course.workflow.catalog import public_stages
 from tests.support import (
     assert_example_runs,
-    cached_count,
+    cached_ids,
     column_of,
     frame,
     problem,
@@ -83,14 +83,14 @@ def test_the_docstring_example_runs(spark, kind):
 @every_estimator
 def test_a_distributed_fit_learns_scores_saves_and_tidies_up(spark, scratch, tmp_path, kind):
     x, y = data_for(kind)
-    data, cached = frame(spark, x, y, partitions=3), cached_count(spark)
+    data, cached = frame(spark, x, y, partitions=3), cached_ids(spark)
     estimator = kind(execution=distributed(kind))
     model = estimator.fit(data)
     assert (model.fitReport.execution, model.fitReport.rows) == (distributed(kind), 300)
     assert model.fitReport.converged
     assert (model.uid, model.numFeatures) == (estimator.uid, 3)
     assert model.featureNames == ["features_0", "features_1", "features_2"]
-    assert (staged_files(scratch), cached_count(spark)) == ([], cached)
+    assert (staged_files(scratch), cached_ids(spark) - cached) == ([], set())
 
     scored = model.transform(data)
     predicted = column_of(scored)

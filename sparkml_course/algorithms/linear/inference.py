@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from sparkml_course.algorithms.linear.basis import Preparation
 from sparkml_course.algorithms.linear.iterative import Problem
@@ -41,8 +41,10 @@ class Inference:
 
     @property
     def p_values(self) -> Array:
-        law = stats.norm if self.noise_variances is None else stats.t(self.rows - self.rank)
-        return 2 * law.sf(np.abs(self.statistics))
+        tails = -np.abs(self.statistics)
+        if self.noise_variances is None:
+            return 2 * special.ndtr(tails)
+        return 2 * special.stdtr(self.rows - self.rank, tails)
 
     def criterion(self, cost_per_parameter: float) -> float:
         """As in R and MLlib, a noise variance counts as a parameter."""
