@@ -55,7 +55,7 @@ class Shape:
                 scores = x @ truth.normal(size=(self.width, self.classes)) / 4
             else:
                 z = rng.standard_t(6, size=(rows, self.width)) + 0.6 * rng.normal(size=(rows, 1))
-                x = np.where(np.arange(self.width) % 3, z, np.exp(z / 3)) * 40 + 100
+                x = np.abs(np.where(np.arange(self.width) % 3, z, np.exp(z / 3)) * 40 + 200)
                 weights = truth.normal(size=(2, self.width, self.classes)) / self.width**0.5
                 scores = z @ weights[0] + np.abs(z @ weights[1]) / 2
             columns = list(x.T.copy()) if self.is_raw else [vector_array(x)]

@@ -23,6 +23,7 @@ from sparkml_course.errors import InputError
 
 MOST_SECONDS = 30.0
 PEER_PATIENCE = 3.0  # a peer that has taken so many times as long as we did is stopped
+_SHORT_SECONDS = 1.0
 _TEST_ROWS = 2000
 _QUADRATIC = "KNN"  # scores the test rows alone
 
@@ -40,17 +41,18 @@ def _training_rows(spark: SparkSession, shape: Shape) -> Iterator[DataFrame]:
 
 
 def _limited(spark: SparkSession, seconds: float, work: Callable[[], Any]) -> tuple[float, Any]:
-    """Infinite seconds if it was stopped."""
+    """Infinite seconds if it was stopped. Short work gets the better of two turns."""
     cached = set(spark.sparkContext._jsc.getPersistentRDDs())
     try:
         with time_limit(spark, seconds):
-            return timed(work)
+            first, result = timed(work)
     except OutOfTime:
         time.sleep(0.5)  # for its tasks to end
         for number, left in spark.sparkContext._jsc.getPersistentRDDs().items():
             if number not in cached:
                 left.unpersist()
         return float("inf"), None
+    return min(first, timed(work)[0]) if first < _SHORT_SECONDS else first, result
 
 
 def _score_all(model: Any, rows: DataFrame) -> None:

@@ -34,7 +34,8 @@ from sparkml_course.numerics.rows import LocalRows
 MOST_COEFFICIENTS = 1 << 26
 _PILOT_ROWS_PER_PARAMETER = 10
 _DEAREST_HESSIAN = 8  # in passes: about what Newton's method saves for each one
-_THRIFTY_ROWS = 100_000
+_THRIFTY_ROWS, _THRIFTY_VALUES = 100_000, 10_000_000
+_ROWS_FOR_A_CORNER = 100  # for each parameter
 _AMPLE_STEPS = 50
 
 Minimiser = Callable[[LinearObjective, Solver, Array, Stopping], Solution]
@@ -127,7 +128,10 @@ def _choose_solver(
     first_order = next(solver for solver in able if solver in ("l-bfgs", "proximal"))
     if name == "auto":
         second_order = (solver for solver in able if solver in ("newton", "cd"))
-        name = next(second_order, first_order) if cost < _DEAREST_HESSIAN else first_order
+        # With few rows near a corner the Hessian tells little, and saves no passes.
+        is_thin = isinstance(loss, SmoothedLoss) and survey.rows < _ROWS_FOR_A_CORNER * size
+        is_worth_it = cost < (1 if is_thin else _DEAREST_HESSIAN)
+        name = next(second_order, first_order) if is_worth_it else first_order
     if name == "sgd":
         return name, SGD(OPTIMIZERS[settings.optimizer], survey.rows, settings.seed)
     if name not in ("newton", "cd"):
@@ -138,7 +142,8 @@ def _choose_solver(
             f"and 1 GiB; here there are {outputs * size:,}. Use solver='{first_order}'."
         )
     # A rounded corner's curvature changes too fast for either economy.
-    thrifty = survey.rows >= _THRIFTY_ROWS and not isinstance(loss, SmoothedLoss)
+    is_large = survey.rows >= _THRIFTY_ROWS or survey.stored_values >= _THRIFTY_VALUES
+    thrifty = is_large and not isinstance(loss, SmoothedLoss)
     return name, Newton(thrifty, min(round(2 * cost), 8) * thrifty, name == "cd")
 
 

@@ -1,6 +1,6 @@
 """A linear model's objective, with its derivatives, as passes over the rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -11,9 +11,11 @@ from sparkml_course.algorithms.linear.basis import Basis
 from sparkml_course.numerics.blocks import Block
 from sparkml_course.numerics.descent import Curvature, Evaluation
 from sparkml_course.numerics.losses import Loss, SmoothedLoss
-from sparkml_course.numerics.matrices import Array, add_column_sums, add_gram, product
+from sparkml_course.numerics.matrices import Array, add_column_sums, add_gram, is_dense, product
 from sparkml_course.numerics.penalties import Penalty
 from sparkml_course.numerics.rows import Rows, Sums
+
+_TILE_VALUES, _LEAST_TILE_ROWS = 1 << 17, 256
 
 
 @dataclass
@@ -39,31 +41,44 @@ def loss_sums(
     outputs = len(offsets)
     sums = LossSums(0.0, 0.0, *map(np.zeros, _shapes(loss, curvature, len(weights) + 1, outputs)))
     for block in blocks:
-        raw = product(block.x, weights) + offsets
-        terms, w = loss.terms(block.y, raw), block.w[:, None]
-        sums.value += block.w @ terms.value
-        if isinstance(loss, SmoothedLoss):
-            sums.gap += block.w @ loss.gap(block.y, raw)
-        slope = w * terms.slope
-        bend = w * terms.curvature[:, : sums.columns.shape[1] - outputs]
-        add_column_sums(sums.columns[:-1], block.x, slope, bend)
-        sums.columns[-1] += np.concatenate([slope.sum(axis=0), bend.sum(axis=0)])
-        if curvature is Curvature.FULL:
-            bends: Iterable[Array] = terms.curvature.T
-            if loss.coupled:
-                bends = loss.pair_curvatures(block.y, raw)
-            for gram, row_bends in zip(sums.grams, bends, strict=True):
-                add_gram(gram, block.x, block.w * row_bends)
+        for tile in _tiles(block, outputs, curvature):
+            _add_tile(sums, loss, tile, product(tile.x, weights) + offsets)
     return sums
+
+
+def _tiles(block: Block, outputs: int, curvature: Curvature) -> Iterator[Block]:
+    """Rows few enough to stay in the cache with the loss's temporaries; a Gram matrix wants all."""
+    step = max(_LEAST_TILE_ROWS, _TILE_VALUES // (block.x.shape[1] + 8 * outputs))
+    if curvature is Curvature.FULL or not is_dense(block.x) or len(block.w) <= step:
+        yield block
+        return
+    for start in range(0, len(block.w), step):
+        rows = slice(start, start + step)
+        yield Block(block.x[rows], block.y[rows], block.w[rows], block.key[rows])
+
+
+def _add_tile(sums: LossSums, loss: Loss, tile: Block, raw: Array) -> None:
+    terms, w = loss.terms(tile.y, raw), tile.w[:, None]
+    sums.value += tile.w @ terms.value
+    if isinstance(loss, SmoothedLoss):
+        sums.gap += tile.w @ loss.gap(tile.y, raw)
+    slope = w * terms.slope
+    bend = w * terms.curvature[:, : sums.columns.shape[1] - raw.shape[1]]
+    add_column_sums(sums.columns[:-1], tile.x, slope, bend)
+    sums.columns[-1] += np.concatenate([slope.sum(axis=0), bend.sum(axis=0)])
+    if len(sums.grams):
+        bends = loss.pair_curvatures(tile.y, raw) if loss.coupled else terms.curvature.T
+        for gram, row_bends in zip(sums.grams, bends, strict=True):
+            add_gram(gram, tile.x, tile.w * row_bends)
 
 
 def _losses_along(
     loss: Loss, weights: Array, offsets: Array, steps: Array, blocks: Iterable[Block]
 ) -> Array:
     values = np.zeros(len(steps))
-    for block in blocks:
-        raw, change = (part.copy() for part in np.hsplit(block.x @ weights + offsets, 2))
-        values += [block.w @ loss.terms(block.y, raw + step * change).value for step in steps]
+    for tile in (t for block in blocks for t in _tiles(block, len(offsets), Curvature.NONE)):
+        raw, change = (part.copy() for part in np.hsplit(tile.x @ weights + offsets, 2))
+        values += [tile.w @ loss.terms(tile.y, raw + step * change).value for step in steps]
     return values
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,10 @@ class Binned:
     def nbytes(self) -> int:
         return sum(getattr(self, field.name).nbytes for field in fields(self))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Weights, labels and lengths would be most of a narrow row, and a shuffle is dear."""
+        return _widened, tuple(_narrowed(getattr(self, field.name)) for field in fields(self))
+
     def codes(self) -> Codes:
         starts = np.zeros(len(self) + 1 if len(self.cells) else 0, np.uint32)
         if len(self.cells):
@@ -55,6 +59,25 @@ class Binned:
     @classmethod
     def joined(cls, blocks: Sequence["Binned"]) -> "Binned":
         return cls(*(np.concatenate([getattr(b, f.name) for b in blocks]) for f in fields(cls)))
+
+
+def _narrowed(array: Array) -> tuple[Array, tuple[int, ...], Any]:
+    small = array
+    if array.ndim == 1 and len(array):
+        if (array == array[0]).all():
+            small = array[:1].copy()
+        elif array.dtype.kind == "i":  # class numbers
+            small = array.astype(np.min_scalar_type(array.max()))
+    return small, array.shape, array.dtype
+
+
+def _widened(*parts: tuple[Array, tuple[int, ...], Any]) -> Binned:
+    return Binned(
+        *(
+            small.astype(kind, copy=False) if small.shape == shape else np.full(shape, small, kind)
+            for small, shape, kind in parts
+        )
+    )
 
 
 def enlarged(most_rows: int, blocks: Iterable[Binned]) -> Iterator[Binned]:

@@ -79,7 +79,9 @@ def grow_forest(prepared: Prepared, settings: TreeSettings) -> list[Trees]:
     room = int(TASK_BYTES / (bins.row_bytes + 16 * max(4, plan.targets.outputs)))
     # Too few trees to fill the slots are cut into several pieces for each.
     few_rows = max(count * len(keys) // (2 * rows.slots), _WORTH_SHARING_VALUES // (bins.width + 8))
-    if count <= room and (count <= few_rows or len(keys) >= rows.slots):
+    if _rounds_beat_a_shuffle(plan, count, len(keys), rows):
+        few_rows = 0
+    if count <= room and few_rows and (count <= few_rows or len(keys) >= rows.slots):
         cuttings = [_Cutting(tree, 0, count) for tree in range(len(keys))]
         waves = [_shared_out(cuttings, rows.slots)]
     else:
@@ -120,6 +122,17 @@ def grow_forest(prepared: Prepared, settings: TreeSettings) -> list[Trees]:
         )
         trees = [tree if tree.weight[0] else prior for tree in trees]
     return trees
+
+
+def _rounds_beat_a_shuffle(plan: Plan, count: int, trees: int, rows: Rows[Binned]) -> bool:
+    """As for a few shallow trees on many rows. The rates are rough, and in seconds."""
+    depth, node_bytes = (
+        min(plan.rules.most_depth, 30),
+        histogram_bytes(plan.bins, plan.targets.lanes),
+    )
+    by_rounds = depth * (0.07 + 4e-8 * trees * count / rows.slots)
+    by_rounds += trees * 2 ** (depth - 1) * node_bytes * rows.shard_count / 1e8
+    return rows.execution != "local" and by_rounds < 0.2 + count * plan.bins.row_bytes / 5e7
 
 
 def _leaf_bytes(plan: Plan) -> int:

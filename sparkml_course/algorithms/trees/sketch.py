@@ -11,12 +11,13 @@ from sparkml_course.numerics import exact
 from sparkml_course.numerics.blocks import Block, concatenate
 from sparkml_course.numerics.compiled import inlined, lean_kernel, when
 from sparkml_course.numerics.hashing import mix, mix_word
-from sparkml_course.numerics.matrices import Array, entries
+from sparkml_course.numerics.matrices import Array, entries, is_dense
 
 SAMPLE_VALUES = 1 << 20
-_LEAST_SAMPLE_ROWS = 2048
+_LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 2048, 1 << 15
 _VALUES_PER_ROW = 4  # what a row costs beside its features
 TABLE_VALUES = 1 << 18
+_HIGHEST = np.uint64(2**64 - 1)
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,16 @@ class DistinctRows:
         rows, ceiling = concatenate([p.rows for p in parts]), min(p.ceiling for p in parts)
         hashes, firsts, places = np.unique(rows.key, return_index=True, return_inverse=True)
         copies = np.bincount(places, np.concatenate([p.copies for p in parts])).astype(np.int64)
-        sizes = np.cumsum(np.diff(rows.x.indptr)[firsts] + _VALUES_PER_ROW)
-        room = max(_LEAST_SAMPLE_ROWS, int(np.searchsorted(sizes, SAMPLE_VALUES)))
-        if room < len(hashes):
-            ceiling = min(ceiling, hashes[room] - np.uint64(1))
+        ceiling = min(ceiling, _ceiling(hashes, np.diff(rows.x.indptr)[firsts]))
         kept = hashes <= ceiling
         return cls(rows.take(firsts[kept]), copies[kept], ceiling)
+
+
+def _ceiling(hashes: Array, stored: Array) -> np.uint64:
+    """The highest hash that has room, given distinct ones in order and their rows' lengths."""
+    room = np.searchsorted(np.cumsum(stored + _VALUES_PER_ROW), SAMPLE_VALUES)
+    room = np.clip(room, _LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
+    return hashes[room] - np.uint64(1) if room < len(hashes) else _HIGHEST
 
 
 class Columns(NamedTuple):
@@ -76,7 +81,7 @@ def sketch_blocks(width: int, most_bins: int, blocks: Iterable[Block]) -> Sketch
         np.zeros((width, room)),
         np.zeros(width, np.int64),
     )
-    rows, waiting, ceiling, parts = 0, 0, np.uint64(2**64 - 1), []
+    rows, waiting, ceiling, parts = 0, 0, _HIGHEST, []
     weight = exact.new_sums(1)
     for block in blocks:
         exact.add_products(weight[0], block.w, 1.0)
@@ -84,12 +89,15 @@ def sketch_blocks(width: int, most_bins: int, blocks: Iterable[Block]) -> Sketch
         _look(*entries(block.x), *columns, hashes)
         for part in (block.w, *np.atleast_2d(block.y.T)):
             hashes = mix(hashes + (part + 0.0).view(np.uint64))
+        if ceiling == _HIGHEST and is_dense(block.x):  # spares making most of the rows sparse
+            distinct, firsts = np.unique(hashes, return_index=True)
+            ceiling = _ceiling(distinct, np.count_nonzero(block.x, axis=1)[firsts])
         low = Block(block.x, block.y, block.w, hashes).take(np.flatnonzero(hashes <= ceiling))
         x = sparse.csr_array(low.x)
         x.eliminate_zeros()
         parts.append(DistinctRows(Block(x, low.y, low.w, low.key), np.ones(len(low.w)), ceiling))
         rows, waiting = rows + len(hashes), waiting + x.nnz + _VALUES_PER_ROW * len(low.w)
-        if waiting > SAMPLE_VALUES:
+        if waiting > SAMPLE_VALUES or sum(len(p.copies) for p in parts) > 2 * _MOST_SAMPLE_ROWS:
             parts, waiting = [DistinctRows.joined(parts)], 0
             ceiling = parts[0].ceiling
     return Sketch(rows, weight, columns, DistinctRows.joined(parts))
