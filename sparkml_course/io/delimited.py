@@ -87,12 +87,12 @@ def _is_record(cells: Sequence[str], record: Sequence[str]) -> F.Column:
     """Letter case and a byte-order mark aside. One cell rules out nearly every row."""
     texts = [cell.strip() for cell in record[: len(cells)]]
     texts += [""] * (len(cells) - len(texts))
-    tidied = F.expr(
-        f"transform(array({', '.join(cells)}), c -> lower(trim(BOTH '\ufeff \"' FROM nvl(c, ''))))"
-    )
+    bare, edge = (re.escape(text.strip('" ')) for text in texts), '[\ufeff "]*'
+    patterns = [f"(?iu)^{edge}{text}{edge}$" for text in bare]
+    row = F.expr(f"array({', '.join(cells)})")
+    matches = F.zip_with(row, F.lit(patterns), lambda c, p: F.rlike(F.nvl(c, F.lit("")), p))
     place = max(range(len(texts)), key=lambda place: (bool(texts[place]), place))
-    telling = F.lower(F.col(cells[place])).contains(texts[place].lower().strip('"'))
-    return telling & (tidied == F.lit([text.lower().strip('" ') for text in texts]))
+    return F.col(cells[place]).rlike(patterns[place]) & F.array_min(matches)
 
 
 def open_delimited(

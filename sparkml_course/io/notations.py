@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import product
+from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
@@ -25,8 +27,14 @@ _SERIAL, _DATE_NAME = r"[345]\d{4}(\.\d+)?", r"(?i)(^|[\W_])(day|time|at)$|date|
 _CLOCK = r"(?:[T ]\d\d?:\d\d[\d:.]*)?"
 
 
+def _is_any(text: str, words: Sequence[str]) -> str:
+    """In any letter case. Spark 4's first `lower` or `upper` takes seconds to build its tables."""
+    cases = (product(*zip(word.lower(), word.upper(), strict=True)) for word in words)
+    return f"({text} IN ({', '.join(sorted({repr(''.join(c)) for own in cases for c in own}))}))"
+
+
 def is_missing(text: str) -> str:
-    return f"(nvl(upper(trim({text})), '') IN ({', '.join(map(repr, MISSING))}))"
+    return _is_any(f"nvl(trim({text}), '')", MISSING)
 
 
 def _plain(text: str) -> str:
@@ -44,13 +52,14 @@ def _moment(text: str, day: str, iso: str, data_type: str = "TIMESTAMP_NTZ") -> 
     """`day` is a pattern that `iso` rearranges. A clock may follow, of 24 hours or of 12."""
     text, pattern = f"trim({text})", f"r'(?i)^{day}({_CLOCK})(?: ?[AP]M)?$'"
     moment = f"try_cast(regexp_replace({text}, {pattern}, {iso}) AS {data_type})"
-    half = f"upper(right({text}, 2))"
-    hours = f"IF({half} IN ('AM', 'PM'), IF({half} = 'PM', 12, 0) - hour({moment}) div 12 * 12, 0)"
+    is_am, is_pm = (_is_any(f"right({text}, 2)", [half]) for half in ("AM", "PM"))
+    hours = f"IF({is_am} OR {is_pm}, IF({is_pm}, 12, 0) - hour({moment}) div 12 * 12, 0)"
     return f"IF({text} RLIKE {pattern}, timestampadd(HOUR, {hours}, {moment}), NULL)"
 
 
 def _month(text: str) -> str:
-    name = f"lower(regexp_extract({text}, '([A-Za-z]{{3}})', 1))"
+    name = f"regexp_extract({text}, '([A-Za-z]{{3}})', 1)"
+    name = f"translate({name}, '{ascii_uppercase}', '{ascii_lowercase}')"
     return f"CAST(array_position(split('{_MONTHS}', ' '), {name}) AS STRING)"
 
 
@@ -58,7 +67,8 @@ def converted(text: str, notation: str) -> str:
     """SQL for the value of the SQL `text`; null where it is not in that notation."""
     numeric_day = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
     comma = _plain(f"IF(contains({text}, '.'), NULL, translate({text}, ',', '.'))")
-    truth = f"CASE lower(trim({text})) WHEN 'true' THEN true WHEN 'false' THEN false END"
+    is_true, is_false = (_is_any(f"trim({text})", [word]) for word in ("true", "false"))
+    truth = f"CASE WHEN {is_true} THEN true WHEN {is_false} THEN false END"
     zoned = rf"trim({text}) RLIKE r'^\d{{4}}-\d\d-\d\d{_CLOCK} ?(Z|UTC|[+-]\d\d(:?\d\d)?)?$'"
     return {
         "category": f"IF({is_missing(text)}, NULL, trim({text}))",
