@@ -20,17 +20,13 @@ def _microseconds(call: partial[object], number: int) -> str:
 
 
 def time_serving(spark: SparkSession) -> None:
-    vectors, rng = (
-        data.frame(spark, partial(data.dense, 50), 20_000, seed=1).cache(),
-        np.random.default_rng(0),
-    )
+    vectors = data.frame(spark, partial(data.dense, 50), 20_000, seed=1).cache()
+    rng = np.random.default_rng(0)
     table = {f"x{i}": rng.normal(size=20_000) for i in range(6)}
     table |= {f"c{i}": rng.integers(40, size=20_000).astype(str) for i in range(3)}
     label = table["x0"] * table["x1"] + table["c0"].astype(int) % 2 + rng.normal(size=20_000) > 0.5
-    raw, vector = (
-        spark.createDataFrame(pa.table(table | {"label": label})),
-        vectors.first().features,
-    )
+    raw = spark.createDataFrame(pa.table(table | {"label": label}))
+    vector = vectors.first().features
     header("Model", "Row", "Ours, microseconds", "PySpark's predictProbability")
     for name in "LogisticRegression", "GBTClassifier":
         peer = getattr(mllib, name)(maxIter=100).fit(vectors.limit(1000).cache())

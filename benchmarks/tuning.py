@@ -34,14 +34,10 @@ def _best(result: Any) -> str:
 
 def compare_tuning(spark: SparkSession, chosen: list[str], repeats: int) -> None:
     train = data.frame(spark, partial(data.dense, 40), 800_000, seed=1).cache()
-    auc, ridge = (
-        mllib_evaluation.BinaryClassificationEvaluator(),
-        regression.RidgeRegression(labelCol="value"),
-    )
-    rmse, boosting = (
-        evaluation.RegressionEvaluator(labelCol="value"),
-        classification.GBTClassifier(maxIter=20),
-    )
+    auc = mllib_evaluation.BinaryClassificationEvaluator()
+    ridge = regression.RidgeRegression(labelCol="value")
+    rmse = evaluation.RegressionEvaluator(labelCol="value")
+    boosting = classification.GBTClassifier(maxIter=20)
     scored = (
         classification.LogisticRegression().fit(train).transform(train).drop("features").cache()
     )

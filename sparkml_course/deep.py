@@ -9,19 +9,19 @@ from sparkml_course.algorithms.consent import trusting
 from sparkml_course.algorithms.deep.fit import fit_deep
 from sparkml_course.algorithms.deep.network import ARCHITECTURES, Design, require_torch
 from sparkml_course.algorithms.fitted import Outcome
-from sparkml_course.inputs.training import Training
-from sparkml_course.numerics import losses
-from sparkml_course.stage import checks
-from sparkml_course.stage.checks import Number, OneOf
-from sparkml_course.stage.estimator import M
-from sparkml_course.stage.model import ClassificationModel
-from sparkml_course.stage.networks import (
+from sparkml_course.families.networks import (
     NetworkEstimator,
     NetworkLossParams,
     NetworkModel,
     NetworkParams,
     widths,
 )
+from sparkml_course.inputs.training import Training
+from sparkml_course.numerics import losses
+from sparkml_course.stage import checks
+from sparkml_course.stage.checks import Number, OneOf
+from sparkml_course.stage.estimator import M
+from sparkml_course.stage.model import ClassificationModel
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.shared import ClassifierParams
 

@@ -24,7 +24,10 @@ def spark(
     """On two cores and in UTC, with its files under pytest's temporary folder."""
     settings = {
         # Short queries run quicker without the optimising compiler competing for the cores.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m",
+        "spark.driver.extraJavaOptions": (
+            "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m -XX:+UseParallelGC"
+        ),
+        "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.local.dir": str(tmp_path_factory.mktemp("spark")),
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -48,10 +48,11 @@ from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import ColumnMoments, CrossMoments
 from sparkml_course.numerics.stored import StoredMatrix
 
+T = TypeVar("T")
 FORMAT_VERSION = 1
 
 # All that a saved model may hold. The names, and the classes' fields, are the saved format.
-_TYPES = {
+_TYPES: dict[str, type] = {
     kind.__name__: kind
     for family in (
         (Fitted, FitReport, Target, FeatureSchema, Feature, Encoding, Levels),
@@ -66,6 +67,14 @@ _TYPES = {
     )
     for kind in family
 }
+
+
+def saved(kind: type[T]) -> type[T]:
+    """Lets a model hold this dataclass too, wherever the module that defines it is imported."""
+    if _TYPES.get(kind.__name__, kind).__module__ != kind.__module__:
+        raise TypeError(f"The saved format has a {kind.__name__} already.")
+    _TYPES[kind.__name__] = kind
+    return kind
 
 
 class UnknownType(Exception):

@@ -148,3 +148,21 @@ class Fitted:
     def __post_init__(self) -> None:
         if self.target.is_class and len(self.classes) != self.state.outputs:
             raise InputError("The classes do not match the model's outputs.")
+
+
+@dataclass(frozen=True)
+class ColumnsState(State):
+    """A state whose features are the user's columns."""
+
+    features: FeatureSchema
+
+    @property
+    def schema(self) -> FeatureSchema:
+        return self.features
+
+    @property
+    def width(self) -> int:
+        return self.features.column_count
+
+    def feature_names(self) -> list[str]:
+        return self.features.column_names()

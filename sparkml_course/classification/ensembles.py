@@ -7,10 +7,10 @@ from sparkml_course.algorithms.ensembles.calibration import fit_calibration
 from sparkml_course.algorithms.fitted import State
 from sparkml_course.classification.linear import LinearSVC, LogisticRegression
 from sparkml_course.classification.trees import DecisionTreeClassifier, RandomForestClassifier
-from sparkml_course.stage import combiners
+from sparkml_course.families import combiners
+from sparkml_course.families.combiners import MixtureModel
+from sparkml_course.families.ensembles import EnsembleEstimator, EnsembleModel
 from sparkml_course.stage.checks import OneOf
-from sparkml_course.stage.combiners import MixtureModel
-from sparkml_course.stage.ensembles import EnsembleEstimator, EnsembleModel
 from sparkml_course.stage.model import ClassificationModel
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.shared import ClassifierParams

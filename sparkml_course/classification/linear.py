@@ -7,14 +7,14 @@ from sparkml_course.algorithms.fitted import Outcome
 from sparkml_course.algorithms.linear.classifier import fit_classifier
 from sparkml_course.algorithms.linear.combinations import able_solvers
 from sparkml_course.errors import InputError
+from sparkml_course.families.linear import LinearModel, LinearParams
+from sparkml_course.families.linear_summary import LinearClassificationSummary
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.survey import Survey
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics import losses
 from sparkml_course.stage.checks import OneOf
 from sparkml_course.stage.estimator import M, SupervisedEstimator
-from sparkml_course.stage.linear import LinearModel, LinearParams
-from sparkml_course.stage.linear_summary import LinearClassificationSummary
 from sparkml_course.stage.model import ClassificationModel
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.several import lanes_for_small_models
@@ -102,7 +102,7 @@ class LinearSVC(_SVCParams, _LinearClassifier[LinearSVCModel]):
 class _AnyLossParams(MarginParams, _ClassifierParams):
     loss: Setting[str] = setting(
         default="logistic",
-        check=OneOf(*losses.CLASS_LOSSES),
+        check=OneOf.keys_of(losses.CLASS_LOSSES),
         doc=f"One of {', '.join(losses.CLASS_LOSSES)}. "
         "With more than two classes, logistic is the softmax.",
     )

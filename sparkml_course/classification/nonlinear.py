@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sparkml_course.families.kernels import MachineEstimator, MachineModel, MachineParams
+from sparkml_course.families.neighbours import NeighbourEstimator, NeighbourModel
+from sparkml_course.families.perceptrons import PerceptronEstimator, PerceptronModel
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics import losses
 from sparkml_course.stage.checks import OneOf
-from sparkml_course.stage.kernels import MachineEstimator, MachineModel, MachineParams
 from sparkml_course.stage.model import ClassificationModel
-from sparkml_course.stage.neighbours import NeighbourEstimator, NeighbourModel
-from sparkml_course.stage.networks import PerceptronEstimator, PerceptronModel
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.shared import ClassifierParams, MarginParams
 

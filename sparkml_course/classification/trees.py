@@ -3,29 +3,29 @@
 from typing import ClassVar
 
 from sparkml_course.algorithms.trees.boosting import CLASS_LOSSES
-from sparkml_course.regression.trees import DecisionTreeRegressionModel
-from sparkml_course.stage.adaptive import AdaptiveEstimator, AdaptiveModel, AdaptiveParams
-from sparkml_course.stage.checks import OneOf
-from sparkml_course.stage.model import ClassificationModel, ExplainedModel
-from sparkml_course.stage.params import Setting, setting
-from sparkml_course.stage.shared import ClassifierParams, ExplainedParams
-from sparkml_course.stage.tree_estimators import (
+from sparkml_course.families.adaptive import AdaptiveEstimator, AdaptiveModel, AdaptiveParams
+from sparkml_course.families.tree_estimators import (
     BoostingEstimator,
     ForestEstimator,
     SingleTreeEstimator,
 )
-from sparkml_course.stage.tree_models import (
+from sparkml_course.families.tree_models import (
     BoostingModel,
     ForestModel,
     SingleTreeModel,
 )
-from sparkml_course.stage.tree_params import (
+from sparkml_course.families.tree_params import (
     BoostingParams,
     ClassImpurityParams,
     ExtraTreesParams,
     MergingParams,
     depth_setting,
 )
+from sparkml_course.regression.trees import DecisionTreeRegressionModel
+from sparkml_course.stage.checks import OneOf
+from sparkml_course.stage.model import ClassificationModel, ExplainedModel
+from sparkml_course.stage.params import Setting, setting
+from sparkml_course.stage.shared import ClassifierParams, ExplainedParams
 
 
 class DecisionTreeClassificationModel(SingleTreeModel, MergingParams, ClassificationModel):

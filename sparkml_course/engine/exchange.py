@@ -5,7 +5,6 @@ A large one is cut into rows, so that no JVM needs room for several copies of th
 
 import math
 import pickle
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
@@ -18,15 +17,14 @@ from pyspark.sql import functions as F
 from sparkml_course.engine.versions import placed, to_arrow
 from sparkml_course.engine.workers import map_batches
 from sparkml_course.errors import InputError
+from sparkml_course.numerics import chunks
 from sparkml_course.numerics.rows import merge
 
 RESULT_SCHEMA = "shard long, result binary"
 
 # Past this much in one round, results are merged on executors first.
 DRIVER_BYTES = 48 << 20
-# A large buffer travels in chunks, whose `place` has its number above this bit, their start below.
-BUFFER_SHIFT = 40
-CHUNK_BYTES = 4 << 20
+CHUNK_SCHEMA = "buffer long, start long, bytes binary"
 _PLACE_BYTES = 4  # before each chunk of a result; the first is zero, as that of no pickle is
 
 
@@ -35,20 +33,17 @@ def binary(value: Any) -> pa.Array:
 
 
 def result_batches(shard: int, value: Any) -> Iterator[pa.RecordBatch]:
-    whole = memoryview(pickle.dumps(value, protocol=5))
-    for place, start in enumerate(range(0, len(whole), CHUNK_BYTES)):
-        chunk = pa.array(
-            [place.to_bytes(_PLACE_BYTES) + whole[start : start + CHUNK_BYTES]], pa.binary()
-        )
+    for place, (_, part) in enumerate(chunks.cut(pickle.dumps(value, protocol=5))):
+        chunk = pa.array([place.to_bytes(_PLACE_BYTES) + part], pa.binary())
         yield pa.record_batch([pa.array([shard], pa.int64()), chunk], ["shard", "result"])
 
 
 def _result_of(cells: Iterable[pa.Scalar]) -> Any:
     """From its chunks in any order, or from one plain pickle."""
-    chunks = sorted(
+    parts = sorted(
         (memoryview(cell.as_buffer()) for cell in cells), key=lambda c: bytes(c[:_PLACE_BYTES])
     )
-    return pickle.loads(chunks[0] if chunks[0][0] else b"".join(c[_PLACE_BYTES:] for c in chunks))
+    return pickle.loads(parts[0] if parts[0][0] else b"".join(c[_PLACE_BYTES:] for c in parts))
 
 
 def values(cells: pa.Array) -> Iterator[Any]:
@@ -110,19 +105,13 @@ def _merge_groups(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]
         yield from result_batches(group, result)
 
 
-def in_instalments(chunks: DataFrame) -> Iterator[pa.Table]:
-    """Rows of `place` and `chunk`, few enough at a time for a low spark.driver.maxResultSize."""
-    places = chunks.select("place", F.length("chunk")).collect()
-    places, sizes = np.array(sorted(places), int).reshape(-1, 2).T
+def in_instalments(rows: DataFrame) -> Iterator[pa.Table]:
+    """Rows of `CHUNK_SCHEMA`, few enough at a time for a low spark.driver.maxResultSize."""
+    place = F.expr("shiftleft(buffer, 40) + start")
+    places, sizes = (
+        np.array(sorted(rows.select(place, F.length("bytes")).collect()), int).reshape(-1, 2).T
+    )
     instalments = np.cumsum(sizes) // DRIVER_BYTES
     for instalment in np.unique(instalments):
         held = places[instalments == instalment].tolist()
-        yield to_arrow(chunks.where(F.col("place").between(held[0], held[-1])))
-
-
-def joined_chunks(tables: Iterable[pa.Table]) -> Iterator[bytes]:
-    """The buffers, in order."""
-    chunks: dict[int, dict[int, bytes]] = defaultdict(dict)
-    for row in (row for table in tables for row in table.to_pylist()):
-        chunks[row["place"] >> BUFFER_SHIFT][row["place"]] = row["chunk"]
-    return (b"".join(c for _, c in sorted(chunks.pop(n).items())) for n in sorted(chunks))
+        yield to_arrow(rows.where(place.between(held[0], held[-1])))

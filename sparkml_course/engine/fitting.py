@@ -11,8 +11,9 @@ from pyspark.sql import DataFrame
 
 from sparkml_course.engine.cluster import naming_troubles
 from sparkml_course.engine.columns import training_arrays
-from sparkml_course.engine.jobs import CachedRows, FileRows, JobRows, SnapshotLost
+from sparkml_course.engine.jobs import JobRows, SnapshotLost
 from sparkml_course.engine.layout import is_enabled, plan_layout
+from sparkml_course.engine.stores import CachedRows, FileRows
 from sparkml_course.engine.tasks import FirstPass
 from sparkml_course.engine.threads import single_threaded_blas
 from sparkml_course.errors import InputError

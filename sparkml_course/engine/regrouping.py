@@ -20,10 +20,10 @@ from sparkml_course.engine.tasks import Batches
 from sparkml_course.engine.versions import placed, to_arrow
 from sparkml_course.engine.workers import map_batches
 from sparkml_course.errors import InputError
+from sparkml_course.numerics import chunks
 from sparkml_course.numerics.rows import Deal, Work
 
 PIECE_SCHEMA = "shard long, groups array<int>, receipt boolean, piece binary"
-_CHUNK_SCHEMA = "place long, chunk binary"
 
 
 class Incomplete(Exception):
@@ -71,11 +71,8 @@ def answer(work: Callable[[], Any]) -> Batches:
     stream = pa.BufferOutputStream()
     with pa.CompressedOutputStream(stream, "lz4") as compressed:
         pickle.dump(result, compressed, protocol=5)
-    whole = memoryview(stream.getvalue())
-    for start in range(0, len(whole), exchange.CHUNK_BYTES):
-        place = pa.array([(tasks.partition() << exchange.BUFFER_SHIFT) + start], pa.int64())
-        chunk = pa.array([bytes(whole[start : start + exchange.CHUNK_BYTES])], pa.binary())
-        yield pa.record_batch([place, chunk], ["place", "chunk"])
+    for start, part in chunks.cut(stream.getvalue()):
+        yield pa.record_batch({"buffer": [tasks.partition()], "start": [start], "bytes": [part]})
 
 
 @dataclass(frozen=True)
@@ -88,16 +85,18 @@ class Regrouping:
     def results(self, task: Callable[[Batches], Batches], barrier: bool = False) -> list[Any]:
         """`task` gives an `answer`."""
         spread = self.pieces.select(F.explode("groups").alias("group"), "receipt", "piece")
-        chunks = map_batches(placed(spread, self.groups, "group"), task, _CHUNK_SCHEMA, barrier)
+        answers = map_batches(
+            placed(spread, self.groups, "group"), task, exchange.CHUNK_SCHEMA, barrier
+        )
         if self.result_bytes <= exchange.DRIVER_BYTES:
-            results = _assembled([to_arrow(chunks)])
+            results = _assembled([to_arrow(answers)])
         else:
             try:
                 results = _assembled(
-                    exchange.in_instalments(chunks.persist(StorageLevel.DISK_ONLY))
+                    exchange.in_instalments(answers.persist(StorageLevel.DISK_ONLY))
                 )
             finally:
-                chunks.unpersist()
+                answers.unpersist()
         for kind in (Incomplete, InputError):
             for result in results:
                 if isinstance(result, kind):
@@ -117,6 +116,6 @@ def _work_on_group(work: Work[Any], expected: dict[int, int], batches: Batches) 
 
 
 def _assembled(tables: Iterable[pa.Table]) -> list[Any]:
-    wholes = exchange.joined_chunks(tables)
+    wholes = chunks.joined(tables)
     streams = (pa.CompressedInputStream(pa.BufferReader(whole), "lz4") for whole in wholes)
     return [pickle.loads(stream.read()) for stream in streams]

@@ -22,12 +22,12 @@ from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.scoring import Output, score_frame
 from sparkml_course.engine.sharing import share
 from sparkml_course.errors import InputError
+from sparkml_course.families.kernels import GAMMA_DOC, KernelParams
 from sparkml_course.inputs.schema import FeatureSchema, Target, TrainingSchema
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.rows import Monitor
 from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Number, OneOf
-from sparkml_course.stage.kernels import GAMMA_DOC, KernelParams
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.persistence import Persistent
 from sparkml_course.stage.shared import DistanceParams

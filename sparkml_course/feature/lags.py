@@ -116,10 +116,8 @@ class LagFeatures(Persistent, Transformer):
 
     def _time(self, dataset: DataFrame) -> tuple[Column, float]:
         """As doubles: for dates and timestamps, whole microseconds."""
-        field, step = (
-            columns.find_field(dataset.schema, self._value(self.timeCol)),
-            self._value(self.step),
-        )
+        field = columns.find_field(dataset.schema, self._value(self.timeCol))
+        step = self._value(self.step)
         kind, time = columns.kind_of(field), columns.column(field.name)
         if kind not in (("date", "timestamp") if isinstance(step, str) else ("number",)):
             raise InputError(

@@ -58,7 +58,7 @@ class PolynomialFeatures(Persistent, Transformer):
             schema = columns.vector_schema(dataset, self._value(self.inputCol))
         shape = self._value(self.degree), self._value(self.interactionOnly)
         size, slots = None, []
-        if width := sum(feature.numeric_width for feature in schema.features):
+        if width := schema.numeric_width:
             size = polynomial(width, *shape).term_count()
             slots = (
                 polynomial(width, *shape).names(schema.column_names())

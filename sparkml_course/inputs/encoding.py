@@ -96,7 +96,7 @@ class Encoding:
     fill_weight: Array
 
     def __post_init__(self) -> None:
-        width = sum(feature.numeric_width for feature in self.schema.features)
+        width = self.schema.numeric_width
         if not (
             self.fill.shape == self.fill_weight.shape == (width * self.schema.allows_missing,)
             and len(self.levels) == len(self.schema.category_names)
@@ -164,7 +164,7 @@ class Encoding:
 
     @property
     def width(self) -> int:
-        numeric = sum(feature.numeric_width for feature in self.schema.features)
+        numeric = self.schema.numeric_width
         return numeric + sum(len(levels.shares) for levels in self.levels) + len(self.indicated)
 
     @property

@@ -79,6 +79,15 @@ class FeatureSchema:
     def category_names(self) -> list[str]:
         return [name for feature in self.features for name in feature.category_names]
 
+    @property
+    def numeric_width(self) -> int:
+        return sum(feature.numeric_width for feature in self.features)
+
+    @property
+    def column_count(self) -> int:
+        """The length of `column_names`."""
+        return sum(feature.numeric_width or 1 for feature in self.features)
+
     def column_names(self) -> list[str]:
         """The columns as the user knows them, where each slot of a vector is one."""
         return [name for f in self.features for name in f.numeric_names or [f.name]]

@@ -53,7 +53,7 @@ class Selection:
         def is_within(places: Sequence[int] | Array, count: int, wanted: int) -> bool:
             return len(places) == wanted and bool(np.isin(places, np.arange(count)).all())
 
-        widths = (sum(f.numeric_width for f in schema.features) for schema in (whole, part))
+        widths = (schema.numeric_width for schema in (whole, part))
         counts = len(whole.category_names), len(part.category_names)
         if not (is_within(self.numeric, *widths) and is_within(self.categories, *counts)):
             raise InputError("A member's columns do not match the features.")

@@ -28,7 +28,7 @@ from sparkml_course.numerics.hashing import uniform
 from sparkml_course.numerics.matrices import Array, in_form, is_dense, scale_columns
 from sparkml_course.numerics.rows import Monitor
 from sparkml_course.stage.model import SupervisedModel
-from sparkml_course.stage.staged_bench import decision_of
+from sparkml_course.stage.shared import decision_of
 from sparkml_course.tuning.judges import hearing_for, usual_evaluator, weights_of
 
 MOST_COLUMNS = 5000
@@ -53,10 +53,8 @@ def permutation_importance(
     slots, model = slots_of(model, dataset, columns), chosen_model(model)
     if not (0 < len(slots) <= MOST_COLUMNS and repeats > 0):
         raise InputError(f"Name from 1 to {MOST_COLUMNS:,} columns, and 1 or more repeats.")
-    evaluator, rows = (
-        evaluator or usual_evaluator(final_model(model)),
-        at_most(dataset, maxRows, seed),
-    )
+    evaluator = evaluator or usual_evaluator(final_model(model))
+    rows = at_most(dataset, maxRows, seed)
     trials = [(slot, seed + repeat) for slot in slots for repeat in range(repeats)]
     is_ours = isinstance(model, SupervisedModel) and not model._parts_to_save()
     if is_ours and hearing_for(evaluator, model):
@@ -86,10 +84,8 @@ def _score_staged(
         found: list[Any] = []
         for start in range(0, len(swaps), _TRIALS_PER_PASS):
             own = swaps[start : start + _TRIALS_PER_PASS]
-            predict, decisions = (
-                partial(_swapped_raws, donors, own),
-                [decision_of(model)] * len(own),
-            )
+            predict = partial(_swapped_raws, donors, own)
+            decisions = [decision_of(model)] * len(own)
             state = fitted.state.under(model._scorer().options)
             found += hearing.totals(training.rows, state, predict, decisions)
         return list(map(hearing.judge.value, found))

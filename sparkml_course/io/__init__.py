@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkml_course.io.formats import open_table
 from sparkml_course.io.reading import Reading
-from sparkml_course.io.tables import open_table
 
 __all__ = ["read"]
 

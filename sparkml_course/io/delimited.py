@@ -177,10 +177,8 @@ def _find_header(
 
 def _check_is_header(path: str, records: list[list[str]], start: int, width: int) -> None:
     """A row of data shows itself by a fraction, or by a value that comes again below it."""
-    header, below = (
-        records[start],
-        [r for r in records[start + 1 :] if len(r) == width and r != records[start]],
-    )
+    header = records[start]
+    below = [r for r in records[start + 1 :] if len(r) == width and r != records[start]]
     cells = [(place, cell.strip()) for place, cell in enumerate(header) if cell.strip()]
     numbers = [cell for _, cell in cells if re.fullmatch(r"[-+]?\d+([.,]\d+)?", cell)]
     is_data = len(numbers) > len(cells) / 2 and numbers != list(map(str, range(len(numbers))))

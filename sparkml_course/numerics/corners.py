@@ -18,10 +18,12 @@ class Corner(ABC):
     unit: Array
 
     @abstractmethod
-    def _values(self, b: Array) -> Array: ...
+    def _values(self, b: Array) -> Array:
+        """Terms that add up to the penalty."""
 
     @abstractmethod
-    def _shrunk(self, b: Array, step: Array) -> Array: ...
+    def _shrunk(self, b: Array, step: Array) -> Array:
+        """The `z` that minimises `(z - b)**2 / 2 + step * penalty(z)`."""
 
     def value(self, point: Array) -> float:
         return float(self._values(point * self.unit).sum())
@@ -132,3 +134,16 @@ class SCAD(_Piecewise):
         straight = (size - step * self.strength).clip(0, self.strength)
         curved = ratio(size - bend * flat, 1 - bend).clip(self.strength, flat)
         return [straight, curved, np.maximum(size, flat)]
+
+
+# Every penalty by name. The quadratic and L1 ones are no `Corner`: `Penalty` has them itself.
+PENALTIES: dict[str, type[Corner] | None] = {
+    "elasticNet": None,
+    "ridge": None,
+    "lasso": None,
+    "groupLasso": GroupLasso,
+    "mahalanobis": None,
+    "mcp": MCP,
+    "scad": SCAD,
+    "l0": L0,
+}

@@ -15,10 +15,8 @@ _MOST_CLASSES = 25
 
 
 def roc(report: ClassificationReport, ax: Any = None) -> Figure:
-    curve, title = (
-        report.roc,
-        f"ROC of {text(report.positiveLabel)}: area {report.metrics['areaUnderROC']:.3f}",
-    )
+    curve = report.roc
+    title = f"ROC of {text(report.positiveLabel)}: area {report.metrics['areaUnderROC']:.3f}"
     with drawing(ax, title=title, xlabel="False positive rate", ylabel="True positive rate") as ax:
         ax.plot([0, 1], [0, 1], **GUIDE)
         ax.plot(curve["FPR"], curve["TPR"])

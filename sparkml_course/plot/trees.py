@@ -18,11 +18,9 @@ def tree(model: Any, maxDepth: int = 3, number: int = 0, ax: Any = None) -> Figu
     if not 0 <= number < getattr(getattr(state, "trees", None), "count", 0):
         raise InputError(f"{type(model).__name__} has no tree {number}.")
     assert state is not None
-    trees, names, columns = (
-        state.trees.tree(number),
-        (state.features.names(), state.features.level_names()),
-        count(),
-    )
+    trees = state.trees.tree(number)
+    names = (state.features.names(), state.features.level_names())
+    columns = count()
     depth = min(maxDepth, int(trees.links.depth.max()))
 
     def place(node: int, level: int) -> float:
@@ -36,11 +34,9 @@ def tree(model: Any, maxDepth: int = 3, number: int = 0, ax: Any = None) -> Figu
             )
         else:
             children = [place(child, level + 1) for child in (node + 1, trees.links.right[node])]
-            x, label = (
-                sum(children) / 2,
-                text(conditions(trees, node, *names, ".4g")[0]).replace(
-                    " or missing", "\nor missing"
-                ),
+            x = sum(children) / 2
+            label = text(conditions(trees, node, *names, ".4g")[0]).replace(
+                " or missing", "\nor missing"
             )
             for child in children:
                 ax.plot([x, child], [-level, -level - 1], color="0.6", linewidth=1)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from sparkml_course.families import combiners
+from sparkml_course.families.combiners import MixtureModel
 from sparkml_course.regression.linear import RidgeRegression
 from sparkml_course.regression.trees import DecisionTreeRegressor, RandomForestRegressor
-from sparkml_course.stage import combiners
-from sparkml_course.stage.combiners import MixtureModel
 
 
 class _BaggingParams(combiners.BaggingParams):

@@ -12,6 +12,8 @@ from sparkml_course.algorithms.fitted import Outcome
 from sparkml_course.algorithms.linear import least_squares, regressor
 from sparkml_course.algorithms.linear.settings import LinearSettings
 from sparkml_course.errors import InputError
+from sparkml_course.families.linear import LinearModel, LinearParams
+from sparkml_course.families.linear_summary import LinearRegressionSummary
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.survey import Survey
 from sparkml_course.inputs.training import Streamed, Training
@@ -21,18 +23,16 @@ from sparkml_course.regression.path import RegularizationPath
 from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Number, OneOf
 from sparkml_course.stage.estimator import M, SupervisedEstimator
-from sparkml_course.stage.linear import LinearModel, LinearParams
-from sparkml_course.stage.linear_summary import LinearRegressionSummary
 from sparkml_course.stage.params import Setting, setting
 from sparkml_course.stage.running import run_learner
 from sparkml_course.stage.several import lanes_for_small_models
 
-_LOSSES = ("squaredError", "absolute", "epsilonInsensitive", "huber", "logCosh")
-
 
 class _RegressionParams(LinearParams):
     loss: Setting[str] = setting(
-        default="squaredError", check=OneOf(*_LOSSES), doc=f"One of {', '.join(_LOSSES)}."
+        default="squaredError",
+        check=OneOf.keys_of(losses.NUMBER_LOSSES),
+        doc=f"One of {', '.join(losses.NUMBER_LOSSES)}.",
     )
     epsilon: Setting[float] = setting(
         default=1.35,
@@ -43,13 +43,9 @@ class _RegressionParams(LinearParams):
 
     def _loss(self, classes: Sequence[Any] = ()) -> losses.Loss:
         name, epsilon = self._value(self.loss), self._value(self.epsilon)
-        if name == "huber":
-            if not epsilon:
-                raise InputError("loss='huber' needs an epsilon above zero; or use 'absolute'.")
-            return losses.Huber(threshold=epsilon)
-        if name in ("absolute", "epsilonInsensitive"):
-            return losses.EpsilonInsensitive(epsilon=epsilon * (name != "absolute"))
-        return losses.LogCosh() if name == "logCosh" else losses.Squared()
+        if name == "huber" and not epsilon:
+            raise InputError("loss='huber' needs an epsilon above zero; or use 'absolute'.")
+        return losses.NUMBER_LOSSES[name](epsilon)
 
 
 class _LinearRegressor(_RegressionParams, SupervisedEstimator[M]):

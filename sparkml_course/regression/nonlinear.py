@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from sparkml_course.families.kernels import MachineEstimator, MachineModel, MachineParams
+from sparkml_course.families.neighbours import NeighbourEstimator, NeighbourModel
+from sparkml_course.families.networks import NetworkLossParams
+from sparkml_course.families.perceptrons import PerceptronEstimator, PerceptronModel
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics import losses
 from sparkml_course.numerics.moments import ColumnMoments
 from sparkml_course.stage.checks import Number
-from sparkml_course.stage.kernels import MachineEstimator, MachineModel, MachineParams
-from sparkml_course.stage.neighbours import NeighbourEstimator, NeighbourModel
-from sparkml_course.stage.networks import NetworkLossParams, PerceptronEstimator, PerceptronModel
 from sparkml_course.stage.params import Setting, setting
 
 # Of the scaled label.

@@ -8,27 +8,27 @@ from sparkml_course.algorithms.trees.adaboost import R2_LOSSES
 from sparkml_course.algorithms.trees.boosting import REGRESSION_LOSSES
 from sparkml_course.engine.scoring import Output
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.schema import TrainingSchema
-from sparkml_course.stage import checks
-from sparkml_course.stage.adaptive import AdaptiveEstimator, AdaptiveModel, AdaptiveParams
-from sparkml_course.stage.checks import Number, OneOf
-from sparkml_course.stage.params import Setting, setting
-from sparkml_course.stage.tree_estimators import (
+from sparkml_course.families.adaptive import AdaptiveEstimator, AdaptiveModel, AdaptiveParams
+from sparkml_course.families.tree_estimators import (
     BoostingEstimator,
     ForestEstimator,
     SingleTreeEstimator,
 )
-from sparkml_course.stage.tree_models import (
+from sparkml_course.families.tree_models import (
     BoostingModel,
     ForestModel,
     SingleTreeModel,
 )
-from sparkml_course.stage.tree_params import (
+from sparkml_course.families.tree_params import (
     BoostingParams,
     ExtraTreesParams,
     VarianceParams,
     depth_setting,
 )
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.stage import checks
+from sparkml_course.stage.checks import Number, OneOf
+from sparkml_course.stage.params import Setting, setting
 
 
 class _DecisionTreeParams(VarianceParams):

@@ -1,6 +1,5 @@
 """Read the saved format with Arrow."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +10,7 @@ from pyarrow import fs, parquet
 from sparkml_course.algorithms import archive
 from sparkml_course.algorithms.fitted import Fitted
 from sparkml_course.errors import InputError
+from sparkml_course.numerics import chunks
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,9 @@ class Folder:
 
     def fitted(self) -> Fitted:
         state = self.metadata["state"]
-        chunks: dict[int, dict[int, bytes]] = defaultdict(dict)
-        for name in (self / state["folder"]).files():
-            with self.system.open_input_file(name) as file:
-                for row in parquet.ParquetFile(file).read().to_pylist():
-                    chunks[row["buffer"]][row["start"]] = row["bytes"]
-        buffers = [b"".join(c for _, c in sorted(chunks.pop(n).items())) for n in sorted(chunks)]
-        return archive.fitted_from(buffers, state["sha256"])
+        tables = map(self._table, (self / state["folder"]).files())
+        return archive.fitted_from(list(chunks.joined(tables)), state["sha256"])
+
+    def _table(self, name: str) -> Any:
+        with self.system.open_input_file(name) as file:
+            return parquet.ParquetFile(file).read()

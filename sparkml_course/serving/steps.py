@@ -45,7 +45,7 @@ def steps_of(folder: Folder) -> list[Step]:
             inner = [
                 folder / "stages" / f"{place:0{digits}}_{uid}" for place, uid in enumerate(uids)
             ]
-        elif not name.startswith("sparkml_course."):
+        elif not (name.startswith("sparkml_course.") or "state" in metadata):
             inner = [folder / "bestModel"] * (short in _PYSPARKS_TUNED)
         elif parts.get("fitted"):  # a tuned model's best; or members that only Spark can run
             inner = [folder / f"{parts['folder']}-{part}" for part in parts["fitted"]]

@@ -1,7 +1,7 @@
 """Converters for Params. Each returns a plain value that JSON can hold, or says what it wants."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +31,14 @@ class Number:
 
 class OneOf:
     def __init__(self, *choices: str) -> None:
-        self.choices = choices
+        self.choices: Iterable[str] = choices
+
+    @classmethod
+    def keys_of(cls, table: Mapping[str, Any]) -> "OneOf":
+        """Whatever the table holds when a value is checked."""
+        check = cls()
+        check.choices = table
+        return check
 
     def __call__(self, value: Any) -> str:
         for choice in self.choices:

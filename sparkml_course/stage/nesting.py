@@ -7,6 +7,7 @@ from pyspark.ml import Estimator, Pipeline, PipelineModel
 from pyspark.ml.param import Params
 
 from sparkml_course.stage.params import Configurable
+from sparkml_course.stage.shared import ClassifierParams
 
 
 def an_estimator(value: Any) -> Estimator[Any]:
@@ -52,3 +53,12 @@ class Nesting(Configurable):
             elif isinstance(value, list) and value and isinstance(value[0], Params):
                 other._paramMap[param] = [inner.copy(extra) for inner in value]
         return other
+
+
+def gives_probabilities(learner: Any) -> bool:
+    last = stages_of(learner)[-1]
+    return (
+        last._gives_probabilities()
+        if isinstance(last, ClassifierParams)
+        else last.hasParam("probabilityCol")
+    )

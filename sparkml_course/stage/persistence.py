@@ -27,10 +27,10 @@ from sparkml_course.algorithms.fitted import Fitted
 from sparkml_course.engine import exchange, files
 from sparkml_course.engine.versions import from_arrow, load_any_stage, to_arrow
 from sparkml_course.errors import InputError
+from sparkml_course.numerics import chunks
 from sparkml_course.stage.params import Configurable
 from sparkml_course.stage.saved_params import describe, our_class, public_name, rebuild
 
-_CHUNK_BYTES = 4 << 20
 _FILE_BYTES = 32 << 20
 
 
@@ -124,14 +124,14 @@ def _write_metadata(spark: SparkSession, metadata: dict[str, Any], path: str) ->
 
 def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, Any]:
     buffers = archive.buffers_of(fitted)
-    chunks: Iterator[dict[str, Any]] = (
-        {"buffer": number, "start": start, "bytes": buffer[start : start + _CHUNK_BYTES]}
+    rows: Iterator[dict[str, Any]] = (
+        {"buffer": number, "start": start, "bytes": part}
         for number, buffer in enumerate(buffers)
-        for start in range(0, len(buffer) or 1, _CHUNK_BYTES)
+        for start, part in chunks.cut(buffer)
     )
     ends = np.cumsum([0, *map(len, buffers)])
     # A file at a time, since the driver's JVM holds several copies of what passes through it.
-    for _, part in groupby(chunks, lambda c: (ends[c["buffer"]] + c["start"]) // _FILE_BYTES):
+    for _, part in groupby(rows, lambda c: (ends[c["buffer"]] + c["start"]) // _FILE_BYTES):
         frame = from_arrow(spark, pa.Table.from_pylist(list(part)))
         frame.coalesce(1).write.mode("append").parquet(path)
     return {"sha256": archive.digest(buffers), "bytes": int(ends[-1])}
@@ -191,12 +191,9 @@ def load_stage(spark: SparkSession, path: str) -> Any:
 
 
 def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted:
-    reader = spark.read.schema("buffer long, start long, bytes binary")
+    reader = spark.read.schema(exchange.CHUNK_SCHEMA)
     patterns = [files.literal(f"{path}/{state['folder']}")]
     if state.get("bytes", 0) > exchange.DRIVER_BYTES:  # a file at a time, as it was written
         patterns = [files.literal(file) for file in files.list_files(spark, patterns[0])]
-    place = f"shiftleft(buffer, {exchange.BUFFER_SHIFT}) + start AS place"
-    tables = (
-        to_arrow(reader.parquet(each).selectExpr(place, "bytes AS chunk")) for each in patterns
-    )
-    return archive.fitted_from(list(exchange.joined_chunks(tables)), state["sha256"])
+    tables = (to_arrow(reader.parquet(each)) for each in patterns)
+    return archive.fitted_from(list(chunks.joined(tables)), state["sha256"])

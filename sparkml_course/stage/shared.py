@@ -173,3 +173,7 @@ class MarginParams(ClassifierParams):
         doc="With two classes, predict the second when its margin is above this; where the"
         " loss gives probabilities, when its probability is (by default 0.5).",
     )
+
+
+def decision_of(learner: Any) -> Decision:
+    return learner._decision() if isinstance(learner, ClassifierParams) else Decision()

@@ -9,8 +9,12 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from sparkml_course.algorithms.judging.classes import ClassJudge
+from sparkml_course.algorithms.judging.numbers import NumberJudge, NumberTotals
+from sparkml_course.algorithms.judging.predicted import Predicted
 from sparkml_course.engine import measures
 from sparkml_course.engine.columns import column
+from sparkml_course.engine.judging import judge_frame
 from sparkml_course.engine.versions import from_arrow
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array, ratio
@@ -52,8 +56,9 @@ class Summary:
         if not self._is_training:
             raise InputError(f"Only the training summary, model.summary, has {what}.")
 
-    def _columns(self) -> tuple[Column, Column, Column]:
-        return column(self.labelCol), column(self.predictionCol), measures.weight_of(self.weightCol)
+    def _totals_by(self, judge: Any) -> Any:
+        names = {"label": self.labelCol, "prediction": self.predictionCol, "w": self.weightCol}
+        return judge_frame(self.predictions, judge, Predicted, names, isinstance(judge, ClassJudge))
 
     def _table(self, **columns: Any) -> DataFrame:
         return from_arrow(self._rows.sparkSession, pa.table(columns))
@@ -77,7 +82,9 @@ class ClassificationSummary(Summary):
 
     @cached_property
     def _confusion(self) -> Confusion:
-        return measures.confusion(self.predictions, *self._columns(), self.labels)
+        """Labels outside the classes come after them."""
+        judge = ClassJudge(tuple(self.labels), "accuracy")
+        return judge.confusion(self._totals_by(judge))[1]
 
     @property
     def accuracy(self) -> float:
@@ -85,18 +92,18 @@ class ClassificationSummary(Summary):
 
     @property
     def precisionByLabel(self) -> list[float]:
-        return self._confusion.precision[:-1].tolist()
+        return self._confusion.precision[: len(self.labels)].tolist()
 
     @property
     def recallByLabel(self) -> list[float]:
-        return self._confusion.recall[:-1].tolist()
+        return self._confusion.recall[: len(self.labels)].tolist()
 
     @property
     def falsePositiveRateByLabel(self) -> list[float]:
-        return self._confusion.false_positive_rate[:-1].tolist()
+        return self._confusion.false_positive_rate[: len(self.labels)].tolist()
 
     def fMeasureByLabel(self, beta: float = 1.0) -> list[float]:
-        return self._confusion.f_measure(beta)[:-1].tolist()
+        return self._confusion.f_measure(beta)[: len(self.labels)].tolist()
 
     @property
     def weightedPrecision(self) -> float:
@@ -120,11 +127,9 @@ class ClassificationSummary(Summary):
     def _ranking(self) -> Ranking:
         if len(self.labels) != 2:
             raise InputError(f"The curves need two classes, and there are {len(self.labels)}.")
-        label, _, weight = self._columns()
-        score, place = (
-            vector_to_array(column(self.scoreCol))[1],
-            measures.class_place(label, self.labels),
-        )
+        label, weight = column(self.labelCol), measures.weight_of(self.weightCol)
+        score = vector_to_array(column(self.scoreCol))[1]
+        place = measures.class_place(label, self.labels)
         return measures.ranking(self.predictions, score, place == 1, weight)
 
     @property
@@ -162,8 +167,11 @@ class ClassificationSummary(Summary):
 
 class RegressionSummary(Summary):
     @cached_property
-    def _errors(self) -> measures.Errors:
-        return measures.errors(self.predictions, *self._columns())
+    def _totals(self) -> NumberTotals:
+        return self._totals_by(NumberJudge())
+
+    def _figure(self, name: str) -> float:
+        return NumberJudge(name, through_origin=not self._has_intercept).value(self._totals)
 
     @property
     def _has_intercept(self) -> bool:
@@ -171,29 +179,28 @@ class RegressionSummary(Summary):
 
     @property
     def numInstances(self) -> int:
-        return self._errors.rows
+        return self._totals.rows
 
     @property
     def meanSquaredError(self) -> float:
-        return self._errors.squared
+        return self._figure("mse")
 
     @property
     def rootMeanSquaredError(self) -> float:
-        return self._errors.squared**0.5
+        return self._figure("rmse")
 
     @property
     def meanAbsoluteError(self) -> float:
-        return self._errors.absolute
+        return self._figure("mae")
 
     @property
     def explainedVariance(self) -> float:
-        return self._errors.explained
+        return self._figure("var")
 
     @property
     def r2(self) -> float:
         """As in MLlib, about zero rather than the mean where there is no intercept."""
-        total = self._errors.label_variance if self._has_intercept else self._errors.label_square
-        return 1 - self._errors.squared / total if total else np.nan
+        return self._figure("r2")
 
     @property
     def degreesOfFreedom(self) -> int:
@@ -210,13 +217,20 @@ class RegressionSummary(Summary):
 
     @property
     def devianceResiduals(self) -> list[float]:
-        return self._errors.weighted_range
+        """The least and the greatest residual, each times the root of its row's weight."""
+        is_array = self._model._fitted.target.kind == "vector"
+        residuals = self._residuals if is_array else F.array(self._residuals)
+        root = F.sqrt(measures.weight_of(self.weightCol))
+        extremes = F.min(root * F.array_min(residuals)), F.max(root * F.array_max(residuals))
+        return list(self.predictions.agg(*extremes).collect()[0])
 
     @property
     def residuals(self) -> DataFrame:
-        label, guess, _ = self._columns()
+        return self.predictions.select(self._residuals.alias("residuals"))
+
+    @property
+    def _residuals(self) -> Column:
+        label, guess = column(self.labelCol), column(self.predictionCol)
         if self._model._fitted.target.kind == "vector":
-            return self.predictions.select(
-                F.zip_with(label, guess, lambda y, g: y - g).alias("residuals")
-            )
-        return self.predictions.select((label.cast("double") - guess).alias("residuals"))
+            return F.zip_with(label, guess, lambda y, g: y - g)
+        return label.cast("double") - guess

@@ -11,8 +11,7 @@ from sparkml_course.algorithms.judging.held_out import Hearing
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator, RegressionEvaluator
 from sparkml_course.inputs.schema import Holdout
-from sparkml_course.stage.combiners import gives_probabilities
-from sparkml_course.stage.nesting import stages_of, value_of
+from sparkml_course.stage.nesting import gives_probabilities, stages_of, value_of
 
 _OUR_NAMES = {
     "weightedTruePositiveRate": "weightedRecall",

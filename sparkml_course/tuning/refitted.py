@@ -113,12 +113,10 @@ def _try_last_stage(train: DataFrame, test: DataFrame, plan: Plan) -> Scores:
         stages = plan.grid[0].get(estimator.stages) or estimator.getStages()
         *before, last = stages_of(Pipeline(stages=stages))
         prepared = Pipeline(stages=[stage.copy(plan.grid[0]) for stage in before]).fit(train)
-        train, test, fitted, estimator = (
-            prepared.transform(train),
-            prepared.transform(test),
-            prepared.stages,
-            last,
-        )
+        train = prepared.transform(train)
+        test = prepared.transform(test)
+        fitted = prepared.stages
+        estimator = last
     if is_ours(estimator) and not (plan.keeps_models or plan.shares):
         candidates = [estimator.copy(setting) for setting in plan.grid]
         both = train.withColumn(_SIDE, F.lit(1)).unionByName(test.withColumn(_SIDE, F.lit(0)))

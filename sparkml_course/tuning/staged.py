@@ -31,7 +31,7 @@ from sparkml_course.numerics.moments import CrossMoments
 from sparkml_course.numerics.rows import Rows, merge
 from sparkml_course.stage.running import fitted_of, learn_alongside, warn_of
 from sparkml_course.stage.several import common_streamed, is_ours
-from sparkml_course.stage.staged_bench import decision_of
+from sparkml_course.stage.shared import decision_of
 from sparkml_course.tuning.judges import hearing_for, weights_of
 from sparkml_course.tuning.plan import Findings, Plan, Scores
 

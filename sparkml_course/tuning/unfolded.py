@@ -15,6 +15,9 @@ from sparkml_course.algorithms.linear.inference import information_criterion
 from sparkml_course.algorithms.linear.leave_one_out import ridge_without_each
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.errors import InputError
+from sparkml_course.families.linear import LinearParams
+from sparkml_course.families.linear_summary import likelihood_problem
+from sparkml_course.families.neighbours import NeighbourEstimator
 from sparkml_course.inputs.labels import find_classes
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.schema import TrainingSchema
@@ -22,9 +25,6 @@ from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.lockstep import together
 from sparkml_course.numerics.losses import Squared
 from sparkml_course.numerics.rows import Monitor, Rows
-from sparkml_course.stage.linear import LinearParams
-from sparkml_course.stage.linear_summary import likelihood_problem
-from sparkml_course.stage.neighbours import NeighbourEstimator
 from sparkml_course.stage.nesting import stages_of
 from sparkml_course.stage.running import learn_alongside, with_classes
 from sparkml_course.tuning.judges import hearing_for, is_classifier
@@ -78,10 +78,8 @@ def _without_each(evaluator: Any, family: Family, training: Training) -> list[fl
     classes = find_classes(training.survey) if is_classifier(learner) else ()
     if isinstance(learner, NeighbourEstimator):
         training = replace(training, rows=training.rows.derive(_named))
-        state, predict = (
-            learn_alongside(learner, training, classes).state,
-            partial(_others_vote, family.options),
-        )
+        state = learn_alongside(learner, training, classes).state
+        predict = partial(_others_vote, family.options)
     else:
         state, predict = ridge_without_each(training, learner._settings_for(training))
     hearing = hearing_for(evaluator, learner)(classes)  # type: ignore[misc]

@@ -4,13 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from pyspark.sql import SparkSession
-
 from sparkml_course import classification, deep, regression
 from sparkml_course.engine.columns import suggestion
 from sparkml_course.errors import InputError
 from sparkml_course.stage.estimator import SupervisedEstimator
-from sparkml_course.stage.persistence import load_stage, read_metadata
 
 
 def public_stages(
@@ -83,20 +80,3 @@ def _parsed(text: str) -> Any:
         return json.loads(text.lower() if text in ("True", "False") else text)
     except ValueError:
         return text
-
-
-def load_model(spark: SparkSession, path: str, trusted: Sequence[str] = ()) -> Any:
-    """`path` is a saved model, pipeline or tuned model; or the output of a fitting job."""
-    folder = path if read_metadata(spark, path) else f"{path}/model"
-    if not (metadata := read_metadata(spark, folder)):
-        raise InputError(f"There is no saved model at {path}.")
-    # Loading any other class would import a module that the folder names.
-    if not str(metadata.get("class")).startswith(
-        ("sparkml_course.", "pyspark.ml.", "org.apache.spark.ml.")
-    ):
-        raise InputError(f"{folder} holds a {metadata.get('class')}, not a model of ours.")
-    with deep.trusting(*trusted):
-        model = load_stage(spark, folder)
-    if not hasattr(model, "transform"):
-        raise InputError(f"{folder} holds a {type(model).__name__}, which has not been fitted.")
-    return model

@@ -10,11 +10,10 @@ from sparkml_course.stage.nesting import value_of
 from sparkml_course.tuning.refitted import label_source
 from sparkml_course.workflow import judging
 from sparkml_course.workflow import options as shared
-from sparkml_course.workflow.catalog import load_model
 from sparkml_course.workflow.labelled import with_labels
 from sparkml_course.workflow.output import output_folder
 from sparkml_course.workflow.report import Extras
-from sparkml_course.workflow.scoring import open_for
+from sparkml_course.workflow.scoring import load_model, open_for
 
 _LABEL_KINDS = {"string": "category"}
 

@@ -14,7 +14,8 @@ from sparkml_course.engine import frames
 from sparkml_course.engine.columns import kind_of
 from sparkml_course.errors import InputError
 from sparkml_course.feature import WordHasher
-from sparkml_course.io.tables import Table, open_table
+from sparkml_course.io.formats import open_table
+from sparkml_course.io.tables import Table
 from sparkml_course.stage.shared import ClassifierParams
 from sparkml_course.workflow import judging
 from sparkml_course.workflow.labelled import Labelled, read_labelled, roles_of, task_of, with_labels

@@ -12,8 +12,7 @@ from sparkml_course.engine.columns import column, suggestion
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationReport
 from sparkml_course.inspection.columns import final_model
-from sparkml_course.stage.combiners import gives_probabilities
-from sparkml_course.stage.nesting import value_of
+from sparkml_course.stage.nesting import gives_probabilities, value_of
 from sparkml_course.tuning.judges import is_classifier, usual_evaluator
 from sparkml_course.workflow import report
 from sparkml_course.workflow.labelled import Labelled

@@ -15,9 +15,8 @@ from sparkml_course.errors import InputError
 from sparkml_course.inspection.columns import final_model
 from sparkml_course.stage.nesting import value_of
 from sparkml_course.workflow import options as shared
-from sparkml_course.workflow.catalog import load_model
 from sparkml_course.workflow.output import output_folder
-from sparkml_course.workflow.scoring import open_for
+from sparkml_course.workflow.scoring import load_model, open_for
 
 # What a spreadsheet would run as a formula: these first characters, on anything but a number.
 _FORMULA = r"^(?![+-][\d.,]*([eE][+-]?\d+)?$)(?=[=+\-@\t\r])"

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from sparkml_course.engine import files, frames
 from sparkml_course.engine.columns import quoted
-from sparkml_course.io.tables import open_table
+from sparkml_course.io.formats import open_table
 from sparkml_course.workflow import options as shared
 from sparkml_course.workflow.labelled import read_labelled, roles_of, task_of
 from sparkml_course.workflow.output import output_folder, write_json

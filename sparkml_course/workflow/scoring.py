@@ -1,15 +1,20 @@
-"""Read a file as a saved model needs it: by name, with the types and the levels of training."""
+"""Load a model, and read a file as it needs: by name, with the types and levels of training."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pyspark.sql import SparkSession
 
+from sparkml_course import deep
 from sparkml_course.algorithms.fitted import known_levels
+from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import Feature
 from sparkml_course.inspection.columns import chosen_model, columns_read
+from sparkml_course.io.formats import open_table
 from sparkml_course.io.reading import Reading
-from sparkml_course.io.tables import Table, open_table
+from sparkml_course.io.tables import Table
 from sparkml_course.stage.nesting import stages_of
+from sparkml_course.stage.persistence import load_stage, read_metadata
 
 
 def open_for(
@@ -27,3 +32,20 @@ def open_for(
     width = features[names[0]].width if names and names[0] in features else None
     kinds: dict[str, str | None] = {n: features[n].kind if n in features else None for n in names}
     return open_table(spark, path, reading, width), kinds, known
+
+
+def load_model(spark: SparkSession, path: str, trusted: Sequence[str] = ()) -> Any:
+    """`path` is a saved model, pipeline or tuned model; or the output of a fitting job."""
+    folder = path if read_metadata(spark, path) else f"{path}/model"
+    if not (metadata := read_metadata(spark, folder)):
+        raise InputError(f"There is no saved model at {path}.")
+    # Loading any other class would import a module that the folder names.
+    if not str(metadata.get("class")).startswith(
+        ("sparkml_course.", "pyspark.ml.", "org.apache.spark.ml.")
+    ):
+        raise InputError(f"{folder} holds a {metadata.get('class')}, not a model of ours.")
+    with deep.trusting(*trusted):
+        model = load_stage(spark, folder)
+    if not hasattr(model, "transform"):
+        raise InputError(f"{folder} holds a {type(model).__name__}, which has not been fitted.")
+    return model

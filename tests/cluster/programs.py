@@ -27,7 +27,7 @@ from sparkml_course import classification as C
 from sparkml_course import regression as R
 from sparkml_course.deep import DeepClassifier
 from sparkml_course.engine import fitting, loops, staging, tasks
-from sparkml_course.engine.jobs import FileRows
+from sparkml_course.engine.stores import FileRows
 from sparkml_course.errors import ClusterError
 from sparkml_course.inspection import permutation_importance
 from sparkml_course.tuning import CrossValidator
@@ -130,10 +130,8 @@ def in_the_second_segment(name, act):
 
 def faults():
     data = rows(40_000)
-    logistic, boosting = (
-        C.LogisticRegression(execution="jobs"),
-        C.GBTClassifier(maxIter=4, idCol="id", subsamplingRate=0.5),
-    )
+    logistic = C.LogisticRegression(execution="jobs")
+    boosting = C.GBTClassifier(maxIter=4, idCol="id", subsamplingRate=0.5)
     network = C.MultilayerPerceptronClassifier(
         maxIter=3, hiddenLayers=[8], idCol="id", execution="barrier"
     )
@@ -258,10 +256,8 @@ def connect():
         (DeepClassifier(numChannels=4), "maxIter", [2]),
         (C.BaggingClassifier(estimator=C.NaiveBayes()), "numEstimators", [2]),
     ]:
-        grid, path = (
-            [{estimator.getParam(name): value} for value in values],
-            f"{FOLDER}/{estimator.uid}",
-        )
+        grid = [{estimator.getParam(name): value} for value in values]
+        path = f"{FOLDER}/{estimator.uid}"
         validator = CrossValidator(
             estimator=estimator.setIdCol("id"), estimatorParamMaps=grid, numFolds=2
         )

@@ -19,7 +19,7 @@ from sparkml_course.classification import (
     RandomForestClassifier,
 )
 from sparkml_course.engine import fitting, loops, sharing
-from sparkml_course.engine.jobs import FileRows
+from sparkml_course.engine.stores import FileRows
 from sparkml_course.errors import InputError
 from sparkml_course.regression import RandomForestRegressor, RidgeRegression
 from tests.support import assert_same_trees, column_of, frame, problem, scores_of, staged_files

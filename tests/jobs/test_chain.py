@@ -13,8 +13,8 @@ from sparkml_course import serving
 from sparkml_course.engine.deadline import OutOfTime, time_limit
 from sparkml_course.regression import GBTRegressor
 from sparkml_course.workflow import chain
-from sparkml_course.workflow.catalog import load_model
 from sparkml_course.workflow.command import main
+from sparkml_course.workflow.scoring import load_model
 from tests.support import ROOT, frame, problem
 
 

@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 from sparkml_course.workflow import judging
-from sparkml_course.workflow.catalog import load_model
+from sparkml_course.workflow.scoring import load_model
 from tests.support import ROOT
 
 TRAIN = "train --label late --features the.size,kind --estimator LogisticRegression --output @out"

@@ -156,10 +156,8 @@ def test_the_projection_is_scikit_learns():
 @pytest.mark.parametrize("quadratic", [False, True])
 def test_collinear_and_constant_columns_change_nothing(quadratic):
     x, y = problem(300, 3, classes=3)
-    padded, settings = (
-        np.column_stack([x, x[:, 0], x @ [1, 2, 0], 0 * y + 7, 0 * y]),
-        DiscriminantSettings(quadratic),
-    )
+    padded = np.column_stack([x, x[:, 0], x @ [1, 2, 0], 0 * y + 7, 0 * y])
+    settings = DiscriminantSettings(quadratic)
     assert_allclose(
         posterior(fit(padded, y, settings), padded), posterior(fit(x, y, settings), x), atol=1e-8
     )

@@ -131,10 +131,8 @@ def test_wrong_constraints_are_named(signs, message):
 
 def test_early_stopping_keeps_the_best_round_and_never_learns_from_held_out_rows():
     x, y = problem(900, 4, classes=0)
-    is_held_out, estimator = (
-        np.arange(900) % 3 == 0,
-        GBTRegressor(maxIter=500, stepSize=0.5, patience=4),
-    )
+    is_held_out = np.arange(900) % 3 == 0
+    estimator = GBTRegressor(maxIter=500, stepSize=0.5, patience=4)
     marks = Holdout("v", "indicator"), is_held_out * 1.0
     state = learn(estimator, x, y, marks=marks)
     best = int(np.argmin(state.validation_history))

@@ -144,10 +144,8 @@ def test_robust_losses_match_scikit_learn():
     assert_same_model(
         fit(x, y, losses.EpsilonInsensitive(epsilon=0.5), replace(settings, l2=0.01)), tube, 1e-4
     )
-    ours, peer = (
-        fit_scaled_huber(training(x, y, False), 1.35, settings),
-        linear_model.HuberRegressor(alpha=0, tol=1e-9).fit(x, y),
-    )
+    ours = fit_scaled_huber(training(x, y, False), 1.35, settings)
+    peer = linear_model.HuberRegressor(alpha=0, tol=1e-9).fit(x, y)
     assert_same_model(ours, peer, 1e-3)
     assert ours.state.scale == pytest.approx(peer.scale_, rel=1e-3)
 
@@ -201,10 +199,8 @@ def test_the_path_is_scikit_learns_from_one_pass(share):
 
 def test_more_features_than_rows_interpolate_with_least_norm():
     x, y = problem(20, 50, classes=0)
-    state, z = (
-        fit(x, y, losses.Squared(), LinearSettings()).state,
-        (x - x.mean(axis=0)) / x.std(axis=0),
-    )
+    state = fit(x, y, losses.Squared(), LinearSettings()).state
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
     assert_allclose(state.weights[:, 0] * x.std(axis=0), np.linalg.pinv(z, 1e-10) @ y, atol=1e-8)
 
 

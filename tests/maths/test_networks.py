@@ -36,11 +36,9 @@ def test_gradients_are_the_slopes_of_the_loss(activation, dropout):
 
 
 def test_on_a_linear_network_the_perturbations_are_known_penalties():
-    network, slopes, rng = (
-        Perceptron((2, 1), "relu", 0.0, 2.0),
-        np.array([3.0, 4.0]),
-        np.random.default_rng(0),
-    )
+    network = Perceptron((2, 1), "relu", 0.0, 2.0)
+    slopes = np.array([3.0, 4.0])
+    rng = np.random.default_rng(0)
     x = rng.normal(size=(200_000, 2))
     batch = Examples(x, x @ slopes[:, None] - 1, *np.ones((3, len(x))))
 

@@ -112,10 +112,8 @@ UNIT = np.array([1.0, 0.5, 0.0])
 @given(seeds)
 def test_no_point_beats_the_proximal_step(parts, seed):
     rng = np.random.default_rng(seed)
-    penalty, point = (
-        Penalty(**{"l1": 0 * UNIT, "l2": 0 * UNIT} | parts),
-        3 * rng.normal(size=(1, 3)),
-    )
+    penalty = Penalty(**{"l1": 0 * UNIT, "l2": 0 * UNIT} | parts)
+    point = 3 * rng.normal(size=(1, 3))
     step = rng.lognormal(size=(1, 3))
     step = penalty.corner.even(step) if penalty.corner else step
     best = penalty.proximal(point, step)

@@ -90,10 +90,8 @@ def test_a_weighted_tree_and_its_pruning_path_are_scikit_learns(impurity, ours, 
     outputs = y.ndim  # we add the outputs' variances, where scikit-learn averages them
     peer.set_params(max_depth=6, **theirs)
     estimator = kind(impurity=impurity, maxDepth=6, **ours)
-    path, expected = (
-        Pruner(learn(estimator, x, y, w).trees).path(),
-        peer.cost_complexity_pruning_path(x, y, w),
-    )
+    path = Pruner(learn(estimator, x, y, w).trees).path()
+    expected = peer.cost_complexity_pruning_path(x, y, w)
     assert_allclose(path.alphas, outputs * expected.ccp_alphas, atol=1e-12)
     assert_allclose(path.impurities, outputs * expected.impurities)
     for alpha in (0, path.alphas[-6:-4].mean(), 2 * path.alphas[-1]):

@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sparkml_course import classification as C
 from sparkml_course import regression as R
 from sparkml_course.errors import InputError
+from sparkml_course.families.combiners import _NESTED_SALT
 from sparkml_course.inputs.folds import Folding
-from sparkml_course.stage.combiners import _NESTED_SALT
 from tests.support import column_of, frame, learn, problem, raw_of, scores_of, training
 
 pytestmark = pytest.mark.usefixtures("leaves_nothing_behind")

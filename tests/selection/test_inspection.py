@@ -21,11 +21,9 @@ MSE = RegressionEvaluator(metricName="mse")
 def data(spark):
     """Sorted by `u`, so that no shuffle within a partition would tell its importance."""
     rng = np.random.default_rng(0)
-    u, (v, junk), kind = (
-        np.sort(rng.normal(size=4000)),
-        rng.normal(size=(2, 4000)),
-        np.arange(4000) % 2,
-    )
+    u = np.sort(rng.normal(size=4000))
+    (v, junk) = rng.normal(size=(2, 4000))
+    kind = np.arange(4000) % 2
     y = 3 * u + v + 4 * kind
     return frame(
         spark,

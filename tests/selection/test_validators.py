@@ -164,10 +164,8 @@ def test_early_stopping_inside_folds_and_a_split(data):
 def test_ridge_takes_one_pass_and_logistic_few(spark):
     x, y = problem(30_000, classes=0)
     data = frame(spark, x, y, late=y > 3)
-    ridge, logistic = (
-        R.RidgeRegression(execution="jobs"),
-        C.LogisticRegression(labelCol="late", execution="jobs"),
-    )
+    ridge = R.RidgeRegression(execution="jobs")
+    logistic = C.LogisticRegression(labelCol="late", execution="jobs")
     strengths = [1e-3, 1e-2, 0.1]
     validator = CrossValidator(
         estimator=ridge, estimatorParamMaps=grid_of(ridge, regParam=strengths)
@@ -193,10 +191,8 @@ def test_random_labels_score_at_chance(spark):
     ).cache()
     selector = UnivariateFeatureSelector(outputCol="chosen").setSelectionThreshold(40)
     selector.setFeatureType("continuous").setLabelType("categorical")
-    logistic, area = (
-        C.LogisticRegression(featuresCol="chosen", regParam=0.1),
-        ClassificationEvaluator(metricName="areaUnderROC"),
-    )
+    logistic = C.LogisticRegression(featuresCol="chosen", regParam=0.1)
+    area = ClassificationEvaluator(metricName="areaUnderROC")
 
     def score(estimator, rows=data):
         return CrossValidator(estimator=estimator, evaluator=area).fit(rows).avgMetrics[0]

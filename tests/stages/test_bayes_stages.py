@@ -91,10 +91,8 @@ def test_naive_bayes_matches_mllib(spark, model_type):
     x, y = sparse_problem(200, 30, 5, classes=3)
     data = frame(spark, x.sign() if model_type == "bernoulli" else x, y, w=np.arange(200) % 3 + 0.5)
     params = {"modelType": model_type, "smoothing": 0.5, "weightCol": "w"}
-    ours, peer = (
-        NaiveBayes(**params, execution="jobs").fit(data),
-        mllib.NaiveBayes(**params).fit(data),
-    )
+    ours = NaiveBayes(**params, execution="jobs").fit(data)
+    peer = mllib.NaiveBayes(**params).fit(data)
     assert_allclose(ours.pi, peer.pi)
     assert_allclose(ours.theta.toArray(), peer.theta.toArray())
     assert_allclose(*(column_of(model.transform(data), "rawPrediction") for model in (ours, peer)))

@@ -13,10 +13,10 @@ from pyspark.sql import functions as F
 from sparkml_course import classification, regression, serving
 from sparkml_course.engine.versions import from_arrow
 from sparkml_course.errors import InputError
+from sparkml_course.families.tree_params import RoundsParams
 from sparkml_course.regression import KernelSVR
 from sparkml_course.stage.estimator import SupervisedEstimator
 from sparkml_course.stage.shared import ClassifierParams
-from sparkml_course.stage.tree_params import RoundsParams
 from sparkml_course.workflow.catalog import public_stages
 from tests.support import (
     assert_example_runs,

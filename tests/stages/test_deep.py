@@ -99,10 +99,8 @@ def test_regularisers_run_and_leave_the_users_random_state():
         "adversarialRadius": 0.1,
         "virtualAdversarialRadius": 0.1,
     }
-    estimator, before = (
-        DeepClassifier(numChannels=8, maxIter=6, validationFraction=0.2, **how),
-        torch.get_rng_state(),
-    )
+    estimator = DeepClassifier(numChannels=8, maxIter=6, validationFraction=0.2, **how)
+    before = torch.get_rng_state()
     state = learn(estimator, x, y)
     assert torch.equal(torch.get_rng_state(), before)
     assert min(state.validation_history) < 0.3

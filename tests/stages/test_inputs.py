@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pyspark.errors import PythonException
+from pyspark.errors import PySparkException
 from pyspark.ml.feature import StringIndexer, VectorAssembler
 from pyspark.ml.linalg import SparseVector, Vectors
 from pyspark.sql import functions as F
@@ -84,7 +84,7 @@ def test_scoring_refuses_what_it_cannot_score(spark, data, model):
         model.transform(model.transform(data))
     with pytest.raises(InputError, match="fitted on a vector"):
         model.transform(data.withColumn("features", F.lit("x")))
-    with pytest.raises(PythonException, match="size 1 where size 4"):
+    with pytest.raises(PySparkException, match="size 1 where size 4"):
         model.transform(data.withColumn("features", F.array("row"))).collect()
     with pytest.raises(InputError, match="holds NaN"):
         model.predict([1, 2, np.nan, 4])
@@ -184,7 +184,7 @@ def test_an_array_label_gives_an_array(spark):
 
 
 def test_transform_is_one_evaluation_even_under_a_filter(data, model):
-    scored = model.transform(data).where("prediction = 1")
+    scored = model.copy({model.threshold: 0.3}).transform(data).where("prediction = 1")
     assert scored._jdf.queryExecution().executedPlan().toString().count("ArrowEvalPython") == 1
 
 

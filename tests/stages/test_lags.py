@@ -21,10 +21,8 @@ def test_gaps_shift_nothing_across_series_stretches_and_a_change_of_clocks(
     spark, monkeypatch, zone
 ):
     monkeypatch.setattr(lags, "_VALUES_PER_TASK", 100)
-    rng, times = (
-        np.random.default_rng(0),
-        pd.date_range("2024-03-08", periods=120, freq="h", tz=zone),
-    )
+    rng = np.random.default_rng(0)
+    times = pd.date_range("2024-03-08", periods=120, freq="h", tz=zone)
     table = pd.concat(pd.DataFrame({"time": times, "site": site}) for site in ("a", None))
     table = table.assign(u=rng.random(240), v=rng.random(240)).sample(frac=0.8, random_state=0)
     table = table.assign(row=np.arange(len(table)), text=table["time"].astype(str))

@@ -13,9 +13,10 @@ from sparkml_course.classification import LogisticRegressionModel as Model
 from sparkml_course.engine import files
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import BinaryClassificationEvaluator
+from sparkml_course.numerics import chunks
 from sparkml_course.stage import persistence
 from sparkml_course.tuning import ParamGridBuilder
-from sparkml_course.workflow.catalog import load_model
+from sparkml_course.workflow.scoring import load_model
 from tests.support import ROOT, column_of, frame, problem, scores_of
 
 
@@ -61,7 +62,7 @@ def test_a_failed_overwrite_leaves_a_whole_model(
 
 
 def test_arrays_are_cut_into_chunks(models, tmp_path, monkeypatch):
-    monkeypatch.setattr(persistence, "_CHUNK_BYTES", 20)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20)
     monkeypatch.setattr(persistence, "_FILE_BYTES", 700)
     monkeypatch.setattr(persistence.exchange, "DRIVER_BYTES", 700)
     tmp_path /= "a [b] 100% é*"

@@ -73,10 +73,8 @@ def test_vowel_by_least_squares_on_indicators(read, published):
     train, test = (
         read(f"vowel_{part}.csv").withColumn("t", indicators) for part in ("train", "test")
     )
-    model, guess = (
-        fit(LinearRegression, train, "t", VOWEL),
-        F.array_position("prediction", F.array_max("prediction")),
-    )
+    model = fit(LinearRegression, train, "t", VOWEL)
+    guess = F.array_position("prediction", F.array_max("prediction"))
     errors = (
         model.transform(d).agg(F.avg((guess != F.col("y")).cast("int"))).first()[0]
         for d in (train, test)
@@ -146,10 +144,8 @@ def test_prostate(read, published, expected):
             "test_mse": model.evaluate(test).meanSquaredError,
         }
 
-    full, empty = (
-        fit(LinearRegression, train, "lpsa", PROSTATE),
-        fit(LassoRegression, train, "lpsa", PROSTATE, regParam=9),
-    )
+    full = fit(LinearRegression, train, "lpsa", PROSTATE)
+    empty = fit(LassoRegression, train, "lpsa", PROSTATE, regParam=9)
     published(
         "prostate_least_squares",
         **figures(full),

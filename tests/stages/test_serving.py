@@ -91,10 +91,8 @@ def test_rows_on_a_threshold_and_sparse_rows(spark, data, tmp_path):
     model = C.DecisionTreeClassifier().fit(data)
     cuts = model._state.trees.threshold[model._state.trees.column >= 0]
     x = np.random.default_rng(0).choice([0, *cuts, *np.nextafter(cuts, np.inf)], (500, 4))
-    expected, loaded = (
-        column_of(model.transform(frame(spark, x, np.zeros(500))), "probability"),
-        served(model, tmp_path),
-    )
+    expected = column_of(model.transform(frame(spark, x, np.zeros(500))), "probability")
+    loaded = served(model, tmp_path)
     assert_array_equal(loaded.predict_proba(x), expected)
     assert_array_equal(loaded.predict_proba(sparse.csr_matrix(x)), expected)
 

@@ -57,15 +57,11 @@ def test_a_tree_is_mllibs(data, impurity):
         "minInfoGain": 0.005,
     }
     if impurity == "variance":
-        kinds, own = (
-            (DecisionTreeRegressor, mllib_regression.DecisionTreeRegressor),
-            {"varianceCol": "variance"},
-        )
+        kinds = (DecisionTreeRegressor, mllib_regression.DecisionTreeRegressor)
+        own = {"varianceCol": "variance"}
     else:
-        kinds, own = (
-            (DecisionTreeClassifier, mllib_classification.DecisionTreeClassifier),
-            {"pruneTree": False},
-        )
+        kinds = (DecisionTreeClassifier, mllib_classification.DecisionTreeClassifier)
+        own = {"pruneTree": False}
     model, peer = (kind(**params, **own).fit(data) for kind in kinds)
     assert (model.depth, model.numNodes) == (peer.depth, peer.numNodes)
     assert_allclose(model.featureImportances.toArray(), peer.featureImportances.toArray())

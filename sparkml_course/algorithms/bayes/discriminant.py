@@ -119,11 +119,9 @@ def _solve(
     encoding: Encoding, classes: Sequence[Any], settings: DiscriminantSettings, scatters: Scatters
 ) -> DiscriminantState:
     width, places = encoding.width, [list(classes).index(label) for label in scatters.labels]
-    weights, spare, gaps = (
-        np.zeros(len(classes)),
-        np.zeros(len(classes)),
-        np.zeros((len(classes), width)),
-    )
+    weights = np.zeros(len(classes))
+    spare = np.zeros(len(classes))
+    gaps = np.zeros((len(classes), width))
     weights[places] = [scatter.moments.weight for scatter in scatters.classes]
     spare[places] = unbiased_weights(
         weights[places], np.array([s.squared_weight for s in scatters.classes])

@@ -25,11 +25,11 @@ from sparkml_course.algorithms.bayes.tallies import (
     Tallies,
     TallyAccumulator,
 )
-from sparkml_course.algorithms.fitted import Outcome, State
+from sparkml_course.algorithms.fitted import ColumnsState, Outcome
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.encoding import Levels
 from sparkml_course.inputs.raw import RawFeatures
-from sparkml_course.inputs.schema import Feature, FeatureSchema
+from sparkml_course.inputs.schema import Feature
 from sparkml_course.inputs.training import Streamed, Training, accumulate
 from sparkml_course.numerics.histogram import MOST_BINS
 from sparkml_course.numerics.losses import softmax
@@ -64,38 +64,26 @@ class Part:
 
 
 @dataclass(frozen=True)
-class NaiveState(State):
+class NaiveState(ColumnsState):
     """The statistics are the model: its tables follow from them on first use."""
 
-    features: FeatureSchema
     classes: tuple[Any, ...]
     settings: NaiveSettings
     tallies: Tallies
 
     def __post_init__(self) -> None:
-        width = sum(feature.numeric_width for feature in self.features.features)
+        width = self.features.numeric_width
         shapes = {array.shape for c in self.tallies.classes for array in vars(c.columns).values()}
         if shapes | {self.tallies.flags.shape} != {(width,)}:
             raise InputError("The statistics do not match the features.")
-
-    @property
-    def schema(self) -> FeatureSchema:
-        return self.features
 
     @property
     def outputs(self) -> int:
         return len(self.classes)
 
     @property
-    def width(self) -> int:
-        return sum(feature.numeric_width or 1 for feature in self.features.features)
-
-    @property
     def has_probability(self) -> bool:
         return True
-
-    def feature_names(self) -> list[str]:
-        return self.features.column_names()
 
     def probability(self, raw: Array) -> Array:
         return softmax(raw)

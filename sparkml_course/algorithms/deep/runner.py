@@ -130,10 +130,8 @@ class Runner:
 
     def backward(self, tape: Any, slope: Array, to_inputs: bool) -> Array:
         inputs, outputs = tape
-        pull, wanted = (
-            torch.tensor(slope, device=self._device).view(outputs.shape),
-            [inputs] if to_inputs else self._tensors,
-        )
+        pull = torch.tensor(slope, device=self._device).view(outputs.shape)
+        wanted = [inputs] if to_inputs else self._tensors
         return _flat(
             torch.autograd.grad(outputs, wanted, pull, retain_graph=True, materialize_grads=True)
         )

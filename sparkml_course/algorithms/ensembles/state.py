@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from sparkml_course.algorithms.fitted import State
+from sparkml_course.algorithms.fitted import ColumnsState, State
 from sparkml_course.algorithms.scoring import Decision, check_finite
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.raw import RawFeatures
@@ -15,24 +15,6 @@ from sparkml_course.numerics.losses import softmax
 from sparkml_course.numerics.matrices import Array, in_form, weighted_median
 
 RULES = ("soft", "hard", "samme", "mean", "median")
-
-
-@dataclass(frozen=True)
-class ColumnsState(State):
-    """A state whose features are the user's columns."""
-
-    features: FeatureSchema
-
-    @property
-    def schema(self) -> FeatureSchema:
-        return self.features
-
-    @property
-    def width(self) -> int:
-        return sum(feature.numeric_width or 1 for feature in self.features.features)
-
-    def feature_names(self) -> list[str]:
-        return self.features.column_names()
 
 
 @dataclass(frozen=True)

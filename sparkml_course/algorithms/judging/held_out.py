@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from sparkml_course.algorithms.fitted import State
-from sparkml_course.algorithms.judging.classes import ClassJudge
-from sparkml_course.algorithms.judging.numbers import NumberJudge
 from sparkml_course.algorithms.judging.predicted import Predicted
 from sparkml_course.algorithms.scoring import Decision
 from sparkml_course.inputs.raw import RawBlock
@@ -17,7 +15,6 @@ from sparkml_course.inputs.schema import Holdout
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.rows import Rows, Several
 
-Judge = ClassJudge | NumberJudge
 # For a state and a block, the `raw` of each model that is judged.
 Predict = Callable[[Any, RawBlock], Iterable[Array]]
 
@@ -26,7 +23,7 @@ _HELD_VALUES = 1 << 22
 
 @dataclass(frozen=True)
 class Hearing:
-    judge: Any  # a Judge
+    judge: Any  # a ClassJudge or a NumberJudge
     classes: tuple[Any, ...]
     weights: Holdout | None  # the judge's, which need not be the learner's
 

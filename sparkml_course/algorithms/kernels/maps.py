@@ -133,10 +133,8 @@ def _aligned(kernels: Sequence[Kernel], rows: Block, classes: int) -> list[Kerne
 
 def fit_fourier(training: Training, settings: MapSettings) -> FourierState:
     space = Space.for_distances(training, settings.standardises)
-    (kernel,), shape = (
-        settings.kernels_for(training, space),
-        (space.encoding.width, settings.components),
-    )
+    (kernel,) = settings.kernels_for(training, space)
+    shape = (space.encoding.width, settings.components)
     if shape[0] * shape[1] > MOST_FREQUENCIES:
         raise InputError(
             f"{shape[0]:,} features times {shape[1]:,} components are more than the "

@@ -1,16 +1,16 @@
 """Which solver takes which loss and penalty."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from sparkml_course.algorithms.linear.settings import LinearSettings
 from sparkml_course.errors import InputError
+from sparkml_course.numerics.corners import PENALTIES
 from sparkml_course.numerics.losses import Loss, Squared
-
-PENALTIES = ("elasticNet", "ridge", "lasso", "groupLasso", "mahalanobis", "mcp", "scad", "l0")
 
 
 class Takes(NamedTuple):
-    penalties: frozenset[str]
+    penalties: Container[str]
     bounds: bool
     losses: str = "any"  # or "convex" or "squared"
 
@@ -18,11 +18,11 @@ class Takes(NamedTuple):
 _SMOOTH = frozenset({"ridge", "mahalanobis"})
 _ELASTIC = frozenset({"ridge", "lasso", "elasticNet"})
 SOLVERS = {
-    "normal": Takes(frozenset(PENALTIES), True, "squared"),
+    "normal": Takes(PENALTIES, True, "squared"),
     "newton": Takes(_SMOOTH | _ELASTIC, True, "convex"),
-    "cd": Takes(frozenset(PENALTIES), True, "convex"),
+    "cd": Takes(PENALTIES, True, "convex"),
     "l-bfgs": Takes(_SMOOTH | _ELASTIC, True),
-    "proximal": Takes(frozenset(PENALTIES), True),
+    "proximal": Takes(PENALTIES, True),
     "gd": Takes(_SMOOTH, False),
     "sgd": Takes(_ELASTIC, False),
 }
@@ -35,7 +35,7 @@ def able_solvers(loss: Loss, settings: LinearSettings) -> list[str]:
         penalty = "ridge"
     if bounds and penalty not in _SMOOTH | _ELASTIC:
         raise InputError(f"Bounds cannot be combined with penalty='{penalty}'.")
-    if not loss.convex and penalty in ("mcp", "scad", "l0"):
+    if not loss.convex and (corner := PENALTIES[penalty]) and not corner.convex:
         raise InputError(
             f"The {type(loss).__name__} loss has no finite optimum under penalty='{penalty}', "
             "which stops growing. Use a convex penalty."

@@ -20,6 +20,7 @@ from sparkml_course.inputs.encoding import Encoding
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.blocks import Block
+from sparkml_course.numerics.corners import PENALTIES
 from sparkml_course.numerics.losses import Huber, Loss, SmoothedLoss, Squared
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.moments import ColumnMoments, CrossMoments
@@ -139,7 +140,7 @@ class LeastSquares:
             top, span = 1.0, 1e-4
         elif at_one.penalty == "l0":
             top, span = pull.max() ** 2 / 2, 1e-6
-        elif at_one.l1 or at_one.penalty in ("groupLasso", "mcp", "scad"):
+        elif at_one.l1 or PENALTIES[at_one.penalty]:
             top, span = ratio(pull, unit).max() / (at_one.l1 or 1), 1e-4
         else:
             top, span = 1e3 / (at_one.l2 or 1) / np.median(unit[unit > 0]) ** 2, 1e-7

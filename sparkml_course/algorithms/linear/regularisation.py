@@ -8,7 +8,7 @@ import numpy as np
 from sparkml_course.algorithms.linear.settings import LinearSettings
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.encoding import Encoding
-from sparkml_course.numerics.corners import L0, MCP, SCAD, Corner, GroupLasso
+from sparkml_course.numerics.corners import PENALTIES, Corner, GroupLasso
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.penalties import Penalty
 
@@ -52,11 +52,9 @@ class Regularisation:
         return Penalty(settings.l1 * unit, settings.l2 * unit**2, matrix, corner, box)
 
     def _corner(self, kept: Array, unit: Array) -> Corner | None:
-        name, strength, concavity = (
-            self.settings.penalty,
-            self.settings.strength,
-            self.settings.concavity,
-        )
+        name = self.settings.penalty
+        strength = self.settings.strength
+        concavity = self.settings.concavity
         if name == "groupLasso":
             sizes = np.bincount(self.groups)
             group = np.append(self.groups, 0)[kept]
@@ -65,10 +63,9 @@ class Regularisation:
             return GroupLasso(strength, unit, group, np.append(sizes, np.ones(len(free))))
         if name == "scad" and concavity is not None and concavity <= 2:
             raise InputError("penalty='scad' needs a concavity above 2.")
-        if name in ("mcp", "scad"):
-            kind = MCP if name == "mcp" else SCAD
-            return kind(strength, unit, concavity or kind.concavity)
-        return L0(strength, unit) if name == "l0" else None
+        kind = PENALTIES[name]
+        shape = {"concavity": concavity} if concavity and hasattr(kind, "concavity") else {}
+        return kind(strength, unit, **shape) if kind else None
 
     def within_bounds(self, weights: Array, intercepts: Array, mean: Array) -> tuple[Array, Array]:
         """Undo rounding, and move the zero of a constant feature inside at the intercept's cost."""

@@ -52,10 +52,8 @@ def output_scaling(training: Training, classes: Sequence[Any]) -> tuple[Array, A
 def fit_perceptron(
     training: Training, classes: Sequence[Any], loss: Loss, shape: Shape, settings: NetworkSettings
 ) -> Outcome:
-    space, (offsets, scales, biases) = (
-        Space.for_gradients(training),
-        output_scaling(training, classes),
-    )
+    space = Space.for_gradients(training)
+    (offsets, scales, biases) = output_scaling(training, classes)
     moments, width = space.moments(training), space.encoding.width
     if shape.ends and tuple(shape.ends) != (width, len(offsets)):
         raise InputError(
@@ -139,9 +137,7 @@ def _examples(
     raw: RawBlock,
 ) -> Examples:
     raw = with_weight(raw)
-    x, y = (
-        in_form(is_sparse, space.points(raw.features).astype(np.float32)),
-        labels_of(classes, raw),
-    )
+    x = in_form(is_sparse, space.points(raw.features).astype(np.float32))
+    y = labels_of(classes, raw)
     y = y if classes else ratio(y - offsets, scales).astype(np.float32)
     return Examples(x, y, (raw.w / mean_weight).astype(np.float32), raw.key, held_out(raw))

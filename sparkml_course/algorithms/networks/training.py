@@ -143,10 +143,8 @@ class _Trainer:
         order = np.flatnonzero(~examples.is_held_out)
         order = order[np.argsort(uniform(examples.key[order], settings.seed + epoch + 1))]
         count = math.ceil(len(order) / self.batch_rows)
-        batches, weight = (
-            np.array_split(order, count) if count else [],
-            float(examples.w[order].sum()),
-        )
+        batches = np.array_split(order, count) if count else []
+        weight = float(examples.w[order].sum())
         rule, unit = OPTIMIZERS[settings.optimizer]
         rates = self.network.step_scales() * np.float32(unit * settings.step_size * course.pace)
         strength = (
@@ -154,12 +152,10 @@ class _Trainer:
         )
         penalised = self.network.is_penalised() * np.float32(strength)
         penalty = Penalty(penalised * settings.l1_share, penalised * (1 - settings.l1_share))
-        point, state, loss, usual = (
-            course.parameters,
-            course.rule_state,
-            0.0,
-            np.array(_EPSILON, np.float32),
-        )
+        point = course.parameters
+        state = course.rule_state
+        loss = 0.0
+        usual = np.array(_EPSILON, np.float32)
         meetings = math.ceil(
             self.census.rows / team.size / self.batch_rows / _STEPS_BETWEEN_AVERAGES
         )

@@ -32,7 +32,7 @@ class TreeFeatures:
 
     @cached_property
     def _numeric_width(self) -> int:
-        return sum(feature.numeric_width for feature in self.schema.features)
+        return self.schema.numeric_width
 
     @property
     def width(self) -> int:

@@ -126,10 +126,8 @@ def grow_forest(prepared: Prepared, settings: TreeSettings) -> list[Trees]:
 
 def _rounds_beat_a_shuffle(plan: Plan, count: int, trees: int, rows: Rows[Binned]) -> bool:
     """As for a few shallow trees on many rows. The rates are rough, and in seconds."""
-    depth, node_bytes = (
-        min(plan.rules.most_depth, 30),
-        histogram_bytes(plan.bins, plan.targets.lanes),
-    )
+    depth = min(plan.rules.most_depth, 30)
+    node_bytes = histogram_bytes(plan.bins, plan.targets.lanes)
     by_rounds = depth * (0.07 + 4e-8 * trees * count / rows.slots)
     by_rounds += trees * 2 ** (depth - 1) * node_bytes * rows.shard_count / 1e8
     return rows.execution != "local" and by_rounds < 0.2 + count * plan.bins.row_bytes / 5e7

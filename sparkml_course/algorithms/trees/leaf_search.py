@@ -43,10 +43,8 @@ def search(
 def _count(
     tree: int, paths: Paths, leaves: Array, spread: float, pieces: Iterable[Workpiece]
 ) -> Array:
-    weights, firsts = (
-        np.zeros(len(leaves) * len(_MIDDLES), np.int64),
-        np.zeros(len(paths.nodes), int),
-    )
+    weights = np.zeros(len(leaves) * len(_MIDDLES), np.int64)
+    firsts = np.zeros(len(paths.nodes), int)
     firsts[leaves] = np.arange(len(leaves)) * len(_MIDDLES) + len(_SIDE)
     for piece in pieces:
         residuals = (piece.block.y[:, tree] - piece.scores[:, tree]) / spread
@@ -65,10 +63,8 @@ def _best(weights: Array, middles: Array, loss: Loss) -> Array:
         tried = (low + high) // 2
         slopes = loss.slope(residuals, middles[tried][leaves, None])[:, 0]
         is_falling = np.bincount(leaves, masses * slopes, len(weights)) < 0
-        low, high = (
-            np.where(is_falling, np.minimum(tried + 1, high), low),
-            np.where(is_falling, high, tried),
-        )
+        low = np.where(is_falling, np.minimum(tried + 1, high), low)
+        high = np.where(is_falling, high, tried)
     # At a corner the slope is a mean of both sides, so the middle before may be the better.
     pair = np.stack([np.maximum(low - 1, 0), low])
     totals = [

@@ -70,11 +70,9 @@ def _explain(
 ) -> None:
     outputs, count, levels = values.shape[1], len(points), most_depth + 2
     # By depth, for the edge into the path's node there. The last place stands for no edge.
-    path, players, earlier = (
-        np.zeros(levels, np.int64),
-        np.zeros(levels, np.int64),
-        np.zeros(levels, np.int64),
-    )
+    path = np.zeros(levels, np.int64)
+    players = np.zeros(levels, np.int64)
+    earlier = np.zeros(levels, np.int64)
     zeros, ones = np.ones(levels), np.ones(levels)
     products, inverses = np.ones((levels, count)), np.ones((levels, count))
     below = np.zeros((levels, outputs, count))

@@ -53,7 +53,7 @@ class TreeState(State):
 
     @property
     def width(self) -> int:
-        return sum(feature.numeric_width or 1 for feature in self.schema.features)
+        return self.schema.column_count
 
     def feature_names(self) -> list[str]:
         return self.schema.column_names()

@@ -15,6 +15,7 @@ from sparkml_course.numerics.losses.classification import (
     softmax,
 )
 from sparkml_course.numerics.losses.regression import (
+    NUMBER_LOSSES,
     EpsilonInsensitive,
     Huber,
     LogCosh,
@@ -25,6 +26,7 @@ from sparkml_course.numerics.losses.regression import (
 
 __all__ = [
     "CLASS_LOSSES",
+    "NUMBER_LOSSES",
     "ClassLoss",
     "EpsilonInsensitive",
     "Exponential",

@@ -1,5 +1,6 @@
 """Losses of numbers `y`, rows x outputs; all but Poisson's depend only on `raw - y`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -113,3 +114,13 @@ class LogCosh(SmoothedLoss):
         error = raw - y
         z = error / self.width
         return row_sums(_log_cosh(error) - _log_cosh(z) - np.tanh(z) * (error - z))
+
+
+# The linear regressors' choices, each given their `epsilon`.
+NUMBER_LOSSES: dict[str, Callable[[float], Loss]] = {
+    "squaredError": lambda _: Squared(),
+    "absolute": lambda _: EpsilonInsensitive(),
+    "epsilonInsensitive": lambda epsilon: EpsilonInsensitive(epsilon=epsilon),
+    "huber": lambda epsilon: Huber(threshold=epsilon),
+    "logCosh": lambda _: LogCosh(),
+}

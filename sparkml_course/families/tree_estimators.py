@@ -12,12 +12,7 @@ from sparkml_course.algorithms.trees.independent import fit_forest, fit_tree
 from sparkml_course.engine import columns
 from sparkml_course.engine.loops import check_barrier
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.reader import UnknownWidth
-from sparkml_course.inputs.schema import TrainingSchema
-from sparkml_course.inputs.survey import Survey
-from sparkml_course.inputs.training import Training
-from sparkml_course.stage.estimator import M, SupervisedEstimator
-from sparkml_course.stage.tree_params import (
+from sparkml_course.families.tree_params import (
     BoostingParams,
     ForestParams,
     MergingParams,
@@ -25,6 +20,11 @@ from sparkml_course.stage.tree_params import (
     SingleTreeParams,
     TreeParams,
 )
+from sparkml_course.inputs.reader import UnknownWidth
+from sparkml_course.inputs.schema import TrainingSchema
+from sparkml_course.inputs.survey import Survey
+from sparkml_course.inputs.training import Training
+from sparkml_course.stage.estimator import M, SupervisedEstimator
 
 
 class TreeEstimator(TreeParams, SupervisedEstimator[M]):

@@ -1,27 +1,20 @@
-"""What all networks share, and the perceptron's classifier and regressor."""
+"""What all networks share: the Params of training, and their histories."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pyspark.ml.linalg import DenseVector
 from pyspark.ml.param import TypeConverters
 from pyspark.sql import DataFrame
 
-from sparkml_course.algorithms.fitted import Outcome
 from sparkml_course.algorithms.networks.batches import Perturbations
-from sparkml_course.algorithms.networks.fit import Shape, fit_perceptron
-from sparkml_course.algorithms.networks.perceptron import ACTIVATIONS, INITIALISATIONS
-from sparkml_course.algorithms.networks.state import NetworkState, PerceptronState
+from sparkml_course.algorithms.networks.state import NetworkState
 from sparkml_course.algorithms.networks.training import OPTIMIZERS, NetworkSettings
 from sparkml_course.engine.loops import check_barrier
-from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
-from sparkml_course.inputs.training import Training
 from sparkml_course.numerics import losses
 from sparkml_course.numerics.losses import Loss
-from sparkml_course.stage.checks import Bound, Number, OneOf
+from sparkml_course.stage.checks import Number, OneOf
 from sparkml_course.stage.estimator import M, SupervisedEstimator
 from sparkml_course.stage.model import SupervisedModel
 from sparkml_course.stage.params import Setting, setting
@@ -115,47 +108,6 @@ class NetworkLossParams(NetworkParams):
         return _NETWORK_LOSSES[self._value(self.loss)]
 
 
-class PerceptronParams(NetworkParams):
-    hiddenLayers: Setting[list[int]] = setting(
-        default=[128], check=widths, doc="The number of units in each hidden layer."
-    )
-    layers: Setting[list[int] | None] = setting(
-        default=None,
-        check=widths,
-        doc="Instead, as in MLlib: the input width, the hidden widths and the output width.",
-    )
-    activation: Setting[str] = setting(
-        default="relu", check=OneOf(*ACTIVATIONS), doc="Of hidden units: relu, tanh or sigmoid."
-    )
-    initialization: Setting[str] = setting(
-        default="auto",
-        check=OneOf(*INITIALISATIONS),
-        doc="glorot or he; 'auto' is he for relu and glorot otherwise.",
-    )
-    initialWeights: Setting[Any] = setting(
-        default=None, check=Bound(1), doc="Where to start, laid out as a model's `weights`."
-    )
-    solver: Setting[str] = setting(
-        default="l-bfgs", check=OneOf("l-bfgs", "gd"), doc="No effect: see optimizer."
-    )
-    blockSize: Setting[int] = setting(
-        default=128, check=Number(1, whole=True), doc="No effect: see batchSize."
-    )
-
-    def _shape(self) -> Shape:
-        layers, hidden = self._value(self.layers), self._value(self.hiddenLayers)
-        if layers is not None and (self.isSet(self.hiddenLayers) or len(layers) < 2):
-            raise InputError("Set hiddenLayers, or else layers with the input and output widths.")
-        return Shape(
-            layers[1:-1] if layers else hidden,
-            self._value(self.activation),
-            self._value(self.dropout),
-            self._value(self.initialization),
-            (layers[0], layers[-1]) if layers else (),
-            self._value(self.initialWeights),
-        )
-
-
 class NetworkEstimator(NetworkParams, SupervisedEstimator[M]):
     @abstractmethod
     def _loss(self) -> Loss: ...
@@ -181,23 +133,3 @@ class NetworkModel(NetworkParams, SupervisedModel):
         """The mean loss on the held-out rows after each epoch."""
         assert isinstance(self._fitted.state, NetworkState)
         return list(self._fitted.state.validation_history)
-
-
-class PerceptronEstimator(PerceptronParams, NetworkEstimator[M]):
-    def _learn(self, training: Training, classes: Sequence[Any]) -> Outcome:
-        return fit_perceptron(training, classes, self._loss(), self._shape(), self._settings())
-
-
-class PerceptronModel(PerceptronParams, NetworkModel):
-    @property
-    def _perceptron(self) -> PerceptronState:
-        assert isinstance(self._fitted.state, PerceptronState)
-        return self._fitted.state
-
-    def getLayers(self) -> list[int]:
-        return list(self._perceptron.network.sizes)
-
-    @property
-    def weights(self) -> DenseVector:
-        """Each layer's weights (inputs x outputs) and then its biases, for unscaled features."""
-        return DenseVector(self._perceptron.unscaled_parameters())

@@ -15,16 +15,16 @@ from sparkml_course.algorithms.fitted import FitReport, Fitted, Outcome, State
 from sparkml_course.engine import columns, frames
 from sparkml_course.engine.progress import Progress
 from sparkml_course.errors import InputError
+from sparkml_course.families.frame_bench import GIVEN, FrameBench, with_output
+from sparkml_course.families.staged_bench import StagedBench
 from sparkml_course.inputs.schema import FeatureSchema, Holdout, TrainingSchema, common_schema
 from sparkml_course.inputs.training import Training
 from sparkml_course.stage.estimator import M, SupervisedEstimator
-from sparkml_course.stage.frame_bench import GIVEN, FrameBench, with_output
 from sparkml_course.stage.model import SupervisedModel
 from sparkml_course.stage.nesting import Nesting, stages_of
 from sparkml_course.stage.running import warn_of
 from sparkml_course.stage.several import is_ours
 from sparkml_course.stage.shared import ClassifierParams, SupervisedParams
-from sparkml_course.stage.staged_bench import StagedBench
 
 # An ensemble and its members agree on these: whichever has one set lends it to the others.
 _SHARED = ("labelCol", "weightCol", "idCol", "groupCol", "timeCol")
@@ -114,11 +114,9 @@ class EnsembleEstimator(EnsembleParams, SupervisedEstimator[M]):
     def _fit(self, dataset: DataFrame) -> M:
         if self._reads_once():
             return super()._fit(dataset)
-        started, name, schema = (
-            time.perf_counter(),
-            type(self).__name__,
-            self._joint_schema(dataset),
-        )
+        started = time.perf_counter()
+        name = type(self).__name__
+        schema = self._joint_schema(dataset)
         keyed = frames.with_keys(dataset, schema.id_name)
         with closing(Progress(name)) as progress, frames.cached(keyed) as rows:
             bench = FrameBench(self, rows, schema, progress)

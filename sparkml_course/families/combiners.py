@@ -11,27 +11,22 @@ from sparkml_course.algorithms.ensembles.bench import Bench
 from sparkml_course.algorithms.ensembles.stacking import fit_stacking, fit_voting
 from sparkml_course.algorithms.fitted import State
 from sparkml_course.errors import InputError
+from sparkml_course.families.ensembles import EnsembleEstimator, EnsembleModel, EnsembleParams
 from sparkml_course.inputs.folds import Folding, holdout_by
 from sparkml_course.inputs.schema import Holdout
 from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Number
-from sparkml_course.stage.ensembles import EnsembleEstimator, EnsembleModel, EnsembleParams
 from sparkml_course.stage.estimator import M
-from sparkml_course.stage.nesting import an_estimator, some_estimators, stages_of
+from sparkml_course.stage.nesting import (
+    an_estimator,
+    gives_probabilities,
+    some_estimators,
+    stages_of,
+)
 from sparkml_course.stage.params import Setting, setting
-from sparkml_course.stage.shared import ClassifierParams
 
 _SHARE = Number(0, 1, above_low=True)
 _NESTED_SALT = 0x0FF01D  # these folds may lie inside a validator's
-
-
-def gives_probabilities(learner: Any) -> bool:
-    last = stages_of(learner)[-1]
-    return (
-        last._gives_probabilities()
-        if isinstance(last, ClassifierParams)
-        else last.hasParam("probabilityCol")
-    )
 
 
 def require_probabilities(learners: Sequence[Any], remedy: str = "") -> None:
@@ -119,10 +114,8 @@ class BaggingEstimator(BaggingParams, EnsembleEstimator[M]):
             self.featureFraction,
             self.seed,
         )
-        settings, (learner,) = (
-            BagSettings(*(self.getOrDefault(p.name) for p in params)),
-            self._learners(),
-        )
+        settings = BagSettings(*(self.getOrDefault(p.name) for p in params))
+        (learner,) = self._learners()
         if settings.column_share < 1 and isinstance(learner, Pipeline):
             raise InputError(
                 "featureFraction cannot reach into a Pipeline. Bag its last stage instead."

@@ -10,15 +10,15 @@ from sparkml_course.algorithms.ensembles.bench import Bench
 from sparkml_course.algorithms.fitted import Outcome, State
 from sparkml_course.algorithms.trees.adaboost import fit_adaboost
 from sparkml_course.errors import InputError
+from sparkml_course.families import tree_models
+from sparkml_course.families.combiners import MixtureModel, OneLearnerParams
+from sparkml_course.families.ensembles import EnsembleEstimator
+from sparkml_course.families.tree_estimators import TreeEstimator
+from sparkml_course.families.tree_params import RoundsParams
 from sparkml_course.inputs.schema import TrainingSchema
 from sparkml_course.inputs.training import Training
-from sparkml_course.stage import tree_models
-from sparkml_course.stage.combiners import MixtureModel, OneLearnerParams
-from sparkml_course.stage.ensembles import EnsembleEstimator
 from sparkml_course.stage.estimator import M
 from sparkml_course.stage.nesting import value_of
-from sparkml_course.stage.tree_estimators import TreeEstimator
-from sparkml_course.stage.tree_params import RoundsParams
 
 _OF_TREES = (
     "maxDepth",
@@ -57,11 +57,9 @@ class AdaptiveEstimator(AdaptiveParams, EnsembleEstimator[M], TreeEstimator[M]):
             raise InputError(
                 f"{name} is for AdaBoost's own trees. Set it on the estimator instead."
             )
-        rounds, step, loss = (
-            self._value(self.maxIter),
-            self._value(self.stepSize),
-            value_of(self, "lossType"),
-        )
+        rounds = self._value(self.maxIter)
+        step = self._value(self.stepSize)
+        loss = value_of(self, "lossType")
         return fit_adaptive(bench, self._learners()[0], rounds, step, loss or "linear")
 
 

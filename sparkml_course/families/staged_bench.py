@@ -8,7 +8,6 @@ from typing import Any
 
 from sparkml_course.algorithms.ensembles.bench import Bench, Order, T
 from sparkml_course.algorithms.ensembles.state import Member
-from sparkml_course.algorithms.scoring import Decision
 from sparkml_course.inputs.raw import RawBlock
 from sparkml_course.inputs.schema import FeatureSchema
 from sparkml_course.inputs.selection import Selection
@@ -16,17 +15,13 @@ from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.lockstep import together
 from sparkml_course.numerics.rows import Rows, itself
 from sparkml_course.stage.running import learn_alongside
-from sparkml_course.stage.shared import ClassifierParams
+from sparkml_course.stage.shared import decision_of
 
 
 def reseeded(learner: Any, draw: int) -> Any:
     if not (draw and learner.hasParam("seed")):
         return learner
     return learner.copy({learner.seed: (learner.getSeed() + draw) % 2**63})
-
-
-def decision_of(learner: Any) -> Decision:
-    return learner._decision() if isinstance(learner, ClassifierParams) else Decision()
 
 
 class StagedBench(Bench):
@@ -38,9 +33,7 @@ class StagedBench(Bench):
         return work(self._training)
 
     def count_columns(self) -> int:
-        return sum(
-            feature.numeric_width or 1 for feature in self._training.survey.features.features
-        )
+        return self._training.survey.features.column_count
 
     def settle(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
         return self._training.survey.features, tuple(members)

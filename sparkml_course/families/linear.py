@@ -6,13 +6,15 @@ from pyspark.ml.linalg import DenseMatrix, DenseVector
 from pyspark.ml.param import TypeConverters
 from pyspark.sql import DataFrame
 
-from sparkml_course.algorithms.linear.combinations import PENALTIES, SOLVERS
+from sparkml_course.algorithms.linear.combinations import SOLVERS
 from sparkml_course.algorithms.linear.settings import Bounds, LinearSettings
 from sparkml_course.algorithms.linear.sgd import OPTIMIZERS
 from sparkml_course.algorithms.linear.state import LinearState
 from sparkml_course.algorithms.scoring import Decision
 from sparkml_course.errors import InputError
-from sparkml_course.stage import checks, linear_sql
+from sparkml_course.families import linear_sql
+from sparkml_course.numerics.corners import PENALTIES
+from sparkml_course.stage import checks
 from sparkml_course.stage.checks import Bound, Number, OneOf
 from sparkml_course.stage.model import ExplainedModel, dense_matrix
 from sparkml_course.stage.params import Setting, setting
@@ -25,7 +27,7 @@ class LinearParams(ExplainedParams):
         default=0.0, check=Number(0, 1), doc="The share of the penalty that is L1; the rest is L2."
     )
     penalty: Setting[str] = setting(
-        default="elasticNet", check=OneOf(*PENALTIES), doc=f"One of {', '.join(PENALTIES)}."
+        default="elasticNet", check=OneOf.keys_of(PENALTIES), doc=f"One of {', '.join(PENALTIES)}."
     )
     groups: Setting[list[int] | None] = setting(
         default=None,

@@ -22,6 +22,7 @@ from sparkml_course.engine.columns import KEY, column
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.measures import class_place, weight_of
 from sparkml_course.errors import InputError
+from sparkml_course.families.staged_bench import reseeded
 from sparkml_course.inputs.labels import class_totals
 from sparkml_course.inputs.schema import Feature, FeatureSchema, TrainingSchema
 from sparkml_course.inputs.selection import Selection
@@ -31,7 +32,7 @@ from sparkml_course.numerics.rows import Monitor
 from sparkml_course.stage.nesting import stages_of, value_of
 from sparkml_course.stage.running import learn_alongside, with_classes
 from sparkml_course.stage.several import is_ours
-from sparkml_course.stage.staged_bench import decision_of, reseeded
+from sparkml_course.stage.shared import decision_of
 
 GIVEN = "__sparkml_course_given_"
 _LABEL, _FACTOR, _WEIGHT = (f"__sparkml_course_{name}" for name in ("label", "factor", "weight"))

@@ -19,6 +19,12 @@ from sparkml_course.algorithms.trees.state import MedianState, SingleTreeState
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.scoring import Output
 from sparkml_course.errors import InputError
+from sparkml_course.families.tree_params import (
+    BoostingParams,
+    ForestParams,
+    SingleTreeParams,
+    TreeParams,
+)
 from sparkml_course.inputs.holdout import HeldOut
 from sparkml_course.inputs.labels import find_classes
 from sparkml_course.inputs.schema import Target
@@ -26,12 +32,6 @@ from sparkml_course.inputs.training import Training
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.rows import Monitor
 from sparkml_course.stage.model import ExplainedModel, SupervisedModel
-from sparkml_course.stage.tree_params import (
-    BoostingParams,
-    ForestParams,
-    SingleTreeParams,
-    TreeParams,
-)
 
 
 class TreeModel(TreeParams, SupervisedModel):
