@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from benchmarks import data, memory
 from benchmarks.cases import Case, cases
 from benchmarks.deep import compare_deep
+from benchmarks.first import compare_first_calls
 from benchmarks.job import compare_job
 from benchmarks.nonlinear import compare_nonlinear
 from benchmarks.public_trees import compare_on_public_data
@@ -95,14 +96,6 @@ def compare(spark: SparkSession, chosen: list[Case], repeats: int, scoring: bool
         spark.catalog.clearCache()
 
 
-def first_fits(spark: SparkSession, case: Case) -> None:
-    """With NUMBA_CACHE_DIR set to an empty folder, the first includes all compiling."""
-    train = data.frame(spark, case.data.draw, case.data.rows, seed=1).cache()
-    train.count()
-    header("Work", "First fit, s", "Second fit, s")
-    row(case.name, *(f"{timed(partial(case.ours.fit, train))[0]:.1f}" for _ in range(2)))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("cases", nargs="*", help="names of rows; all by default")
@@ -110,7 +103,7 @@ def main() -> None:
     parser.add_argument("--transform", action="store_true", help="time scoring, not fitting")
     parser.add_argument("--public", action="store_true", help="trees on the named data sets")
     parser.add_argument("--nonlinear", action="store_true", help="kNN, perceptrons, kernels")
-    parser.add_argument("--first", action="store_true", help="the first fits of this process")
+    parser.add_argument("--first", action="store_true", help="the first calls of a new process")
     parser.add_argument("--sweep", action="store_true", help="the named shapes and estimators")
     parser.add_argument("--tuning", action="store_true", help="cross-validation and evaluators")
     parser.add_argument("--serving", action="store_true", help="one row without Spark")
@@ -126,6 +119,8 @@ def main() -> None:
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     if options.sweep:
         return sweep(spark, options.cases)
+    if options.first:
+        return compare_first_calls(spark, options.cases)
     if options.tuning:
         return compare_tuning(spark, options.cases, options.repeats)
     if options.serving:
@@ -141,10 +136,7 @@ def main() -> None:
         parser.error(f"unknown {sorted(unknown)}; choose from {list(known)}")
     chosen = [case for name, case in known.items() if name in (options.cases or known)]
     chosen = [case for case in chosen if case.peer or not options.transform]
-    if options.first:
-        first_fits(spark, chosen[0])
-    else:
-        compare(spark, chosen, options.repeats, options.transform)
+    compare(spark, chosen, options.repeats, options.transform)
 
 
 main()

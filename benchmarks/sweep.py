@@ -21,8 +21,8 @@ from sparkml_course import serving
 from sparkml_course.engine.deadline import OutOfTime, time_limit
 from sparkml_course.errors import InputError
 
-MOST_SECONDS = 30.0
-PEER_PATIENCE = 3.0  # a peer that has taken so many times as long as we did is stopped
+MOST_SECONDS = 20.0
+PEER_PATIENCE = 2.0  # a peer that has taken so many times as long as we did is stopped
 _SHORT_SECONDS = 1.0
 _TEST_ROWS = 2000
 _QUADRATIC = "KNN"  # scores the test rows alone

@@ -34,6 +34,7 @@ def spark_settings(scratch):
         "spark.local.dir": str(scratch),
         "spark.log.level": "OFF",
         "spark.driver.memory": "3g",
+        "spark.python.daemon.module": "tests.daemon",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         "spark.sql.execution.arrow.pyspark.enabled": "false",
         "spark.sql.session.timeZone": "America/New_York",

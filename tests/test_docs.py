@@ -121,6 +121,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 )
 def test_the_api_page_has_every_public_name(name):
     module, page = importlib.import_module(f"sparkml_course.{name}"), ROOT / "docs/api.md"
-    ours = [n for n in module.__all__ if getattr(module, n).__module__.startswith("sparkml_course")]
+    names = getattr(module, "__all__", None) or [n for n in dir(module) if n[0].isupper()]
+    ours = [n for n in names if getattr(module, n).__module__.startswith("sparkml_course")]
     assert ours
     assert not [n for n in ours if not (n.endswith("Model") or f"`{n}" in page.read_text())]

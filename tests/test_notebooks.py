@@ -8,6 +8,8 @@ import pytest
 from tests.stages.test_conformance import CLASSIFIERS
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(spark, tmp_path, monkeypatch):

@@ -45,8 +45,12 @@ def steps_of(folder: Folder) -> list[Step]:
             inner = [
                 folder / "stages" / f"{place:0{digits}}_{uid}" for place, uid in enumerate(uids)
             ]
-        elif not (name.startswith("sparkml_course.") or "state" in metadata):
+        elif not name.startswith("sparkml_course."):
             inner = [folder / "bestModel"] * (short in _PYSPARKS_TUNED)
+            # An added estimator brings its own state. A subclass of ours may score in any way.
+            fitted = folder.fitted() if "state" in metadata else None
+            if fitted and type(fitted.state).__module__.split(".")[0] == name.split(".")[0]:
+                step = _of_fitted(fitted, params, metadata["paramMap"])
         elif parts.get("fitted"):  # a tuned model's best; or members that only Spark can run
             inner = [folder / f"{parts['folder']}-{part}" for part in parts["fitted"]]
         elif "state" in metadata:

@@ -40,6 +40,9 @@ class OneOf:
         check.choices = table
         return check
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OneOf, tuple(self.choices)  # a table's values need not pickle
+
     def __call__(self, value: Any) -> str:
         for choice in self.choices:
             if choice.lower() == text(value).lower():

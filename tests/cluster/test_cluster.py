@@ -14,7 +14,7 @@ import pytest
 
 from tests.support import ROOT, problem
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 SCRIPTS = {"EXTRAS": "dev"}
 
 

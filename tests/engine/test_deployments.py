@@ -6,6 +6,7 @@ import pytest
 from pyspark.find_spark_home import _find_spark_home
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "program", ["executors", "barrier", "dynamic", "small_results", "connect", "encrypted"]
 )

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from scipy import sparse
 
 from sparkml_course.classification import LogisticRegression
-from sparkml_course.engine import exchange, fitting, jobs, layout, progress, staging
+from sparkml_course.engine import exchange, fitting, layout, progress, staging, stores
 from sparkml_course.engine.columns import target_of, vector_schema
 from sparkml_course.errors import InputError
 from sparkml_course.inputs.schema import TrainingSchema
@@ -136,7 +136,7 @@ def test_staged_files_are_private_and_are_rebuilt_when_lost(data, scratch, tmp_p
         assert_allclose(training.rows.reduce(totals), before)
         return training.rows
 
-    assert isinstance(run(data, learn), jobs.FileRows)
+    assert isinstance(run(data, learn), stores.FileRows)
 
 
 def test_lost_handles_are_staged_again_by_lineage(scratch, data):
@@ -166,7 +166,7 @@ def test_an_input_that_changes_restarts_on_one_snapshot(data, scratch):
         return training.rows, training.survey.rows, [training.rows.reduce(totals) for _ in "ab"]
 
     rows, count, (first, second) = run(changing(data), learn)
-    assert isinstance(rows, jobs.CachedRows)
+    assert isinstance(rows, stores.CachedRows)
     assert first[0] == count
     assert_allclose(first, second)
 
@@ -175,7 +175,7 @@ def test_losing_that_snapshot_too_names_the_cause(spark, data, scratch):
     def learn(training):
         for path in staged_files(scratch):
             path.unlink()
-        if isinstance(training.rows, jobs.CachedRows):
+        if isinstance(training.rows, stores.CachedRows):
             training.rows._persisted[0].unpersist(blocking=True)
         return training.rows.reduce(totals)
 

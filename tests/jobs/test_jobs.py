@@ -148,6 +148,7 @@ def test_existing_output_is_kept_unless_a_job_succeeds(job, table, tmp_path, mon
     assert sorted(path.name for path in tmp_path.glob("out*/*")) == ["precious"]
 
 
+@pytest.mark.slow
 def test_spark_submit_runs_the_scripts(table, tmp_path):
     table.to_csv(tmp_path / "in.csv", index=False)
     program = shutil.which("spark-submit", path=Path(sys.executable).parent) or "spark-submit"

@@ -24,6 +24,7 @@ from tests.support import (
     column_of,
     frame,
     problem,
+    raw_of,
     scores_of,
     staged_files,
 )
@@ -50,8 +51,8 @@ def make(kind, **params):
     return kind(**{"regParam": 0.01, **params}) if hasattr(kind, "regParam") else kind(**params)
 
 
-def assert_same_scores(one, other, data):
-    assert_allclose(scores_of(one, data), scores_of(other, data), atol=1e-3)
+def assert_same_scores(one, other, x):
+    assert_allclose(*(raw_of(model._fitted.state, x) for model in (one, other)), atol=1e-3)
 
 
 def test_the_estimators_are_found():
@@ -121,7 +122,7 @@ def test_the_model_does_not_depend_on_layout_or_execution(spark, kind):
     by_label = np.argsort(y)[::-1]
     scattered = frame(spark, x[by_label], y[by_label], partitions=17, row=by_label)
     assert_same_scores(
-        make(kind, idCol="row", execution=distributed(kind)).fit(scattered), local, data
+        make(kind, idCol="row", execution=distributed(kind)).fit(scattered), local, x
     )
 
 
@@ -130,7 +131,7 @@ def test_empty_partitions_change_nothing(spark, kind):
     x, _ = data_for(kind, rows=6, width=1)
     data, spread = (frame(spark, x, np.arange(6.0) % 2, partitions=count) for count in (1, 16))
     models = (make(kind, idCol="row").fit(rows) for rows in (data, spread))
-    assert_same_scores(*models, data)
+    assert_same_scores(*models, x)
 
 
 @every_estimator
@@ -146,7 +147,7 @@ def test_vectors_arrays_and_raw_columns_give_one_model(spark, kind):
     data = spark.createDataFrame(
         rows, ["row", "label", "features", "mixed", "all", "head", "a.b`c"]
     )
-    expected = scores_of(make(kind).fit(data), data)
+    expected = raw_of(make(kind).fit(data)._fitted.state, x).squeeze()
     for form in (
         {"featuresCol": "mixed"},
         {"featuresCol": "all"},
@@ -185,7 +186,7 @@ def test_raw_columns_of_every_type_with_gaps_and_new_levels(spark, tmp_path, kin
     first = data.orderBy("row").withColumn("at", F.col("at").cast("timestamp_ntz")).first()
     assert model.predict(first) == pytest.approx(predicted[0])
     unseen, null = (data.withColumn("kind é", F.lit(value)) for value in ("new", None))
-    assert_array_equal(scores_of(model, unseen), scores_of(model, null))
+    assert_array_equal(*scores_of(model, unseen.union(null)).reshape(900, 2, -1).swapaxes(0, 1))
 
 
 @every_estimator
@@ -216,7 +217,7 @@ def test_rows_of_no_weight_do_not_count_and_weights_do(spark, kind):
     x, y = data_for(kind)
     data = frame(spark, x, y, weight=(np.arange(300) < 200) * 1.0)
     weighted = make(kind, weightCol="weight", execution=distributed(kind)).fit(data)
-    assert_same_scores(weighted, make(kind).fit(data.where("weight > 0")), data.where("weight > 0"))
+    assert_same_scores(weighted, make(kind).fit(data.where("weight > 0")), x[:200])
     # Rows must share their features, or a deep tree would fit each whatever its weight.
     x = np.sign(x[:, :1] - x[:, 0].mean()) * (1 + np.arange(300)[:, None] % 3)
     shifted = (frame(spark, x, y, w=np.where(y > y.mean(), w, 1 / w)) for w in (9.0, 1 / 9))
@@ -232,7 +233,8 @@ def test_uncentred_features(spark, kind):
     # Naive Bayes takes a vector without negative values for counts, unless told otherwise.
     params = {"modelType": "gaussian"} if hasattr(kind, "modelType") else {}
     model = make(kind, execution=distributed(kind), **params).fit(far)
-    assert_allclose(scores_of(model, far), scores_of(make(kind).fit(near), near), atol=1e-3)
+    expected = raw_of(make(kind).fit(near)._fitted.state, x)
+    assert_allclose(scores_of(model, far).reshape(expected.shape), expected, atol=1e-3)
 
 
 @every_estimator
@@ -286,7 +288,7 @@ def test_partitions_that_lack_a_class(spark, kind):
     model = make(kind, idCol="row", execution=distributed(kind))
     model = model.fit(frame(spark, x[order], y[order], partitions=4, row=order))
     assert model.numClasses == 4
-    assert_same_scores(model, make(kind, idCol="row").fit(data), data)
+    assert_same_scores(model, make(kind, idCol="row").fit(data), x)
 
 
 @every_classifier
@@ -301,4 +303,4 @@ def test_class_weights_equal_row_weights(spark, kind):
     x, y = data_for(kind)
     data = frame(spark, x, y, w=len(y) / 2 / np.bincount(y.astype(int))[y.astype(int)])
     balanced = make(kind, classWeight="balanced", execution=distributed(kind)).fit(data)
-    assert_same_scores(balanced, make(kind, weightCol="w").fit(data), data)
+    assert_same_scores(balanced, make(kind, weightCol="w").fit(data), x)

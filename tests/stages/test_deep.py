@@ -1,3 +1,4 @@
+import pkgutil
 import subprocess
 import sys
 
@@ -124,7 +125,13 @@ def test_two_replicas_learn_and_the_model_saves_and_serves(
 
 def test_a_network_of_ones_own_loads_only_with_consent(spark, tmp_path):
     data, estimator = frame(spark, *motifs(300)), DeepClassifier(architecture=OWN, maxIter=2)
-    model, path = Pipeline(stages=[estimator]).fit(data), str(tmp_path / "model")
+    model, path = (
+        Pipeline(stages=[estimator.setExecution("jobs")]).fit(data),
+        str(tmp_path / "model"),
+    )
+    assert model.stages[0].fitReport.execution == "jobs"
+    own = pkgutil.resolve_name(OWN)((1, 12), 2)
+    assert model.stages[0].numParameters == sum(weights.numel() for weights in own.parameters())
     model.save(path)
     estimator.save(str(tmp_path / "estimator"))
     loads = (

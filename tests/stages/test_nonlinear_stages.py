@@ -34,6 +34,7 @@ def test_one_neighbour_makes_the_published_errors_on_zip_digits(spark):
     assert model.transform(table.frame(spark, True)).where("prediction != label").count() == 113
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("shared_data")
 @pytest.mark.parametrize(
     ("name", "kind"),

@@ -8,6 +8,7 @@ from sparkml_course.classification import GBTClassifier
 from sparkml_course.regression import GBTRegressor
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("shared_data")
 @pytest.mark.parametrize("name", ["flights", "adult", "airline", "covertype", "spam", "housing"])
 def test_boosting_keeps_up_with_lightgbm(spark, name):
