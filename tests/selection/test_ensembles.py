@@ -189,7 +189,7 @@ def test_voting_mixes_libraries_and_columns(spark, tmp_path):
 )
 def test_mllibs_members_give_what_ours_do(spark, kind, params, name):
     is_class = name == "LinearSVC"
-    data = frame(spark, *problem(classes=2 * is_class))
+    data = frame(spark, *problem(classes=2 * is_class), partitions=1)
     modules = (C, mllib) if is_class else (R, mllib_regression)
     ours, theirs = (
         kind(estimator=getattr(m, name)(regParam=0.1), **params).fit(data) for m in modules

@@ -1,4 +1,3 @@
-import pkgutil
 import subprocess
 import sys
 
@@ -130,8 +129,7 @@ def test_a_network_of_ones_own_loads_only_with_consent(spark, tmp_path):
         str(tmp_path / "model"),
     )
     assert model.stages[0].fitReport.execution == "jobs"
-    own = pkgutil.resolve_name(OWN)((1, 12), 2)
-    assert model.stages[0].numParameters == sum(weights.numel() for weights in own.parameters())
+    assert model.stages[0].numParameters == 2 * 16 + 17 * 2  # the convolution is frozen
     model.save(path)
     estimator.save(str(tmp_path / "estimator"))
     loads = (
