@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
@@ -31,11 +32,9 @@ def _start_spark(job: str) -> SparkSession:
         return active
     # Local workers must be this interpreter, which has the package, not the first on the PATH.
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    spark = (
-        SparkSession.builder.appName(f"sparkml-course {job}")
-        .config(map=dict(QUICK_SQL))
-        .getOrCreate()
-    )
+    # Spark's progress bar, which is on outside spark-submit, would break into the job's lines.
+    settings: dict[str, Any] = QUICK_SQL | {"spark.ui.showConsoleProgress": "false"}
+    spark = SparkSession.builder.appName(f"sparkml-course {job}").config(map=settings).getOrCreate()
     # A failed task's stack trace would bury the message; a real failure is still raised.
     spark.sparkContext.setLogLevel("OFF")
     return spark
