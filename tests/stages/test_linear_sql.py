@@ -14,7 +14,8 @@ from tests.support import column_of, frame, problem
 
 
 def crossings(scored):
-    return scored._jdf.queryExecution().executedPlan().toString().count("EvalPython")
+    plan = scored._jdf.queryExecution().executedPlan().toString()
+    return plan.count("EvalPython") + plan.count("MapInArrow")
 
 
 @pytest.mark.parametrize(
