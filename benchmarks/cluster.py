@@ -33,7 +33,7 @@ def words(rows: int) -> DataFrame:
         import pyarrow as pa
         from scipy import sparse
 
-        from sparkml_course.engine.vectors import vector_array
+        from sparkml_course.engine.frames.vectors import vector_array
 
         for first, count in [(batch["id"][0].as_py(), len(batch)) for batch in batches]:
             rng = np.random.default_rng(first)

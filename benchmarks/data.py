@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 from scipy import sparse
 
-from sparkml_course.engine.vectors import vector_array
+from sparkml_course.engine.frames.vectors import vector_array
 from sparkml_course.numerics.matrices import Array, Matrix
 
 Draw = Callable[[np.random.Generator, int], tuple[Matrix, Array]]

@@ -7,8 +7,8 @@ from pyspark.ml import classification as mllib_classification
 from pyspark.ml import regression as mllib_regression
 
 from benchmarks.shapes import LEVELS, Shape
-from sparkml_course.stage.estimator import SupervisedEstimator
-from sparkml_course.stage.shared import ClassifierParams
+from sparkml_course.base.estimator import SupervisedEstimator
+from sparkml_course.base.shared_params import ClassifierParams
 from sparkml_course.workflow.catalog import public_stages
 
 ESTIMATORS = public_stages(SupervisedEstimator)
@@ -18,7 +18,7 @@ _MEMBERS = {
     "Classifier": ("LogisticRegression", "DecisionTreeClassifier"),
     "Regressor": ("RidgeRegression", "DecisionTreeRegressor"),
 }
-_MOST_DENSE_BYTES = 4 << 30  # MLlib's perceptron makes sparse rows dense, and runs out of heap
+_MAX_DENSE_BYTES = 4 << 30  # MLlib's perceptron makes sparse rows dense, and runs out of heap
 _TWO_CLASSES = "LinearSVC", "GBTClassifier"
 
 
@@ -64,7 +64,7 @@ def mllib(name: str, shape: Shape) -> Any:
     estimator, is_tree = kind(**_params(name, shape)), hasattr(kind, "maxBins")
     if name.startswith("Multilayer"):
         width = shape.width + sum(LEVELS) * shape.is_raw
-        if 8 * width * shape.rows > _MOST_DENSE_BYTES:
+        if 8 * width * shape.rows > _MAX_DENSE_BYTES:
             return None
         estimator.setLayers([width, 32, shape.classes])
     if not shape.is_raw:

@@ -54,7 +54,7 @@ def _faiss_votes(x: Array, y: Array, queries: Array) -> Array:
     return 1.0 * (y[faiss.knn(queries.astype(np.float32), x, 10)[1]].mean(axis=1) > 0.5)
 
 
-def _neighbours(spark: SparkSession) -> Iterator[Result]:
+def _neighbors(spark: SparkSession) -> Iterator[Result]:
     train, test = _cached(spark, 200_000, 1), _cached(spark, 40_000, 2)
     works = {
         "ours": lambda a, b: _accuracy(KNNClassifier(k=10).fit(a).transform(b)),
@@ -109,7 +109,7 @@ def _fashion(spark: SparkSession) -> Iterator[Result]:
 
 
 RACES = {
-    "knn": _neighbours,
+    "knn": _neighbors,
     "perceptron": _perceptron,
     "kernel-svm": _kernel_svm,
     "fashion": _fashion,

@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_files
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
-from sparkml_course.engine.vectors import vector_array
+from sparkml_course.engine.frames.vectors import vector_array
 from sparkml_course.numerics.matrices import Array, in_best_form
 
 FOLDER = Path(os.environ.get("SPARKML_COURSE_DATA", Path(__file__).parents[2] / "shared" / "data"))

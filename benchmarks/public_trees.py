@@ -19,20 +19,20 @@ from sparkml_course.classification import GBTClassifier, RandomForestClassifier
 
 ROUNDS = {"flights": 100, "covertype": 100, "reuters": 100, "fashion": 5}
 _TREES = 20
-_MOST_SECONDS = 60
+_MAX_SECONDS = 60
 
 
 def _on_spark(spark: SparkSession, estimator: Any, table: Table) -> str:
     train = table.frame(spark, False).repartition(2).cache()
     train.count()
-    limit = Timer(_MOST_SECONDS, spark.sparkContext.cancelAllJobs)
+    limit = Timer(_MAX_SECONDS, spark.sparkContext.cancelAllJobs)
     if isinstance(estimator, mllib.GBTClassifier | mllib.RandomForestClassifier):
         limit.start()
     try:
         seconds, model = timed(partial(estimator.fit, train))
     except Py4JJavaError:
         if limit.finished.is_set():
-            return f"over {_MOST_SECONDS} s"
+            return f"over {_MAX_SECONDS} s"
         raise
     finally:
         limit.cancel()

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from benchmarks import data
-from sparkml_course.engine.vectors import vector_array
+from sparkml_course.engine.frames.vectors import vector_array
 
 LEVELS = (3, 8, 20, 50, 100, 300, 1000, 3000)
 _WIDEST_DENSE = 1000

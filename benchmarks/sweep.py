@@ -18,10 +18,10 @@ from benchmarks import entrants
 from benchmarks.report import header, move_rows, row, timed
 from benchmarks.shapes import SHAPES, Shape
 from sparkml_course import serving
-from sparkml_course.engine.deadline import OutOfTime, time_limit
+from sparkml_course.engine.runtime.deadline import OutOfTime, time_limit
 from sparkml_course.errors import InputError
 
-MOST_SECONDS = 20.0
+MAX_SECONDS = 20.0
 PEER_PATIENCE = 2.0  # a peer that has taken so many times as long as we did is stopped
 _SHORT_SECONDS = 1.0
 _TEST_ROWS = 2000
@@ -78,14 +78,14 @@ def _shown(seconds: float, limit: float) -> str:
 def _interfaces(name: str, shape: Shape, train: DataFrame, test: DataFrame) -> dict[str, list[str]]:
     """By interface, our figure and then the peer's."""
     spark, found = train.sparkSession, defaultdict(list)
-    limits = dict.fromkeys(["fit", "transform"], MOST_SECONDS)
+    limits = dict.fromkeys(["fit", "transform"], MAX_SECONDS)
     one = test.first()
     for estimator in filter(None, (entrants.ours(name, shape), entrants.mllib(name, shape))):
 
         def measure(interface: str, work: Callable[[], Any]) -> Any:
             seconds, result = _limited(spark, limits[interface], work)
             found[interface].append(_shown(seconds, limits[interface]))
-            limits[interface] = min(MOST_SECONDS, round(PEER_PATIENCE * min(seconds, 99) + 2))
+            limits[interface] = min(MAX_SECONDS, round(PEER_PATIENCE * min(seconds, 99) + 2))
             return result
 
         try:

@@ -16,21 +16,21 @@ from pyspark.ml.evaluation import (
 )
 from pyspark.sql import DataFrame
 
-from sparkml_course.algorithms.judging import classes as of_classes
-from sparkml_course.algorithms.judging import numbers
-from sparkml_course.algorithms.judging.classes import ClassJudge, ClassTotals
-from sparkml_course.algorithms.judging.numbers import NumberJudge
-from sparkml_course.algorithms.judging.predicted import Predicted
-from sparkml_course.engine.columns import check_frame, column, find_field
-from sparkml_course.engine.judging import judge_frame
-from sparkml_course.engine.scoring import classes_of
+from sparkml_course.base import checks, pyspark_bases
+from sparkml_course.base.checks import Number, OneOf
+from sparkml_course.base.nesting import value_of
+from sparkml_course.base.params import TypedParam, declare
+from sparkml_course.base.persistence import Persistent
+from sparkml_course.engine.evaluation import evaluate_frame
+from sparkml_course.engine.frames.columns import check_frame, column, find_field
+from sparkml_course.engine.frames.scoring import classes_of
 from sparkml_course.errors import InputError
+from sparkml_course.metrics import classification as of_classes
+from sparkml_course.metrics import regression
+from sparkml_course.metrics.classification import ClassificationMetric, ClassificationTotals
+from sparkml_course.metrics.predictions import Predicted
+from sparkml_course.metrics.regression import RegressionMetric
 from sparkml_course.numerics.matrices import ratio
-from sparkml_course.stage import bases, checks
-from sparkml_course.stage.checks import Number, OneOf
-from sparkml_course.stage.nesting import value_of
-from sparkml_course.stage.params import Setting, setting
-from sparkml_course.stage.persistence import Persistent
 
 __all__ = [
     "BinaryClassificationEvaluator",
@@ -52,12 +52,12 @@ def _label(value: Any) -> Any:
     return value if isinstance(value, str | bool) else Number()(value)
 
 
-class _Evaluator(Persistent, bases.Evaluator):
-    labelCol: Setting[str] = setting(default="label", check=checks.text, doc="The true values.")
-    predictionCol: Setting[str] = setting(
+class _Evaluator(Persistent, pyspark_bases.Evaluator):
+    labelCol: TypedParam[str] = declare(default="label", check=checks.text, doc="The true values.")
+    predictionCol: TypedParam[str] = declare(
         default="prediction", check=checks.text, doc="The predicted values."
     )
-    weightCol: Setting[str | None] = setting(
+    weightCol: TypedParam[str | None] = declare(
         default=None, check=checks.text, doc="How much each row counts."
     )
 
@@ -74,16 +74,18 @@ class RegressionEvaluator(_Evaluator):
     (1.0, 0.75)
     """
 
-    metricName: Setting[str] = setting(
-        default="rmse", check=OneOf(*numbers.METRICS), doc=f"One of {', '.join(numbers.METRICS)}."
+    metricName: TypedParam[str] = declare(
+        default="rmse",
+        check=OneOf(*regression.METRICS),
+        doc=f"One of {', '.join(regression.METRICS)}.",
     )
-    throughOrigin: Setting[bool] = setting(
+    throughOrigin: TypedParam[bool] = declare(
         default=False, check=checks.flag, doc="Whether r2 is about zero, not about the mean."
     )
-    quantile: Setting[float] = setting(
+    quantile: TypedParam[float] = declare(
         default=0.5, check=Number(0, 1), doc="The quantile that pinballLoss judges."
     )
-    epsilon: Setting[float] = setting(
+    epsilon: TypedParam[float] = declare(
         default=1.0,
         check=Number(0, above_low=True),
         doc="The error at which huberLoss turns straight, or up to which epsilonInsensitiveLoss "
@@ -97,12 +99,14 @@ class RegressionEvaluator(_Evaluator):
         """Return the usual figures and `metricName`; `r2` only where the label varies."""
         return self._judge().figures(self._totals(dataset))
 
-    def _judge(self, known: Sequence[Any] = ()) -> NumberJudge:
+    def _judge(self, known: Sequence[Any] = ()) -> RegressionMetric:
         names = "metricName", "throughOrigin", "quantile", "epsilon"
-        return NumberJudge(*(value_of(self, name) for name in names))
+        return RegressionMetric(*(value_of(self, name) for name in names))
 
-    def _totals(self, dataset: DataFrame) -> numbers.NumberTotals:
-        return judge_frame(check_frame(dataset), self._judge(), Predicted, self._columns(), False)
+    def _totals(self, dataset: DataFrame) -> regression.RegressionTotals:
+        return evaluate_frame(
+            check_frame(dataset), self._judge(), Predicted, self._columns(), False
+        )
 
     def _evaluate(self, dataset: DataFrame) -> float:
         return self._judge().value(self._totals(dataset))
@@ -112,8 +116,8 @@ class RegressionEvaluator(_Evaluator):
 class ClassificationReport:
     """Everything that one pass over the predictions tells. Tables are pandas DataFrames."""
 
-    _judge: ClassJudge
-    _totals: ClassTotals
+    _judge: ClassificationMetric
+    _totals: ClassificationTotals
 
     @property
     def rows(self) -> int:
@@ -184,42 +188,42 @@ class ClassificationEvaluator(_Evaluator):
     (0.75, 2.0, 'yes')
     """
 
-    metricName: Setting[str] = setting(
+    metricName: TypedParam[str] = declare(
         default="accuracy",
         check=OneOf(*of_classes.METRICS),
         doc=f"One of {', '.join(of_classes.METRICS)}.",
     )
-    rawPredictionCol: Setting[str] = setting(
+    rawPredictionCol: TypedParam[str] = declare(
         default="rawPrediction",
         check=checks.text,
         doc="Ranks the rows if there are no probabilities.",
     )
-    probabilityCol: Setting[str] = setting(
+    probabilityCol: TypedParam[str] = declare(
         default="probability", check=checks.text, doc="Read if it is there."
     )
-    classes: Setting[list[Any] | None] = setting(
+    classes: TypedParam[list[Any] | None] = declare(
         default=None,
         check=checks.OneOrSeveral(_label),
         doc="The labels in the vectors' order. Our models note them; otherwise 0, 1, 2 and so on.",
     )
-    positiveLabel: Setting[Any] = setting(
+    positiveLabel: TypedParam[Any] = declare(
         default=None,
         check=_label,
         doc="The class of precision, recall and the curves. If unset, the second of two; with "
         "more, precision and recall are plain means over the classes.",
     )
-    costMatrix: Setting[list[list[float]] | None] = setting(
+    costMatrix: TypedParam[list[list[float]] | None] = declare(
         default=None,
         check=checks.square_matrix,
         doc="For bayesRisk: [i][j] is the cost of predicting j for i.",
     )
-    beta: Setting[float] = setting(
+    beta: TypedParam[float] = declare(
         default=1.0, check=Number(0, above_low=True), doc="Recall's weight in fMeasure."
     )
-    numBins: Setting[int] = setting(
+    numBins: TypedParam[int] = declare(
         default=10, check=Number(1, 10_000, whole=True), doc="Of probability, for calibration."
     )
-    eps: Setting[float] = setting(
+    eps: TypedParam[float] = declare(
         default=1e-15,
         check=Number(0, 0.5, above_low=True),
         doc="The least probability that logLoss counts.",
@@ -234,11 +238,13 @@ class ClassificationEvaluator(_Evaluator):
     def metrics(self, dataset: DataFrame) -> dict[str, float]:
         return self.report(dataset).metrics
 
-    def _judge(self, known: Sequence[Any]) -> ClassJudge:
+    def _judge(self, known: Sequence[Any]) -> ClassificationMetric:
         names = "metricName", "positiveLabel", "costMatrix", "beta", "numBins", "eps"
-        return ClassJudge(tuple(known), *(value_of(self, name) for name in names))
+        return ClassificationMetric(tuple(known), *(value_of(self, name) for name in names))
 
-    def _hear(self, dataset: DataFrame, metric: str | None) -> tuple[ClassJudge, ClassTotals]:
+    def _hear(
+        self, dataset: DataFrame, metric: str | None
+    ) -> tuple[ClassificationMetric, ClassificationTotals]:
         names, vector = self._columns(), None
         if metric not in of_classes.OF_PREDICTION:
             for role, param in ("raw", self.rawPredictionCol), ("probability", self.probabilityCol):
@@ -252,7 +258,7 @@ class ClassificationEvaluator(_Evaluator):
         if vector and not known:
             known = _numbered(dataset, vector[1])
         judge = replace(self._judge(known), metric=metric)
-        return judge, judge_frame(dataset, judge, Predicted, names, is_class=True)
+        return judge, evaluate_frame(dataset, judge, Predicted, names, is_class=True)
 
     def _evaluate(self, dataset: DataFrame) -> float:
         judge, totals = self._hear(dataset, self._value(self.metricName))

@@ -14,11 +14,17 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import functions as F
 from scipy import sparse
 
-from sparkml_course.engine.vectors import list_array, vector_array
-from sparkml_course.engine.workers import map_batches
-from sparkml_course.inputs.raw import Coded, RawBlock, RawFeatures
-from sparkml_course.inputs.schema import Feature, FeatureSchema, Nominal, Target, TrainingSchema
-from sparkml_course.inputs.training import Training
+from sparkml_course.data.columns.raw import Categorical, RawBlock, RawFeatures
+from sparkml_course.data.columns.schema import (
+    Feature,
+    FeatureSchema,
+    Nominal,
+    Target,
+    TrainingSchema,
+)
+from sparkml_course.data.training import TrainingData
+from sparkml_course.engine.frames.vectors import list_array, vector_array
+from sparkml_course.engine.runtime.workers import map_batches
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = Path(os.environ.get("SPARKML_COURSE_DATA", ROOT.parent / "shared" / "data"))
@@ -91,7 +97,7 @@ def training(
     )
 
     def block(rows):
-        label = Coded.of(pa.array(y[rows])) if is_class else y[rows].reshape(len(rows), -1)
+        label = Categorical.of(pa.array(y[rows])) if is_class else y[rows].reshape(len(rows), -1)
         return RawBlock(
             RawFeatures(x[rows]),
             label,
@@ -102,7 +108,7 @@ def training(
 
     parts = np.array_split(np.arange(len(y)), shards)
     blocks = [np.array_split(rows, -(-len(rows) // block_rows)) for rows in parts if len(rows)]
-    return Training.of_shards(schema, [list(map(block, shard)) for shard in blocks])
+    return TrainingData.of_shards(schema, [list(map(block, shard)) for shard in blocks])
 
 
 MIXED_LEVELS = {2: 5, 3: 300}

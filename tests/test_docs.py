@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 from sparkml_course import classification, regression, serving
 from sparkml_course.inspection.columns import final_model
-from sparkml_course.numerics.corners import PENALTIES
-from sparkml_course.numerics.losses import NUMBER_LOSSES
+from sparkml_course.optim.losses import REGRESSION_LOSSES
+from sparkml_course.optim.nonsmooth import PENALTIES
 from sparkml_course.tuning import CrossValidator
 from tests.support import ROOT, column_of
 
@@ -69,11 +69,11 @@ def extended(spark, rows, tmp_path, monkeypatch):
         )
         return model
 
-    with patch.dict(NUMBER_LOSSES), patch.dict(PENALTIES):
+    with patch.dict(REGRESSION_LOSSES), patch.dict(PENALTIES):
         yield run
 
 
-def test_a_new_loss_is_minimised(extended, rows):
+def test_a_new_loss_is_minimized(extended, rows):
     model, table = extended("pseudo_huber"), rows.toPandas()
     x, b = table[["u", "v"]].to_numpy(), model.coefficients.toArray()
     error = x @ b + model.intercept - table["amount"].to_numpy()

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.stages.test_conformance import CLASSIFIERS
+from tests.conformance.test_conformance import CLASSIFIERS
 from tests.support import ROOT
 
 pytestmark = pytest.mark.slow

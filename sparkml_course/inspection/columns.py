@@ -8,9 +8,9 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine import columns
+from sparkml_course.base.nesting import stages_of, value_of
+from sparkml_course.engine.frames import columns
 from sparkml_course.errors import InputError
-from sparkml_course.stage.nesting import stages_of, value_of
 
 _REPLACEMENT = "__sparkml_course_replacement"
 

@@ -11,12 +11,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkml_course.engine.columns import column
-from sparkml_course.engine.measures import weight_of
+from sparkml_course.base.nesting import value_of
+from sparkml_course.base.subsets import reads_other_rows
+from sparkml_course.engine.frames.columns import column
+from sparkml_course.engine.frames.measures import weight_of
 from sparkml_course.errors import InputError
 from sparkml_course.inspection.columns import Slot, at_most, chosen_model, final_model, slots_of
-from sparkml_course.stage.nesting import value_of
-from sparkml_course.stage.subsets import reads_other_rows
 
 _POINT = "__sparkml_course_point"
 

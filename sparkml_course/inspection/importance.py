@@ -15,24 +15,24 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from scipy import sparse
 
-from sparkml_course.algorithms.fitted import State
-from sparkml_course.engine import frames
-from sparkml_course.engine.columns import KEY
+from sparkml_course.base.model import SupervisedModel
+from sparkml_course.base.shared_params import decision_of
+from sparkml_course.base.subsets import reads_other_rows
+from sparkml_course.core.state import State
+from sparkml_course.data.columns.raw import RawBlock, RawFeatures, joined_features
+from sparkml_course.data.columns.selection import Selection
+from sparkml_course.data.rows.base import Monitor
+from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
+from sparkml_course.engine.frames import derived_columns
+from sparkml_course.engine.frames.columns import KEY
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.raw import RawBlock, RawFeatures, joined_features
-from sparkml_course.inputs.selection import Selection
-from sparkml_course.inputs.training import Training
 from sparkml_course.inspection.columns import Slot, at_most, chosen_model, final_model, slots_of
 from sparkml_course.numerics.hashing import uniform
 from sparkml_course.numerics.matrices import Array, in_form, is_dense, scale_columns
-from sparkml_course.numerics.rows import Monitor
-from sparkml_course.stage.model import SupervisedModel
-from sparkml_course.stage.shared import decision_of
-from sparkml_course.stage.subsets import reads_other_rows
-from sparkml_course.tuning.judges import hearing_for, usual_evaluator, weights_of
+from sparkml_course.tuning.evaluators import hearing_for, usual_evaluator, weights_of
 
-MOST_COLUMNS = 5000
+MAX_COLUMNS = 5000
 _DONOR_ROWS = 10_000
 _TRIALS_PER_PASS = 256
 _DONOR, _VALUE = "__sparkml_course_donor", "__sparkml_course_value"
@@ -52,8 +52,8 @@ def permutation_importance(
     The most important come first. Give held-out rows; `maxRows` takes a sample of them.
     """
     slots, model = slots_of(model, dataset, columns), chosen_model(model)
-    if not (0 < len(slots) <= MOST_COLUMNS and repeats > 0):
-        raise InputError(f"Name from 1 to {MOST_COLUMNS:,} columns, and 1 or more repeats.")
+    if not (0 < len(slots) <= MAX_COLUMNS and repeats > 0):
+        raise InputError(f"Name from 1 to {MAX_COLUMNS:,} columns, and 1 or more repeats.")
     evaluator = evaluator or usual_evaluator(final_model(model))
     rows = dataset if reads_other_rows(model) else at_most(dataset, maxRows, seed)
     trials = [(slot, seed + repeat) for slot in slots for repeat in range(repeats)]
@@ -80,14 +80,14 @@ def _score_staged(
         for slot, seed in trials
     ]
 
-    def learn(training: Training) -> list[float]:
+    def learn(training: TrainingData) -> list[float]:
         donors = training.rows.share(joined_features([b.features for b in training.sample.blocks]))
         found: list[Any] = []
         for start in range(0, len(swaps), _TRIALS_PER_PASS):
             own = swaps[start : start + _TRIALS_PER_PASS]
             predict = partial(_swapped_raws, donors, own)
             decisions = [decision_of(model)] * len(own)
-            state = fitted.state.under(model._scorer().options)
+            state = fitted.state.with_options(model._scorer().options)
             found += hearing.totals(training.rows, state, predict, decisions)
         return list(map(hearing.judge.value, found))
 
@@ -131,10 +131,12 @@ def _score_frames(
     model: Any, rows: DataFrame, evaluator: Any, trials: list[tuple[Slot, int]]
 ) -> list[float]:
     """A Spark job for each trial."""
-    with frames.cached(frames.with_keys(rows, None)) as keyed:
+    with derived_columns.cached(derived_columns.with_keys(rows, None)) as keyed:
         sample = keyed.orderBy(F.xxhash64(KEY)).limit(_DONOR_ROWS)
-        order = Window.partitionBy(frames.NOTHING).orderBy(KEY)
-        with frames.cached(sample.withColumn(_DONOR, F.row_number().over(order) - 1)) as donors:
+        order = Window.partitionBy(derived_columns.NOTHING).orderBy(KEY)
+        with derived_columns.cached(
+            sample.withColumn(_DONOR, F.row_number().over(order) - 1)
+        ) as donors:
             scores, count = [evaluator.evaluate(model.transform(keyed))], donors.count()
             for slot, seed in trials:
                 values = F.broadcast(donors.select(_DONOR, slot.value(donors).alias(_VALUE)))

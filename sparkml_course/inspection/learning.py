@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from sparkml_course.engine.columns import check_frame
+from sparkml_course.engine.frames.columns import check_frame
 from sparkml_course.errors import InputError
 from sparkml_course.tuning import CrossValidator
 from sparkml_course.tuning.search import search

@@ -11,8 +11,8 @@ import clevercsv
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine import files
-from sparkml_course.engine.columns import column
+from sparkml_course.engine.frames.columns import column
+from sparkml_course.engine.runtime import files
 from sparkml_course.errors import InputError
 from sparkml_course.io.layout import Source
 from sparkml_course.io.reading import Reading
@@ -22,7 +22,7 @@ STATUS = "__sparkml_course_status"
 HEADER, ASIDE = "\0header", "\0aside"
 
 _HEAD_LINES, _SNIFFED_CHARACTERS = 200, 20_000
-_MOST_COLUMNS = 20_000
+_MAX_COLUMNS = 20_000
 _BROKEN = "__sparkml_course_broken"
 
 
@@ -53,7 +53,7 @@ class Delimited:
             ignoreLeadingWhiteSpace=True,
             ignoreTrailingWhiteSpace=True,
             columnNameOfCorruptRecord=_BROKEN,
-            maxColumns=2 * _MOST_COLUMNS,
+            maxColumns=2 * _MAX_COLUMNS,
         )
         status = F.col(_BROKEN)
         known = [(record, ASIDE) for record in self.above] + [(self.header, HEADER)] * bool(
@@ -155,8 +155,8 @@ def _find_header(
     if not widths:
         raise InputError(f"{path} has no rows after the first {reading.skip_rows}.")
     width = max(widths, key=lambda size: (widths[size], size))
-    if width > _MOST_COLUMNS:
-        raise InputError(f"{path} has {width:,} columns, and the limit is {_MOST_COLUMNS:,}.")
+    if width > _MAX_COLUMNS:
+        raise InputError(f"{path} has {width:,} columns, and the limit is {_MAX_COLUMNS:,}.")
     if reading.columns:
         if len(reading.columns) != width:
             raise InputError(

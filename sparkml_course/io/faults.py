@@ -2,7 +2,7 @@
 
 import re
 
-from sparkml_course.engine.cluster import cluster_trouble
+from sparkml_course.engine.runtime.cluster_errors import as_cluster_error
 from sparkml_course.errors import ClusterError, InputError, UntrustedCode
 
 # How Spark words a fault of the input, somewhere in a chain of exceptions, and how we do.
@@ -25,7 +25,7 @@ _INPUT_FAULTS = {
 def input_fault(error: Exception) -> str | None:
     if isinstance(error, InputError | UntrustedCode | ClusterError):
         return str(error)
-    return file_fault(error) or cluster_trouble(error)
+    return file_fault(error) or as_cluster_error(error)
 
 
 def file_fault(error: Exception) -> str | None:

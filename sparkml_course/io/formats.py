@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from sparkml_course.engine import files
-from sparkml_course.engine.layout import is_connect
+from sparkml_course.engine.runtime import files
+from sparkml_course.engine.runtime.layout import is_connect
 from sparkml_course.errors import InputError
 from sparkml_course.io.delimited import STATUS, open_delimited
 from sparkml_course.io.json_records import read_json

@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkml_course.engine.columns import quoted
-from sparkml_course.engine.layout import is_connect
+from sparkml_course.engine.frames.columns import quoted
+from sparkml_course.engine.runtime.layout import is_connect
 from sparkml_course.errors import InputError
 from sparkml_course.io.layout import Source
 from sparkml_course.io.reading import Reading

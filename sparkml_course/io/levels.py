@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine.columns import column, quoted
+from sparkml_course.data.columns.spelling import Speller, usual_spellings
+from sparkml_course.engine.frames.columns import column, quoted
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.spelling import Speller, usual_spellings
 from sparkml_course.io.reading import Reading
 
 _log = logging.getLogger(__name__)
 
-MOST_LEVELS = 10_000  # past which a column is ids or free text, and is left as it is
+MAX_LEVELS = 10_000  # past which a column is ids or free text, and is left as it is
 _FEW_LEVELS, _LEVELS_PER_ROW = 20, 0.3  # likewise, in a small file
 
 

@@ -6,9 +6,9 @@ import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 
-from sparkml_course.engine.columns import vector_schema
-from sparkml_course.engine.scoring import Output, score_frame
-from sparkml_course.inputs.reader import read_features
+from sparkml_course.data.columns.reader import read_features
+from sparkml_course.engine.frames.columns import vector_schema
+from sparkml_course.engine.frames.scoring import Output, score_frame
 from sparkml_course.io.layout import Source
 from sparkml_course.numerics.matrices import Matrix
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine.columns import quoted
+from sparkml_course.data.columns.spelling import MISSING
+from sparkml_course.engine.frames.columns import quoted
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.spelling import MISSING
 from sparkml_course.io.reading import Reading
 
 _SPACE = r"[ \u00a0\u202f\x27]"

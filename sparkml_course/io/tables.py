@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine import frames
-from sparkml_course.engine.columns import column, find_field, quoted
+from sparkml_course.engine.frames import derived_columns
+from sparkml_course.engine.frames.columns import column, find_field, quoted
 from sparkml_course.errors import InputError
 from sparkml_course.io import levels, notations
 from sparkml_course.io.delimited import ASIDE, HEADER, STATUS, Delimited
@@ -84,7 +84,9 @@ class Table:
         wanted = list(map(quoted, (*kinds, *(also or {}).values())))
         if STATUS not in self.lines.columns:
             rows = self.lines.selectExpr(*others).selectExpr(*wanted)
-            return Typed(keeper.enter_context(frames.cached(rows)) if keeper else rows, dict(kinds))
+            return Typed(
+                keeper.enter_context(derived_columns.cached(rows)) if keeper else rows, dict(kinds)
+            )
         checked = _Typist(self, {n: found[n] for n in texts}, texts, others, keeper).check(
             finds_whole
         )
@@ -108,14 +110,14 @@ class _Typist:
     others: list[str]
     keeper: ExitStack | None
 
-    def _settle(self, names: Sequence[str], most_rows: int | None) -> dict[str, Typing]:
+    def _settle(self, names: Sequence[str], max_rows: int | None) -> dict[str, Typing]:
         table = self.table
         rows = table.lines.where(F.col(STATUS).isNull())
-        rows = rows.limit(most_rows) if most_rows else rows
+        rows = rows.limit(max_rows) if max_rows else rows
         found = notations.survey_text(rows, [self.sources[name] for name in names]) if names else {}
         groups = {name: found[self.sources[name]] for name in names}
         delimiter = table.delimited.delimiter if table.delimited else ","
-        return notations.settle(groups, self.kinds, table.reading, delimiter, is_all=not most_rows)
+        return notations.settle(groups, self.kinds, table.reading, delimiter, is_all=not max_rows)
 
     def _obvious(self, names: Sequence[str]) -> dict[str, Typing]:
         """For all the columns or none, since one may tell how to read another."""
@@ -146,7 +148,9 @@ class _Typist:
                     raise
             with ExitStack() as attempt:
                 marked = self._marked(typings)
-                marked = attempt.enter_context(frames.cached(marked)) if self.keeper else marked
+                marked = (
+                    attempt.enter_context(derived_columns.cached(marked)) if self.keeper else marked
+                )
                 found = self._look_over(marked, typings, finds_whole)
                 if self._spans_lines(found):
                     return None
@@ -158,7 +162,7 @@ class _Typist:
                 n: column(n).cast("long") for n, is_whole in found["whole"].items() if is_whole
             }
             rows = marked.where(F.col(STATUS).isNull())
-            few = [name for name, count in found["levels"].items() if count <= levels.MOST_LEVELS]
+            few = [name for name, count in found["levels"].items() if count <= levels.MAX_LEVELS]
             return rows.withColumns(whole) if whole else rows, typings, few
         raise InputError("The input changed while it was being read.")
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sparkml_course.numerics.compiled import frozen, lean_kernel
+from sparkml_course.numerics.jit import jit_no_alloc, read_only
 from sparkml_course.numerics.matrices import Array, Matrix, entries, is_dense, squared
 
 
@@ -48,7 +48,7 @@ class Pairwise:
         if not is_dense(x):
             return abs(x).sum(axis=1)[:, None] + self.sizes - self._overlaps(x, True)
         result = np.zeros((len(x), len(self.others)))
-        _add_differences(frozen(np.ascontiguousarray(x)), self._columns, result)
+        _add_differences(read_only(np.ascontiguousarray(x)), self._columns, result)
         return result
 
     def _overlaps(self, x: Matrix, is_manhattan: bool) -> Array:
@@ -57,7 +57,7 @@ class Pairwise:
         return result
 
 
-@lean_kernel
+@jit_no_alloc
 def _add_differences(x: Array, columns: Array, result: Array) -> None:
     for row in range(len(x)):
         for column in range(x.shape[1]):
@@ -66,7 +66,7 @@ def _add_differences(x: Array, columns: Array, result: Array) -> None:
                 result[row, other] += abs(value - columns[column, other])
 
 
-@lean_kernel
+@jit_no_alloc
 def _add_overlaps(
     values: Array,
     columns: Array,

@@ -9,11 +9,10 @@ import math
 
 import numpy as np
 
-from sparkml_course.numerics.compiled import lean_kernel
-from sparkml_course.numerics.losses.base import row_sums
-from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.jit import jit_no_alloc
+from sparkml_course.numerics.matrices import Array, row_sums
 
-MOST_VALUES = 4_000_000_000
+MAX_VALUES = 4_000_000_000
 _EXPONENTS = 2048
 _DROPPED_BITS = 22
 
@@ -43,8 +42,8 @@ def _value_of(counters: Array) -> float:
     return math.fsum(parts) if np.abs(parts).max(initial=0) < 1e300 else math.nan
 
 
-@lean_kernel
-def winsorised_sum(counters: Array, parts: float) -> float:
+@jit_no_alloc
+def winsorized_sum(counters: Array, parts: float) -> float:
     """Sum values of zero or more, capped so that none is over one in `parts` of the result.
 
     Outliers that are far fewer than `parts` hardly move it. The values that are capped are counted
@@ -64,7 +63,7 @@ def winsorised_sum(counters: Array, parts: float) -> float:
     return least if below else 0.0
 
 
-@lean_kernel
+@jit_no_alloc
 def _add(counters: Array, words: Array) -> None:
     for place in range(len(words)):
         word = words[place]

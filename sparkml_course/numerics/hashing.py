@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkml_course.numerics.compiled import kernel, lean_kernel
+from sparkml_course.numerics.jit import jit, jit_no_alloc
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -27,10 +27,10 @@ def mix(words: Array) -> Array:
     return words ^ (words >> np.uint64(31))
 
 
-mix_word = lean_kernel(mix)
+mix_word = jit_no_alloc(mix)
 
 
-@lean_kernel
+@jit_no_alloc
 def draw(key: int, number: int) -> Any:
     """In a kernel, the `number`th random draw of a key: 63 bits."""
     word = mix_word(np.uint64(key) + np.uint64(number + 1) * _GOLDEN)
@@ -66,12 +66,12 @@ def hash_rows(x: Matrix) -> Array:
     return _hash_sparse(x.data.view(np.uint64), x.indices, x.indptr)
 
 
-@kernel
+@jit
 def _hash_value(bits: np.uint64, column: int) -> np.uint64:
     return (bits ^ (bits >> np.uint64(32))) * np.uint64(2 * column + 1)
 
 
-@kernel
+@jit
 def _hash_dense(bits: Array) -> Array:
     hashes = np.empty(len(bits), np.uint64)
     for row in range(len(bits)):
@@ -82,7 +82,7 @@ def _hash_dense(bits: Array) -> Array:
     return hashes
 
 
-@kernel
+@jit
 def _hash_sparse(bits: Array, indices: Array, starts: Array) -> Array:
     hashes = np.empty(len(starts) - 1, np.uint64)
     for row in range(len(hashes)):

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from sparkml_course.numerics.compiled import inlined, inner
+from sparkml_course.numerics.jit import jit_inline, jit_inner
 from sparkml_course.numerics.matrices import Array
 
 
-@inlined
+@jit_inline
 def _precedes(key: float, item: int, other_key: float, other_item: int) -> bool:
     return (key < other_key) | ((key == other_key) & (item < other_item))
 
 
-@inlined
+@jit_inline
 def _sink(keys: Array, items: Array, place: int, size: int) -> None:
     key, item = keys[place], items[place]
     while 2 * place + 1 < size:
@@ -24,7 +24,7 @@ def _sink(keys: Array, items: Array, place: int, size: int) -> None:
     keys[place], items[place] = key, item
 
 
-@inner
+@jit_inner
 def pop_smallest(keys: Array, items: Array, size: int, count: int, is_new: bool) -> None:
     """Move the `count` smallest of the first `size` to their end, the very smallest last.
 

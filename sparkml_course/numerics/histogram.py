@@ -8,7 +8,7 @@ import numpy as np
 
 from sparkml_course.numerics.matrices import Array
 
-MOST_BINS = 1024
+MAX_BINS = 1024
 _EXACT = -1075  # below the exponent of any double
 
 
@@ -22,7 +22,7 @@ class Histogram:
     starts: Array  # sorted
     weights: Array  # bins x classes
     exponent: int = _EXACT
-    most_bins: ClassVar[int] = MOST_BINS
+    max_bins: ClassVar[int] = MAX_BINS
 
     def __post_init__(self) -> None:
         if self.weights.ndim != 2 or self.starts.shape != self.weights.shape[:1]:
@@ -42,7 +42,7 @@ class Histogram:
 
     def with_rows(self, values: Array, classes: Array, w: Array) -> Self:
         values = np.concatenate([self.starts, values])
-        starts, places, exponent = _binned(values, self.exponent, self.most_bins)
+        starts, places, exponent = _binned(values, self.exponent, self.max_bins)
         count, old = self.weights.shape[1], len(self.starts)
         cells = places[old:] * count + classes
         weights = np.bincount(cells, w, len(starts) * count).reshape(-1, count).astype(float)
@@ -52,7 +52,7 @@ class Histogram:
     def __add__(self, other: Self) -> Self:
         values = np.concatenate([self.starts, other.starts])
         starts, places, exponent = _binned(
-            values, max(self.exponent, other.exponent), self.most_bins
+            values, max(self.exponent, other.exponent), self.max_bins
         )
         weights = np.zeros((len(starts), self.weights.shape[1]))
         np.add.at(weights, places, np.vstack([self.weights, other.weights]))
@@ -62,7 +62,7 @@ class Histogram:
 class FineHistogram(Histogram):
     """For quantiles and ranks."""
 
-    most_bins = 1 << 14
+    max_bins = 1 << 14
 
 
 def in_bulk(parts: Iterable[tuple[Array, ...]], rows: int = 1 << 20) -> Iterator[tuple[Array, ...]]:
@@ -85,14 +85,14 @@ def _floored(values: Array, exponent: int) -> Array:
     return np.where(np.abs(steps) < 2**53, np.ldexp(np.floor(steps), exponent), values) + 0.0
 
 
-def _binned(values: Array, exponent: int, most_bins: int) -> tuple[Array, Array, int]:
+def _binned(values: Array, exponent: int, max_bins: int) -> tuple[Array, Array, int]:
     starts, places = np.unique(_floored(values, exponent), return_inverse=True)
-    if len(starts) <= most_bins:
+    if len(starts) <= max_bins:
         return starts, places, exponent
     too_fine, enough = exponent, int(np.frexp(np.abs(starts).max())[1])
     while enough - too_fine > 1:
         middle = (too_fine + enough) // 2
-        fits = np.count_nonzero(np.diff(_floored(starts, middle))) < most_bins
+        fits = np.count_nonzero(np.diff(_floored(starts, middle))) < max_bins
         too_fine, enough = (too_fine, middle) if fits else (middle, enough)
     coarse, coarse_places = np.unique(_floored(starts, enough), return_inverse=True)
     return coarse, coarse_places[places], enough

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sparkml_course.numerics.compiled import LOOKAHEAD, frozen, kernel, prefetch
+from sparkml_course.numerics.jit import LOOKAHEAD, jit, prefetch, read_only
 
 type Array = NDArray[Any]
 type Matrix = Any  # a C-ordered float64 array or a scipy.sparse.csr_array
@@ -48,7 +48,7 @@ def entries(x: Matrix) -> tuple[Array, Array, Array]:
         parts = x.ravel(), np.empty(0, np.int32), np.arange(len(x) + 1) * x.shape[1]
     else:
         parts = x.data, x.indices.astype(np.int32, copy=False), x.indptr.astype(np.int64)
-    return frozen(parts[0]), frozen(parts[1]), frozen(parts[2])
+    return read_only(parts[0]), read_only(parts[1]), read_only(parts[2])
 
 
 def spans(starts: Array, lengths: Array) -> Array:
@@ -156,7 +156,7 @@ def add_gram(total: Array, x: Matrix, weights: Array, origin: Array | None = Non
         total += tile[:filled].T @ tile[:filled]
 
 
-@kernel
+@jit
 def _fill_tile(tile: Array, x: Array, origin: Array, weights: Array, row: int) -> tuple[int, int]:
     filled, width = 0, x.shape[1]
     while row < len(x) and filled < len(tile):
@@ -171,12 +171,12 @@ def _fill_tile(tile: Array, x: Array, origin: Array, weights: Array, row: int) -
     return row, filled
 
 
-@kernel
+@jit
 def upcoming(indices: Array, entry: np.uint64) -> int:
     return indices[min(entry + np.uint64(LOOKAHEAD), np.uint64(len(indices) - 1))]
 
 
-@kernel
+@jit
 def _sparse_product(values: Array, indices: Array, starts: Array, weights: Array) -> Array:
     result = np.empty(len(starts) - 1)
     for row in range(len(result)):
@@ -189,7 +189,7 @@ def _sparse_product(values: Array, indices: Array, starts: Array, weights: Array
     return result
 
 
-@kernel
+@jit
 def _add_sparse_sums(
     total: Array, values: Array, indices: Array, starts: Array, factors: Array, plain: int
 ) -> None:
@@ -213,7 +213,7 @@ def _add_sparse_sums(
                     total[feature, column] += value * value * factors[row, column]
 
 
-@kernel
+@jit
 def _add_sparse_gram(
     total: Array, values: Array, indices: Array, starts: Array, weights: Array
 ) -> None:
@@ -229,3 +229,19 @@ def _add_sparse_gram(
                 target[ones] += scaled
                 total[ones, indices[entry]] += scaled
             total[ones, ones] += weight
+
+
+def row_sums(values: Array) -> Array:
+    """Not by BLAS, whose rounding depends on a row's place in the block."""
+    return values[:, 0] if values.shape[1] == 1 else _row_sums(np.ascontiguousarray(values))
+
+
+@jit
+def _row_sums(values: Array) -> Array:
+    sums = np.empty(len(values))
+    for row in range(len(values)):
+        total = 0.0
+        for column in range(values.shape[1]):
+            total += values[row, column]
+        sums[row] = total
+    return sums

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkml_course.numerics.compiled import kernel, prefetch
+from sparkml_course.numerics.jit import jit, prefetch
 from sparkml_course.numerics.matrices import (
     Array,
     Matrix,
@@ -98,7 +98,7 @@ def _about_mean(table: Array) -> ColumnMoments:
     return ColumnMoments(table[_WEIGHT].copy(), table[_ORIGIN] + offset, squares)
 
 
-@kernel
+@jit
 def _add_dense(table: Array, missing: Array, x: Array, w: Array, rows: Array) -> bool:
     origin, weights, sums, squares = table[_ORIGIN], table[_WEIGHT], table[_SUM], table[_SQUARES]
     width, finite, anchored = x.shape[1], True, False
@@ -126,7 +126,7 @@ def _add_dense(table: Array, missing: Array, x: Array, w: Array, rows: Array) ->
     return finite
 
 
-@kernel
+@jit
 def _add_sparse(
     table: Array,
     missing_weight: Array,
@@ -206,8 +206,8 @@ def cross_moments(x: Matrix, y: Array, w: Array) -> CrossMoments:
     x_offset = gram[width, :width] / weight
 
     y_mean = y[heaviest] + w @ (y - y[heaviest]) / weight
-    centred = y - y_mean
-    weighted = centred * w[:, None]
+    centered = y - y_mean
+    weighted = centered * w[:, None]
     far = origin * (origin**2 * weight > FAR_FROM_ZERO**2 * gram.diagonal()[:width])
     mixed = subtract_row(x, far * bool(y.size)).T @ weighted
     mixed -= np.outer(origin - far + x_offset, weighted.sum(axis=0))
@@ -215,5 +215,5 @@ def cross_moments(x: Matrix, y: Array, w: Array) -> CrossMoments:
     products = np.empty((size, size))
     products[:width, :width] = gram[:width, :width] - np.outer(x_offset, gram[width, :width])
     products[:width, width:], products[width:, :width] = mixed, mixed.T
-    products[width:, width:] = centred.T @ weighted
+    products[width:, width:] = centered.T @ weighted
     return CrossMoments(weight, np.concatenate([origin + x_offset, y_mean]), products)

@@ -12,12 +12,12 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine.columns import check_frame, column
+from sparkml_course.engine.frames.columns import check_frame, column
 from sparkml_course.errors import InputError
 from sparkml_course.inspection.columns import at_most, final_model
 from sparkml_course.plot.canvas import GUIDE, drawing, legend, text
 
-_MOST_BARS, _MOST_LINES = 20, 10
+_MAX_BARS, _MAX_LINES = 20, 10
 _GRID_SIDE = 120
 
 
@@ -32,7 +32,7 @@ def _bars(values: pd.Series, ax: Any, errors: Any = None, **labels: Any) -> Figu
 def importances(source: Any, ax: Any = None) -> Figure:
     """The twenty largest of a tree model's, or of a table from `permutation_importance`."""
     if isinstance(source, pd.DataFrame):
-        top = source.nlargest(_MOST_BARS, "importance")
+        top = source.nlargest(_MAX_BARS, "importance")
         return _bars(
             top["importance"],
             ax,
@@ -41,7 +41,7 @@ def importances(source: Any, ax: Any = None) -> Figure:
             xlabel="Loss in the metric",
         )
     model = final_model(source)
-    shares = pd.Series(model.featureImportances.toArray(), model.featureNames).nlargest(_MOST_BARS)
+    shares = pd.Series(model.featureImportances.toArray(), model.featureNames).nlargest(_MAX_BARS)
     return _bars(shares, ax, title="Feature importance", xlabel="Share of the splits' gain")
 
 
@@ -49,7 +49,7 @@ def coefficients(model: Any, ax: Any = None) -> Figure:
     """The twenty largest, in the features' own units."""
     model = final_model(model)
     matrix, names = model.coefficientMatrix.toArray(), model.featureNames
-    outputs, places = np.unravel_index(np.argsort(-np.abs(matrix), None)[:_MOST_BARS], matrix.shape)
+    outputs, places = np.unravel_index(np.argsort(-np.abs(matrix), None)[:_MAX_BARS], matrix.shape)
     groups = getattr(model, "classes", range(len(matrix)))
     labels = [
         f"{groups[o]}: " * (len(matrix) > 1) + names[p]
@@ -104,7 +104,7 @@ def tuning_curve(tuned: Any, ax: Any = None) -> Figure:
         )
         if is_number and 0 < 50 * x.min() < x.max():
             ax.set_xscale("log")
-        if 1 < len(lines) <= _MOST_LINES:
+        if 1 < len(lines) <= _MAX_LINES:
             legend(ax, lines.values(), lines)
     return ax.figure
 
@@ -138,7 +138,7 @@ def partial_dependence(table: pd.DataFrame, ax: Any = None) -> Figure:
     """From `inspection.partial_dependence`. Of two columns, the second gives the lines."""
     table = table.iloc[:, -1:] if len(table.columns) == 2 or table.index.nlevels > 1 else table
     output = text(table.columns[0]) if len(table.columns) == 1 else "output"
-    lines = (table.iloc[:, 0].unstack() if table.index.nlevels > 1 else table).iloc[:, :_MOST_LINES]
+    lines = (table.iloc[:, 0].unstack() if table.index.nlevels > 1 else table).iloc[:, :_MAX_LINES]
     is_levels = lines.index.inferred_type in ("string", "boolean")
     with drawing(
         ax, title="Partial dependence", xlabel=text(lines.index.name), ylabel=f"Mean {output}"
@@ -165,13 +165,13 @@ def regularization_path(path: Any, ax: Any = None) -> Figure:
         ylabel="Coefficient",
         xscale="log",
     ) as ax:
-        ax.plot(path.regParams, values[:, order[_MOST_LINES:200]], color="0.8", linewidth=0.7)
-        drawn = ax.plot(path.regParams, values[:, order[:_MOST_LINES]])
+        ax.plot(path.regParams, values[:, order[_MAX_LINES:200]], color="0.8", linewidth=0.7)
+        drawn = ax.plot(path.regParams, values[:, order[:_MAX_LINES]])
         ax.axhline(0, **GUIDE)
         legend(
             ax,
             drawn,
-            [path.featureNames[place] for place in order[:_MOST_LINES]],
+            [path.featureNames[place] for place in order[:_MAX_LINES]],
             bbox_to_anchor=(1, 1),
         )
     return ax.figure
@@ -222,5 +222,5 @@ def decision_regions(
             ax.scatter(*points[labels == c].T, 8, color=colours(n % 10), linewidths=0)
             for n, c in enumerate(classes)
         ]
-        legend(ax, dots[:_MOST_LINES], classes.tolist()[:_MOST_LINES], frameon=True)
+        legend(ax, dots[:_MAX_LINES], classes.tolist()[:_MAX_LINES], frameon=True)
     return ax.figure

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from pyspark.sql import DataFrame
 
-from sparkml_course.engine.columns import check_frame, column
+from sparkml_course.engine.frames.columns import check_frame, column
 from sparkml_course.evaluation import ClassificationReport
 from sparkml_course.inspection.columns import at_most
 from sparkml_course.plot.canvas import GUIDE, drawing, text
 
-_MOST_CLASSES = 25
+_MAX_CLASSES = 25
 
 
 def roc(report: ClassificationReport, ax: Any = None) -> Figure:
@@ -48,7 +48,7 @@ def calibration(report: ClassificationReport, ax: Any = None) -> Figure:
 def confusion_matrix(report: ClassificationReport, ax: Any = None) -> Figure:
     """Of the 25 commonest classes, shaded by the share of each true class."""
     table = report.confusionMatrix
-    places = np.sort(np.argsort(-table.sum(axis=1).to_numpy(), kind="stable")[:_MOST_CLASSES])
+    places = np.sort(np.argsort(-table.sum(axis=1).to_numpy(), kind="stable")[:_MAX_CLASSES])
     counts, names = table.to_numpy()[np.ix_(places, places)], [text(table.index[p]) for p in places]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     with drawing(ax, title="Confusion matrix", xlabel="Predicted", ylabel="True") as ax:

@@ -5,9 +5,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from sparkml_course.algorithms.trees.describe import conditions
 from sparkml_course.errors import InputError
 from sparkml_course.inspection.columns import final_model
+from sparkml_course.models.trees.core.describe import conditions
 from sparkml_course.plot.canvas import drawing, text
 
 

@@ -2,8 +2,8 @@
 
 from os import PathLike
 
-from sparkml_course.algorithms.consent import trusting
-from sparkml_course.serving.folders import Folder
+from sparkml_course.format.folders import Folder
+from sparkml_course.format.trust import trusting
 from sparkml_course.serving.model import ServedModel
 from sparkml_course.serving.steps import steps_of
 

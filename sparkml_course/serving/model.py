@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from sparkml_course.algorithms.fitted import known_levels
+from sparkml_course.core.state import known_levels
+from sparkml_course.data.columns.raw import RawFeatures
+from sparkml_course.data.columns.record import find, named, read_columns, read_record
+from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.raw import RawFeatures
-from sparkml_course.inputs.record import find, named, read_columns, read_record
-from sparkml_course.inputs.schema import Feature, FeatureSchema
 from sparkml_course.numerics.matrices import Array, in_form
 from sparkml_course.serving.steps import Step
 from sparkml_course.serving.tidying import Tidier

@@ -7,15 +7,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkml_course.algorithms import archive
-from sparkml_course.algorithms.expansions import hashed_words, polynomial
-from sparkml_course.algorithms.fitted import Fitted
-from sparkml_course.algorithms.neighbours.state import NeighbourState, Vote
-from sparkml_course.algorithms.scoring import Decision, Scorer
+from sparkml_course.core.scoring import Decision, Scorer
+from sparkml_course.core.state import Fitted
+from sparkml_course.data.columns.raw import RawFeatures
+from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.raw import RawFeatures
-from sparkml_course.inputs.schema import Feature, FeatureSchema
-from sparkml_course.serving.folders import Folder
+from sparkml_course.format import archive
+from sparkml_course.format.folders import Folder
+from sparkml_course.models.neighbors.core.state import NeighborState, Vote
+from sparkml_course.transformers.core.expansions import hashed_words, polynomial
 
 _OF_MODELS = {
     "raw": "rawPredictionCol",
@@ -84,7 +84,7 @@ def _of_fitted(fitted: Fitted, params: Mapping[str, Any], given: Mapping[str, An
     )
     decision.check(fitted.classes, state.has_probability)
     scorer = Scorer(fitted, decision)
-    if isinstance(state, NeighbourState):
+    if isinstance(state, NeighborState):
         scorer = replace(
             scorer, options=Vote(params["k"], params["weighting"], params.get("bandwidth"))
         )

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from sparkml_course.data.columns.record import as_arrow, holds_objects, is_text
+from sparkml_course.data.columns.schema import Feature
+from sparkml_course.data.columns.spelling import MISSING, Speller
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.record import as_arrow, holds_objects, is_text
-from sparkml_course.inputs.schema import Feature
-from sparkml_course.inputs.spelling import MISSING, Speller
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from pyspark.ml import Pipeline
 
+from sparkml_course.base.nesting import all_within, stages_of
 from sparkml_course.errors import InputError
-from sparkml_course.stage.nesting import all_within, stages_of
 
 
 def stages_under(estimator: Any, setting: dict[Any, Any]) -> list[Any]:

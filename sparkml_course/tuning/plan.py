@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sparkml_course.inputs.folds import Folding, Folds, Split
+from sparkml_course.data.folds import FoldPlan, Folds, Split
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.tuning.grids import StageGroup, stage_groups
 
@@ -15,7 +15,7 @@ class Plan:
     estimator: Any
     grid: Sequence[dict[Any, Any]]
     evaluator: Any
-    folding: Folding  # without its strata, which only the rows can tell
+    folding: FoldPlan  # without its strata, which only the rows can tell
     stratifies: bool
     id_name: str | None = None
     # Given the held-out scores, the place in the grid to fit on all the rows.

@@ -16,31 +16,31 @@ from pyspark.ml.feature import RFormula, StringIndexer, StringIndexerModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine import columns, frames
-from sparkml_course.engine.columns import KEY
+from sparkml_course.base.fit_multiple import is_ours
+from sparkml_course.base.nesting import stages_of, value_of
+from sparkml_course.base.subsets import Subset
+from sparkml_course.data.columns.schema import Holdout, Target, TrainingSchema
+from sparkml_course.data.folds import FoldPlan, Folds, Split
+from sparkml_course.data.labels import find_classes
+from sparkml_course.data.rows.base import Monitor
+from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
-from sparkml_course.engine.identity import with_positions
-from sparkml_course.inputs.folds import Folding, Folds, Split
-from sparkml_course.inputs.labels import find_classes
-from sparkml_course.inputs.schema import Holdout, Target, TrainingSchema
-from sparkml_course.inputs.training import Training
-from sparkml_course.numerics.rows import Monitor
-from sparkml_course.stage.nesting import stages_of, value_of
-from sparkml_course.stage.several import is_ours
-from sparkml_course.stage.subsets import Subset
+from sparkml_course.engine.frames import columns, derived_columns
+from sparkml_course.engine.frames.columns import KEY
+from sparkml_course.engine.frames.identity import with_positions
+from sparkml_course.tuning.evaluators import last_stage
 from sparkml_course.tuning.grids import StageGroup
-from sparkml_course.tuning.judges import last_stage
 from sparkml_course.tuning.plan import Findings, Plan, Scores
 from sparkml_course.tuning.staged import search_staged, staged_schema
 
 PART, _DRAW, _SIDE = (f"__sparkml_course_{name}" for name in ("part", "draw", "side"))
-_BY_SIDE = Folds(Folding(2, column=Holdout(_SIDE, "number")), np.arange(2), np.arange(2))
+_BY_SIDE = Folds(FoldPlan(2, column=Holdout(_SIDE, "number")), np.arange(2), np.arange(2))
 
 
 def with_keys_for(dataset: DataFrame, plan: Plan, is_snapshot: bool) -> DataFrame:
     if plan.folding.column and not plan.shares:  # no draw follows the keys, so spare any shuffle
-        return frames.with_nothing(with_positions(dataset))
-    return frames.with_keys(dataset, plan.id_name, is_snapshot)
+        return derived_columns.with_nothing(with_positions(dataset))
+    return derived_columns.with_keys(dataset, plan.id_name, is_snapshot)
 
 
 def with_parts(keyed: DataFrame, plan: Plan) -> tuple[DataFrame, Folds]:
@@ -48,22 +48,27 @@ def with_parts(keyed: DataFrame, plan: Plan) -> tuple[DataFrame, Folds]:
     first = Pipeline(stages=[*plan.groups[0].before, plan.groups[0].last])
     label = label_source(first, keyed.columns) if plan.stratifies else None
     target = (
-        columns.target_of(keyed, label, True) if label else Target(frames.NOTHING, "number", False)
+        columns.target_of(keyed, label, True)
+        if label
+        else Target(derived_columns.NOTHING, "number", False)
     )
     weight = value_of(last_stage(first), "weightCol")
     schema = TrainingSchema(
-        frames.NO_FEATURES, target, weight if weight in keyed.columns else None, plan.id_name or KEY
+        derived_columns.NO_FEATURES,
+        target,
+        weight if weight in keyed.columns else None,
+        plan.id_name or KEY,
     )
     schema = schema.carrying(plan.folding.column)
 
-    def cut(training: Training) -> Folds:
-        strata = find_classes(training.survey) if label else ()
+    def cut(training: TrainingData) -> Folds:
+        strata = find_classes(training.data_stats) if label else ()
         return replace(plan.folding, strata=strata).cut(training, may_trust_chance=True)
 
     folds = fit_frame(keyed, schema, cut, "auto", Monitor())
-    parted = frames.with_part(keyed, PART, schema, folds)
+    parted = derived_columns.with_part(keyed, PART, schema, folds)
     return (
-        frames.with_number(parted, _DRAW, schema, folds.draws) if plan.shares else parted
+        derived_columns.with_number(parted, _DRAW, schema, folds.draws) if plan.shares else parted
     ), folds
 
 
@@ -81,7 +86,7 @@ def label_source(estimator: Any, available: Sequence[str]) -> str | None:
 
 
 def search_refitting(dataset: DataFrame, plan: Plan) -> Findings:
-    with frames.cached(with_keys_for(dataset, plan, is_snapshot=True)) as keyed:
+    with derived_columns.cached(with_keys_for(dataset, plan, is_snapshot=True)) as keyed:
         parted, folds = with_parts(keyed, plan)
         found = [_try_split(parted, plan, split) for split in plan.splits(folds)]
     if not plan.choose:
@@ -94,11 +99,11 @@ def _try_split(parted: DataFrame, plan: Plan, split: Split) -> Scores:
     """Training rows see no held-out row. Held-out rows see those too, but no later period."""
     is_trained, is_judged = F.col(PART).isin(list(split.trained)), F.col(PART) == split.judged
     is_drawn = F.col(_DRAW) < split.share if plan.shares else F.lit(True)
-    ours = PART, _DRAW, KEY, frames.NOTHING
+    ours = PART, _DRAW, KEY, derived_columns.NOTHING
     train = Subset.of(parted.where(is_trained), is_drawn, ours)
     test = Subset.of(parted.where(is_trained | is_judged), is_judged, ours)
     found = Scores([0.0] * len(plan.grid), [0.0] * len(plan.grid), 0, [None] * len(plan.grid))
-    with frames.cached(train.rows) as trained, frames.cached(test.rows) as judged:
+    with derived_columns.cached(train.rows) as trained, derived_columns.cached(test.rows) as judged:
         train, test = replace(train, rows=trained), replace(test, rows=judged)
         for group in plan.groups:
             own_plan = replace(plan, grid=[plan.grid[place] for place in group.places], choose=None)

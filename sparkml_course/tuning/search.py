@@ -7,8 +7,8 @@ from pyspark.ml import Pipeline, PipelineModel, Transformer
 from pyspark.ml.feature import SQLTransformer
 from pyspark.sql import DataFrame
 
+from sparkml_course.data.columns.reader import UnknownWidth
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.reader import UnknownWidth
 from sparkml_course.tuning.plan import Findings, Plan
 from sparkml_course.tuning.refitted import search_refitting
 from sparkml_course.tuning.staged import search_staged, staged_schema
@@ -38,6 +38,6 @@ def _is_row_by_row(stage: Any) -> bool:
         return False
     return type(stage).__module__ in (
         "pyspark.ml.feature",
-        "sparkml_course.feature.polynomial",
-        "sparkml_course.feature.text",
+        "sparkml_course.transformers.polynomial",
+        "sparkml_course.transformers.text",
     )

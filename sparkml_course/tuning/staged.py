@@ -13,27 +13,27 @@ from typing import Any
 import numpy as np
 from pyspark.sql import DataFrame
 
-from sparkml_course.algorithms.fitted import State
-from sparkml_course.algorithms.judging.held_out import Hearing, variants
-from sparkml_course.algorithms.judging.numbers import OF_MOMENTS, NumberJudge, NumberTotals
-from sparkml_course.algorithms.linear.state import LinearState
+from sparkml_course.base.fit_multiple import common_streamed, is_ours
+from sparkml_course.base.running import fitted_of, learn_alongside, warn_of
+from sparkml_course.base.shared_params import decision_of
+from sparkml_course.core.state import State
+from sparkml_course.data import parts as by_part
+from sparkml_course.data.columns.raw import RawBlock
+from sparkml_course.data.columns.schema import TrainingSchema, common_schema
+from sparkml_course.data.folds import ROWS_FOR_CHANCE, Folds, Split
+from sparkml_course.data.labels import find_classes
+from sparkml_course.data.parts import PartAccumulator, Parts
+from sparkml_course.data.rows.base import Rows, merge
+from sparkml_course.data.rows.concurrent_fits import run_concurrently
+from sparkml_course.data.training import AccumulatorFactory, TrainingData, accumulate, compacted
 from sparkml_course.engine.fitting import fit_frame
-from sparkml_course.engine.progress import Progress
-from sparkml_course.inputs import parts as by_part
-from sparkml_course.inputs.folds import ROWS_FOR_CHANCE, Folds, Split
-from sparkml_course.inputs.labels import find_classes
-from sparkml_course.inputs.parts import PartAccumulator, Parts
-from sparkml_course.inputs.raw import RawBlock
-from sparkml_course.inputs.schema import TrainingSchema, common_schema
-from sparkml_course.inputs.training import Streamed, Training, accumulate, compacted
-from sparkml_course.numerics.lockstep import together
+from sparkml_course.engine.runtime.progress import Progress
+from sparkml_course.metrics.held_out import HeldOutEvaluation, submodel_scores
+from sparkml_course.metrics.regression import OF_MOMENTS, RegressionMetric, RegressionTotals
+from sparkml_course.models.linear.core.state import LinearState
 from sparkml_course.numerics.moments import CrossMoments
-from sparkml_course.numerics.rows import Rows, merge
-from sparkml_course.stage.running import fitted_of, learn_alongside, warn_of
-from sparkml_course.stage.several import common_streamed, is_ours
-from sparkml_course.stage.shared import decision_of
+from sparkml_course.tuning.evaluators import hearing_for, weights_of
 from sparkml_course.tuning.grids import value_key
-from sparkml_course.tuning.judges import hearing_for, weights_of
 from sparkml_course.tuning.plan import Findings, Plan, Scores
 
 _OF_DECISION = ("threshold", "thresholds", "costMatrix")
@@ -98,33 +98,33 @@ def search_staged(
         first = partial(PartAccumulator, schema, plan.folding.by_chance(), streamed)
     name, started = type(candidates[0]).__name__, time.perf_counter()
 
-    def learn(training: Training) -> Findings:
+    def learn(training: TrainingData) -> Findings:
         search = _Search(training, plan, candidates, hear, streamed, folds)
         findings = Findings(search.scores(), "staged")
         if plan.choose:
             best = candidates[plan.choose(np.array([s.held_out for s in findings.by_split]))]
-            whole = replace(training, streamed=search.statistic_of_all)
+            whole = replace(training, accumulated=search.statistic_of_all)
             outcome = learn_alongside(best, whole, search.classes)
-            search.troubles += filter(None, [outcome.trouble])
+            search.convergence_messages += filter(None, [outcome.convergence_message])
             fitted = fitted_of(outcome, training, search.classes, started)
             findings = replace(findings, best_model=best._model(fitted, dataset))
-        troubles[:] = search.troubles
+        convergence_messages[:] = search.convergence_messages
         return findings
 
-    troubles: list[str] = []
+    convergence_messages: list[str] = []
     with closing(Progress(f"Validating {name}")) as progress:
         execution = candidates[0].getExecution()
         findings = fit_frame(
             dataset, schema, learn, execution, progress, first, always_samples=True
         )
-    warn_of(name, troubles)
+    warn_of(name, convergence_messages)
     return findings
 
 
-def _moments_suffice(hearing: Hearing, schema: TrainingSchema) -> bool:
+def _moments_suffice(hearing: HeldOutEvaluation, schema: TrainingSchema) -> bool:
     judge, weights = hearing.judge, hearing.weights and hearing.weights.name
     return (
-        isinstance(judge, NumberJudge)
+        isinstance(judge, RegressionMetric)
         and judge.metric in OF_MOMENTS
         and weights == schema.weight_name
     )
@@ -133,16 +133,16 @@ def _moments_suffice(hearing: Hearing, schema: TrainingSchema) -> bool:
 class _Search:
     def __init__(
         self,
-        training: Training,
+        training: TrainingData,
         plan: Plan,
         candidates: Sequence[Any],
-        hear: Callable[[Sequence[Any]], Hearing],
-        streamed: Streamed | None,
+        hear: Callable[[Sequence[Any]], HeldOutEvaluation],
+        streamed: AccumulatorFactory | None,
         folds: Folds | None,
     ) -> None:
-        survey = training.survey
+        data_stats = training.data_stats
         self._training, self._plan, self._candidates = training, plan, candidates
-        self.classes = find_classes(survey) if survey.schema.target.is_class else ()
+        self.classes = find_classes(data_stats) if data_stats.schema.target.is_class else ()
         self._hearing, self._families = hear(self.classes), families(candidates)
         for candidate in candidates if self.classes else ():
             candidate._decision().check(self.classes, candidate._gives_probabilities())
@@ -152,16 +152,18 @@ class _Search:
             folding = replace(plan.folding, strata=self.classes if plan.stratifies else ())
             folds = folding.cut(training, may_trust_chance=True)
             self._splits = plan.splits(folds)
-        self._parts: Parts | None = training.streamed if survey.rows >= ROWS_FOR_CHANCE else None
-        size = 3 * survey.nbytes * folds.count
-        if not (self._parts or plan.shares or size > by_part.MOST_BYTES):
-            start = partial(PartAccumulator, survey.schema, folds, streamed)
-            size += 8 * len(survey.missing) ** 2 * folds.count * bool(streamed)
+        self._parts: Parts | None = (
+            training.accumulated if data_stats.rows >= ROWS_FOR_CHANCE else None
+        )
+        size = 3 * data_stats.nbytes * folds.count
+        if not (self._parts or plan.shares or size > by_part.MAX_BYTES):
+            start = partial(PartAccumulator, data_stats.schema, folds, streamed)
+            size += 8 * len(data_stats.missing) ** 2 * folds.count * bool(streamed)
             self._parts = training.rows.reduce(
-                partial(accumulate, start), min(size, by_part.MOST_BYTES)
+                partial(accumulate, start), min(size, by_part.MAX_BYTES)
             )
-        self._narrowed: dict[Split, Training] = {}
-        self.troubles: list[str] = []
+        self._narrowed: dict[Split, TrainingData] = {}
+        self.convergence_messages: list[str] = []
 
     @property
     def statistic_of_all(self) -> Any:
@@ -169,9 +171,9 @@ class _Search:
 
     def scores(self) -> list[Scores]:
         trials = [(split, family) for split in self._splits for family in self._families]
-        lanes = min(family.largest._lanes(self._training.survey) for family in self._families)
+        lanes = min(family.largest._lanes(self._training.data_stats) for family in self._families)
         results = iter(
-            together(self._training.rows, [partial(self._try, *t) for t in trials], lanes)
+            run_concurrently(self._training.rows, [partial(self._try, *t) for t in trials], lanes)
         )
         found, count = [], len(self._candidates)
         for _ in self._splits:
@@ -181,38 +183,40 @@ class _Search:
             found.append(Scores(values[0].tolist(), values[1].tolist(), rows, []))
         return found
 
-    def _for_training(self, split: Split, rows: Rows[RawBlock]) -> Training:
+    def _for_training(self, split: Split, rows: Rows[RawBlock]) -> TrainingData:
         rows = rows.derive(split.for_training)
         if split in self._narrowed:
             return replace(self._narrowed[split], rows=compacted(rows))
-        survey, statistic = self._parts.of(split) if self._parts else (None, None)
-        training = self._training.narrowed(split.for_training, rows, survey=survey)
-        training = replace(training, streamed=statistic)
-        if training.survey.nbytes * len(self._splits) < _ALL_KEPT_BYTES:
+        data_stats, statistic = self._parts.of(split) if self._parts else (None, None)
+        training = self._training.narrowed(split.for_training, rows, data_stats=data_stats)
+        training = replace(training, accumulated=statistic)
+        if training.data_stats.nbytes * len(self._splits) < _ALL_KEPT_BYTES:
             self._narrowed = {split: training}  # the trials come split by split
         return training
 
     def _try(self, split: Split, family: Family, rows: Rows[RawBlock]) -> tuple[Any, int]:
         training = self._for_training(split, rows)
         outcome = learn_alongside(family.largest, training, self.classes)
-        self.troubles += filter(None, [outcome.trouble])
-        hearing, predict = self._hearing, partial(variants, family.options)
+        self.convergence_messages += filter(None, [outcome.convergence_message])
+        hearing, predict = self._hearing, partial(submodel_scores, family.options)
         hear = partial(hearing.totals, rows, outcome.state, predict, family.decisions)
         held_out = self._from_moments(outcome.state, split, len(family.places)) or hear(
             split.judges
         )
         sides = held_out, hear(split.trains) if self._plan.shares else held_out
-        return [list(map(hearing.judge.value, side)) for side in sides], training.survey.rows
+        return [list(map(hearing.judge.value, side)) for side in sides], training.data_stats.rows
 
-    def _from_moments(self, state: State, split: Split, count: int) -> list[NumberTotals] | None:
-        parts, survey = self._parts, self._training.survey
+    def _from_moments(
+        self, state: State, split: Split, count: int
+    ) -> list[RegressionTotals] | None:
+        parts, data_stats = self._parts, self._training.data_stats
         moments = parts.statistics[split.judged] if parts and parts.statistics else None
         if not (isinstance(state, LinearState) and isinstance(moments, CrossMoments) and parts):
             return None
-        if not (_moments_suffice(self._hearing, survey.schema) and moments.weight):
+        if not (_moments_suffice(self._hearing, data_stats.schema) and moments.weight):
             return None
         rows = parts.surveys[split.judged].rows
-        totals = NumberTotals.of_linear(rows, moments, state.weights, state.intercepts)
+        totals = RegressionTotals.of_linear(rows, moments, state.weights, state.intercepts)
         # The error is a difference of large sums, which must leave it some digits.
         spread = moments.products.diagonal()[: len(state.weights)] @ state.weights**2
         return [totals] * count if totals.squared > 1e-7 * spread.sum() else None

@@ -10,31 +10,31 @@ import pyarrow as pa
 from pyspark.ml import Pipeline
 from pyspark.sql import DataFrame
 
-from sparkml_course.algorithms.judging.held_out import Predict
-from sparkml_course.algorithms.linear.inference import information_criterion
-from sparkml_course.algorithms.linear.leave_one_out import ridge_without_each
+from sparkml_course.base.running import learn_alongside, with_classes
+from sparkml_course.data.columns.raw import RawBlock
+from sparkml_course.data.columns.schema import TrainingSchema
+from sparkml_course.data.labels import find_classes
+from sparkml_course.data.rows.base import Monitor, Rows
+from sparkml_course.data.rows.concurrent_fits import run_concurrently
+from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.errors import InputError
-from sparkml_course.families.linear import LinearParams
-from sparkml_course.families.linear_summary import likelihood_problem
-from sparkml_course.families.neighbours import NeighbourEstimator
-from sparkml_course.inputs.labels import find_classes
-from sparkml_course.inputs.raw import RawBlock
-from sparkml_course.inputs.schema import TrainingSchema
-from sparkml_course.inputs.training import Training
-from sparkml_course.numerics.lockstep import together
-from sparkml_course.numerics.losses import Squared
-from sparkml_course.numerics.rows import Monitor, Rows
-from sparkml_course.stage.running import learn_alongside, with_classes
-from sparkml_course.tuning.judges import hearing_for, is_classifier
+from sparkml_course.metrics.held_out import Predict
+from sparkml_course.models.linear.base import LinearParams
+from sparkml_course.models.linear.core.inference import information_criterion
+from sparkml_course.models.linear.core.leave_one_out import ridge_without_each
+from sparkml_course.models.linear.summary import likelihood_problem
+from sparkml_course.models.neighbors.estimators import NeighborEstimator
+from sparkml_course.optim.losses import Squared
+from sparkml_course.tuning.evaluators import hearing_for, is_classifier
 from sparkml_course.tuning.plan import Findings, Plan, Scores
 from sparkml_course.tuning.staged import Family, families, staged_schema
 
-type Scoring = Callable[[Family, Training], list[float]]
+type Scoring = Callable[[Family, TrainingData], list[float]]
 
 
 def search_by_criterion(dataset: DataFrame, plan: Plan, name: str) -> Findings:
-    def score(family: Family, training: Training) -> list[float]:
+    def score(family: Family, training: TrainingData) -> list[float]:
         learner = family.largest
         state = learn_alongside(learner, training, ()).state
         problem = likelihood_problem(learner, *with_classes(learner, training))
@@ -52,7 +52,7 @@ def search_leaving_one_out(dataset: DataFrame, plan: Plan) -> Findings:
     def schema_of(rows: DataFrame, learner: Any) -> TrainingSchema:
         is_linear = isinstance(learner, LinearParams) and not is_classifier(learner)
         if not (
-            isinstance(learner, NeighbourEstimator)
+            isinstance(learner, NeighborEstimator)
             or (is_linear and isinstance(learner._loss(), Squared))
         ):
             raise InputError(
@@ -69,22 +69,20 @@ def search_leaving_one_out(dataset: DataFrame, plan: Plan) -> Findings:
     return _search(dataset, plan, schema_of, partial(_without_each, plan.evaluator))
 
 
-def _without_each(evaluator: Any, family: Family, training: Training) -> list[float]:
+def _without_each(evaluator: Any, family: Family, training: TrainingData) -> list[float]:
     learner = family.largest
     predict: Predict
-    if training.survey.rows < 2:
+    if training.data_stats.rows < 2:
         raise InputError("Leave-one-out needs two rows or more.")
-    classes = find_classes(training.survey) if is_classifier(learner) else ()
-    if isinstance(learner, NeighbourEstimator):
+    classes = find_classes(training.data_stats) if is_classifier(learner) else ()
+    if isinstance(learner, NeighborEstimator):
         training = replace(training, rows=training.rows.derive(_named))
         state = learn_alongside(learner, training, classes).state
         predict = partial(_others_vote, family.options)
     else:
         state, predict = ridge_without_each(training, learner._settings_for(training))
     hearing = hearing_for(evaluator, learner)(classes)  # type: ignore[misc]
-    decisions = (
-        family.decisions if isinstance(learner, NeighbourEstimator) else family.decisions[:1]
-    )
+    decisions = family.decisions if isinstance(learner, NeighborEstimator) else family.decisions[:1]
     values = list(
         map(hearing.judge.value, hearing.totals(training.rows, state, predict, decisions))
     )
@@ -98,7 +96,7 @@ def _named(block: RawBlock) -> RawBlock:
 
 
 def _others_vote(votes: Sequence[Any], state: Any, block: RawBlock) -> list[Any]:
-    return state.variants_without(block.features, block.ids, votes)
+    return state.submodel_scores_without(block.features, block.ids, votes)
 
 
 def _search(
@@ -125,9 +123,9 @@ def _search(
     return Findings([Scores(values.tolist(), [], 0, [])], "unfolded", best)
 
 
-def _score_all(score: Scoring, found: list[Family], training: Training) -> list[list[float]]:
+def _score_all(score: Scoring, found: list[Family], training: TrainingData) -> list[list[float]]:
     def work(family: Family, rows: Rows[RawBlock]) -> list[float]:
         return score(family, replace(training, rows=rows))
 
-    lanes = min(family.largest._lanes(training.survey) for family in found)
-    return together(training.rows, [partial(work, family) for family in found], lanes)
+    lanes = min(family.largest._lanes(training.data_stats) for family in found)
+    return run_concurrently(training.rows, [partial(work, family) for family in found], lanes)

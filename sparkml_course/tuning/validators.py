@@ -9,23 +9,23 @@ from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.param import Param
 from pyspark.sql import DataFrame
 
-from sparkml_course.engine import frames
-from sparkml_course.engine.columns import KEY, check_frame
-from sparkml_course.engine.identity import with_fixed_partitions
+from sparkml_course.base import checks
+from sparkml_course.base.checks import Number, OneOf
+from sparkml_course.base.estimator import SupervisedEstimator
+from sparkml_course.base.nesting import Nesting, all_within, an_estimator, value_of
+from sparkml_course.base.params import TypedParam, declare
+from sparkml_course.base.persistence import Persistent
+from sparkml_course.base.pyspark_bases import Estimator, Model
+from sparkml_course.data.columns.schema import Holdout
+from sparkml_course.data.folds import FoldPlan, holdout_by
+from sparkml_course.engine.frames import derived_columns
+from sparkml_course.engine.frames.columns import KEY, check_frame
+from sparkml_course.engine.frames.identity import with_fixed_partitions
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.folds import Folding, holdout_by
-from sparkml_course.inputs.schema import Holdout
 from sparkml_course.numerics.matrices import Array
-from sparkml_course.stage import checks
-from sparkml_course.stage.bases import Estimator, Model
-from sparkml_course.stage.checks import Number, OneOf
-from sparkml_course.stage.estimator import SupervisedEstimator
-from sparkml_course.stage.nesting import Nesting, all_within, an_estimator, value_of
-from sparkml_course.stage.params import Setting, setting
-from sparkml_course.stage.persistence import Persistent
 from sparkml_course.tuning import choosing, unfolded
+from sparkml_course.tuning.evaluators import is_classifier, last_stage, usual_evaluator
 from sparkml_course.tuning.grids import stages_under
-from sparkml_course.tuning.judges import is_classifier, last_stage, usual_evaluator
 from sparkml_course.tuning.plan import Findings, Plan
 from sparkml_course.tuning.refitted import PART, with_keys_for, with_parts
 from sparkml_course.tuning.search import search
@@ -51,43 +51,43 @@ def _an_evaluator(value: Any) -> Evaluator:
 
 
 class _ValidatorParams(Nesting, Persistent):
-    estimator: Setting[Any] = setting(
+    estimator: TypedParam[Any] = declare(
         default=None, check=an_estimator, doc="Any estimator, or a Pipeline."
     )
-    estimatorParamMaps: Setting[list[dict[Any, Any]] | None] = setting(
+    estimatorParamMaps: TypedParam[list[dict[Any, Any]] | None] = declare(
         default=None, check=_a_grid, doc="The settings to try. If unset, only the estimator's own."
     )
-    evaluator: Setting[Any] = setting(
+    evaluator: TypedParam[Any] = declare(
         default=None,
         check=_an_evaluator,
         doc="If unset, a regressor's own loss; for a classifier, cross-entropy, or accuracy where "
         "there are no probabilities.",
     )
-    seed: Setting[int] = setting(default=0, check=Number(whole=True), doc="Seeds the folds.")
-    stratify: Setting[bool | None] = setting(
+    seed: TypedParam[int] = declare(default=0, check=Number(whole=True), doc="Seeds the folds.")
+    stratify: TypedParam[bool | None] = declare(
         default=None,
         check=checks.flag,
         doc="Whether each class is shared out evenly. If unset, for a classifier.",
     )
-    idCol: Setting[str | None] = setting(
+    idCol: TypedParam[str | None] = declare(
         default=None,
         check=checks.text,
         doc="A unique id that the folds follow. If unset, the estimator's.",
     )
-    groupCol: Setting[str | None] = setting(
+    groupCol: TypedParam[str | None] = declare(
         default=None,
         check=checks.text,
         doc="Keeps each group in one fold. If unset, the estimator's.",
     )
-    timeCol: Setting[str | None] = setting(
+    timeCol: TypedParam[str | None] = declare(
         default=None,
         check=checks.text,
         doc="Trains only on earlier rows. If unset, the estimator's.",
     )
-    parallelism: Setting[int] = setting(
+    parallelism: TypedParam[int] = declare(
         default=1, check=Number(1, whole=True), doc="How many fits of another library run at once."
     )
-    collectSubModels: Setting[bool] = setting(
+    collectSubModels: TypedParam[bool] = declare(
         default=False, check=checks.flag, doc="Whether to keep every model, which is slower."
     )
 
@@ -192,7 +192,7 @@ class _Validator(_ValidatorParams, Estimator[Any]):
     _model_type: ClassVar[type[_TunedModel]]
 
     @abstractmethod
-    def _folding(self, column: Holdout | None) -> Folding: ...
+    def _folding(self, column: Holdout | None) -> FoldPlan: ...
 
     def _search(self, dataset: DataFrame, plan: Plan) -> Findings:
         return search(dataset, plan)
@@ -217,10 +217,10 @@ class _Validator(_ValidatorParams, Estimator[Any]):
         }
         # Our estimators are told of those columns, since they may hold out rows of their own.
         grid = [
-            {own.getParam(role): name for role, name in roles.items() if name} | setting
+            {own.getParam(role): name for role, name in roles.items() if name} | declare
             if isinstance(own, SupervisedEstimator)
-            else setting
-            for own, setting in zip(lasts, self._grid(), strict=True)
+            else declare
+            for own, declare in zip(lasts, self._grid(), strict=True)
         ]
         last = lasts[0]
         stratifies = self._value(self.stratify)
@@ -248,7 +248,7 @@ class _Validator(_ValidatorParams, Estimator[Any]):
         plan = self._plan()
         parted, folds = with_parts(with_keys_for(dataset, plan, is_snapshot=False), plan)
         number = parted[PART].cast("int") - folds.splits[0].judged
-        assigned = parted.withColumn(outputCol, number).drop(PART, KEY, frames.NOTHING)
+        assigned = parted.withColumn(outputCol, number).drop(PART, KEY, derived_columns.NOTHING)
         return assigned if plan.id_name or plan.folding.column else with_fixed_partitions(assigned)
 
     def _fit(self, dataset: DataFrame) -> Any:
@@ -269,20 +269,20 @@ class _Validator(_ValidatorParams, Estimator[Any]):
 
 
 class _FoldParams(_ValidatorParams):
-    numFolds: Setting[int] = setting(
+    numFolds: TypedParam[int] = declare(
         default=3, check=Number(2, 1000, whole=True), doc="How many folds."
     )
-    foldCol: Setting[str] = setting(
+    foldCol: TypedParam[str] = declare(
         default="",
         check=checks.text,
         doc="Each row's fold, from 0 to numFolds - 1, if it is given.",
     )
-    leaveOneOut: Setting[bool] = setting(
+    leaveOneOut: TypedParam[bool] = declare(
         default=False,
         check=checks.flag,
         doc="Instead of folds, for ridge regression and nearest neighbours.",
     )
-    selection: Setting[str] = setting(
+    selection: TypedParam[str] = declare(
         default="best",
         check=OneOf("best", "oneStandardError", *_CRITERIA),
         doc="'best' mean; the simplest within 'oneStandardError' of it; or, for linear models and "
@@ -316,10 +316,10 @@ class CrossValidator(_FoldParams, _Validator):
 
     _model_type = CrossValidatorModel
 
-    def _folding(self, column: Holdout | None) -> Folding:
+    def _folding(self, column: Holdout | None) -> FoldPlan:
         if name := self._value(self.foldCol):
             column = Holdout(name, "number")
-        return Folding(self._value(self.numFolds), self._value(self.seed), column)
+        return FoldPlan(self._value(self.numFolds), self._value(self.seed), column)
 
     def _search(self, dataset: DataFrame, plan: Plan) -> Findings:
         selection, leaves_one_out = self._value(self.selection), self._value(self.leaveOneOut)
@@ -333,7 +333,7 @@ class CrossValidator(_FoldParams, _Validator):
 
 
 class _SplitParams(_ValidatorParams):
-    trainRatio: Setting[float] = setting(
+    trainRatio: TypedParam[float] = declare(
         default=0.75, check=Number(1e-6, 1 - 1e-6), doc="The share of the rows to train on."
     )
 
@@ -359,5 +359,5 @@ class TrainValidationSplit(_SplitParams, _Validator):
 
     _model_type = TrainValidationSplitModel
 
-    def _folding(self, column: Holdout | None) -> Folding:
-        return Folding(2, self._value(self.seed), column, train_share=self._value(self.trainRatio))
+    def _folding(self, column: Holdout | None) -> FoldPlan:
+        return FoldPlan(2, self._value(self.seed), column, train_share=self._value(self.trainRatio))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparkml_course import classification, deep, regression
-from sparkml_course.engine.columns import suggestion
+from sparkml_course.base.estimator import SupervisedEstimator
+from sparkml_course.engine.frames.columns import suggestion
 from sparkml_course.errors import InputError
-from sparkml_course.stage.estimator import SupervisedEstimator
 
 
 def public_stages(

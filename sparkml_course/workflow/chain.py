@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from pyspark.sql import SparkSession
 
-from sparkml_course.engine.columns import suggestion
+from sparkml_course.engine.frames.columns import suggestion
 from sparkml_course.errors import InputError
 from sparkml_course.workflow import compare, evaluate, predict, prepare, train, tune
 from sparkml_course.workflow.catalog import build_estimator, build_grid

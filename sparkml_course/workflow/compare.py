@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkml_course.engine import frames
-from sparkml_course.engine.deadline import OutOfTime, time_limit
+from sparkml_course.engine.frames import derived_columns
+from sparkml_course.engine.runtime.deadline import OutOfTime, time_limit
 from sparkml_course.errors import ConvergenceWarning, InputError
 from sparkml_course.inspection.columns import at_most
 from sparkml_course.io.faults import input_fault
@@ -116,7 +116,7 @@ def _with_fixed_params(estimator: Any) -> Any:
 def _race(problem: Problem, entrants: list[Any]) -> Result:
     options, evaluator = problem.options, problem.evaluator(entrants)
     entries: list[tuple[dict[str, Any], Any]] = []
-    with frames.cached(at_most(problem.train, options.race_rows, options.seed)) as rows:
+    with derived_columns.cached(at_most(problem.train, options.race_rows, options.seed)) as rows:
         count, end = rows.count(), time.monotonic() + options.budget
         for place, estimator in enumerate(entrants):
             # Up to twice an even share of what is left; and no limit until one has finished.

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 
 from pyspark.sql import SparkSession
 
+from sparkml_course.base.nesting import value_of
 from sparkml_course.inspection.columns import final_model
-from sparkml_course.stage.nesting import value_of
 from sparkml_course.tuning.refitted import label_source
-from sparkml_course.workflow import judging
+from sparkml_course.workflow import evaluation
 from sparkml_course.workflow import options as shared
 from sparkml_course.workflow.labelled import with_labels
 from sparkml_course.workflow.output import output_folder
@@ -45,5 +45,5 @@ def run(spark: SparkSession, options: Namespace) -> None:
         typed = table.typed(kinds, keeper=keeper, known=known)
         test, _, dropped = with_labels(typed.rows, label, options.drop_null_labels)
         counts |= {"droppedRows": dropped} if options.drop_null_labels else {}
-        figures = judging.judge(model, test, options, folder, counts, Extras(), is_split=False)
-    judging.announce(figures, options)
+        figures = evaluation.judge(model, test, options, folder, counts, Extras(), is_split=False)
+    evaluation.announce(figures, options)

@@ -10,14 +10,14 @@ from typing import Any
 from pyspark.ml import PipelineModel
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkml_course.engine import frames
-from sparkml_course.engine.columns import kind_of
+from sparkml_course.base.shared_params import ClassifierParams
+from sparkml_course.engine.frames import derived_columns
+from sparkml_course.engine.frames.columns import kind_of
 from sparkml_course.errors import InputError
 from sparkml_course.feature import WordHasher
 from sparkml_course.io.formats import open_table
 from sparkml_course.io.tables import Table
-from sparkml_course.stage.shared import ClassifierParams
-from sparkml_course.workflow import judging
+from sparkml_course.workflow import evaluation
 from sparkml_course.workflow.labelled import Labelled, read_labelled, roles_of, task_of, with_labels
 from sparkml_course.workflow.options import reading_of
 from sparkml_course.workflow.output import output_folder, write_json
@@ -40,7 +40,7 @@ class Problem:
         return estimator.setParams(**self.params)
 
     def evaluator(self, estimators: Sequence[Any]) -> Any:
-        return judging.evaluator_for(estimators, self.data, self.options)
+        return evaluation.evaluator_for(estimators, self.data, self.options)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def run_fitting(
         raise InputError(
             "The estimators, and any --task, must all be for classes or all for a quantity."
         )
-    judging.check_metric(options.metric, next(iter(tasks), None))
+    evaluation.check_metric(options.metric, next(iter(tasks), None))
     with output_folder(spark, options) as folder, ExitStack() as keeper:
         table = open_table(spark, options.input, reading_of(options))
         given = estimators[0] if estimators else None
@@ -92,12 +92,12 @@ def run_fitting(
             {"droppedRows": dropped} if options.drop_null_labels else {}
         )
         result.extras.notes[:0] = notes
-        figures = judging.judge(
+        figures = evaluation.judge(
             model, test, options, folder, counts, result.extras, is_split=not options.test
         )
         if result.extras.leaderboard:
             write_json(spark, f"{folder}/leaderboard.json", result.extras.leaderboard)
-    judging.announce(
+    evaluation.announce(
         figures, options, execution=report.execution, model=f"{options.output.rstrip('/')}/model"
     )
 
@@ -144,7 +144,7 @@ def _sides(
 ) -> tuple[DataFrame, DataFrame, int]:
     if not options.test:
         train, test = data.split(options)
-        return train, keeper.enter_context(frames.cached(test)), data.dropped
+        return train, keeper.enter_context(derived_columns.cached(test)), data.dropped
     other = open_table(spark, options.test, reading_of(options), table.width)
     kinds = {name: kind or _kind_in(data, name) for name, kind in data.kinds.items()}
     known = {

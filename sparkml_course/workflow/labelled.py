@@ -11,9 +11,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.classification import NaiveBayes
-from sparkml_course.engine.columns import column
+from sparkml_course.data import statistics
+from sparkml_course.engine.frames.columns import column
 from sparkml_course.errors import InputError
-from sparkml_course.inputs import survey
 from sparkml_course.io.tables import Table
 from sparkml_course.regression import RidgeRegression
 from sparkml_course.tuning import TrainValidationSplit
@@ -122,11 +122,11 @@ def read_labelled(
 
 def _check_label_is_no_id(rows: DataFrame, count: int, sampled: pd.Series) -> None:
     """Refuse it before any split or fit, since `compare` would otherwise try every estimator."""
-    if survey.is_nearly_all_distinct(sampled.nunique(), len(sampled)):
+    if statistics.is_nearly_all_distinct(sampled.nunique(), len(sampled)):
         # A sample of many classes can look so too, and only then are all the rows counted.
         classes = rows.select(column(str(sampled.name))).distinct().count()
-        if survey.is_nearly_all_distinct(classes, count):
-            raise survey.label_is_id(str(sampled.name), classes, count)
+        if statistics.is_nearly_all_distinct(classes, count):
+            raise statistics.label_is_id(str(sampled.name), classes, count)
 
 
 def with_labels(rows: DataFrame, label: str, may_drop: bool) -> tuple[DataFrame, int, int]:

@@ -10,9 +10,9 @@ from typing import Any
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
-from sparkml_course.engine.files import HadoopPath
+from sparkml_course.base import replacing
+from sparkml_course.engine.runtime.files import HadoopPath
 from sparkml_course.errors import ClusterError, InputError
-from sparkml_course.stage import replacing
 from sparkml_course.workflow.overlap import check_overlap
 
 

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
-from sparkml_course.engine import files
-from sparkml_course.engine.files import HadoopPath
+from sparkml_course.engine.runtime import files
+from sparkml_course.engine.runtime.files import HadoopPath
 from sparkml_course.errors import InputError
 from sparkml_course.io.formats import find_files, is_table
 from sparkml_course.workflow.scoring import model_folder

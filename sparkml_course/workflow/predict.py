@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkml_course.engine.columns import column
+from sparkml_course.base.nesting import value_of
+from sparkml_course.engine.frames.columns import column
 from sparkml_course.errors import InputError
 from sparkml_course.inspection.columns import final_model
-from sparkml_course.stage.nesting import value_of
 from sparkml_course.workflow import options as shared
 from sparkml_course.workflow.output import output_folder
 from sparkml_course.workflow.scoring import load_model, open_for

@@ -5,8 +5,9 @@ from contextlib import ExitStack
 
 from pyspark.sql import SparkSession
 
-from sparkml_course.engine import files, frames
-from sparkml_course.engine.identity import with_content_keys
+from sparkml_course.engine.frames import derived_columns
+from sparkml_course.engine.frames.identity import with_content_keys
+from sparkml_course.engine.runtime import files
 from sparkml_course.io.formats import open_table
 from sparkml_course.workflow import options as shared
 from sparkml_course.workflow.labelled import read_labelled, roles_of, task_of
@@ -30,7 +31,7 @@ def run(spark: SparkSession, options: Namespace) -> None:
         )
         profiles = data.profiles([name for name in data.rows.columns if name != data.label])
         add_figures(data.rows, data.sample, profiles)
-        rows = keeper.enter_context(frames.cached(with_content_keys(data.rows, _ID)))
+        rows = keeper.enter_context(derived_columns.cached(with_content_keys(data.rows, _ID)))
         counts = {}
         for name, side in zip(("train", "test"), data.split(options, rows, _ID), strict=True):
             side.drop(_ID).write.parquet(f"{folder}/{name}")

@@ -13,14 +13,14 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.engine.columns import column, kind_of, quoted
+from sparkml_course.engine.frames.columns import column, kind_of, quoted
 from sparkml_course.errors import InputError
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000
-_LEAST_ROWS = 20  # fewer tell nothing of ids or leaks
+_MIN_ROWS = 20  # fewer tell nothing of ids or leaks
 _NEARLY_ALL = 0.95
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|index)$)|[a-z]I[dD]$")
-_MOST_CLASSES = 20  # of whole numbers, unless the user says
+_MAX_CLASSES = 20  # of whole numbers, unless the user says
 
 
 @dataclass
@@ -53,7 +53,7 @@ def holds_classes(rows: DataFrame, sample: pd.DataFrame, label: str) -> bool:
     if (kind := kind_name(rows.schema[label])) != "number":
         return kind == "category"
     values = sample[label].dropna().unique()
-    return len(values) <= 2 or (len(values) <= _MOST_CLASSES and not (values % 1).any())
+    return len(values) <= 2 or (len(values) <= _MAX_CLASSES and not (values % 1).any())
 
 
 def profile_columns(
@@ -67,7 +67,7 @@ def profile_columns(
     profiles = {name: Profile(kind_name(rows.schema[name])) for name in names}
     for name in (name for name in names if name in sample):
         values, profile = sample[name].dropna(), profiles[name]
-        if len(values) < _LEAST_ROWS:
+        if len(values) < _MIN_ROWS:
             continue
         share = values.nunique() / len(values)
         if (

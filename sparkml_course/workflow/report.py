@@ -11,11 +11,11 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from sparkml_course import plot
+from sparkml_course.base.model import SupervisedModel
+from sparkml_course.base.nesting import stages_of, value_of
 from sparkml_course.evaluation import ClassificationReport
 from sparkml_course.inspection import permutation_importance
 from sparkml_course.inspection.columns import final_model
-from sparkml_course.stage.model import SupervisedModel
-from sparkml_course.stage.nesting import stages_of, value_of
 
 _HEADLINE = (
     "logLoss",
@@ -34,7 +34,7 @@ _HEADLINE = (
 # MLlib's `f1` weights every class, but beside one class's precision and recall passes for theirs.
 _CLEARER_NAMES = {"f1": "weightedFMeasure"}
 _CAPTIONS = {"fMeasure": "fMeasure (F1)"}
-_MOST_PERMUTED_COLUMNS, _PERMUTED_ROWS = 100, 2000
+_MAX_PERMUTED_COLUMNS, _PERMUTED_ROWS = 100, 2000
 
 
 @dataclass
@@ -106,7 +106,7 @@ def _of_model(findings: Findings, tuned: Any) -> Iterator[Any]:
     if hasattr(state, "importances"):
         yield plot.importances(model)
     elif (
-        len(state.schema.column_names()) <= _MOST_PERMUTED_COLUMNS
+        len(state.schema.column_names()) <= _MAX_PERMUTED_COLUMNS
         and len(stages_of(findings.model)) == 1
     ):
         ranked = findings.evaluator.getMetricName().startswith("a")  # a sample may lack a class

@@ -6,17 +6,17 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from sparkml_course import deep
-from sparkml_course.algorithms import archive
-from sparkml_course.algorithms.fitted import known_levels
-from sparkml_course.engine.files import HadoopPath
+from sparkml_course.base.nesting import stages_of
+from sparkml_course.base.persistence import load_stage, read_metadata
+from sparkml_course.core.state import known_levels
+from sparkml_course.data.columns.schema import Feature
+from sparkml_course.engine.runtime.files import HadoopPath
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.schema import Feature
+from sparkml_course.format import archive
 from sparkml_course.inspection.columns import chosen_model, columns_read
 from sparkml_course.io.formats import open_table
 from sparkml_course.io.reading import Reading
 from sparkml_course.io.tables import Table
-from sparkml_course.stage.nesting import stages_of
-from sparkml_course.stage.persistence import load_stage, read_metadata
 
 
 def open_for(

@@ -26,8 +26,9 @@ from pyspark.sql import functions as F
 from sparkml_course import classification as C
 from sparkml_course import regression as R
 from sparkml_course.deep import DeepClassifier
-from sparkml_course.engine import fitting, loops, staging, tasks
-from sparkml_course.engine.stores import FileRows
+from sparkml_course.engine import fitting
+from sparkml_course.engine.execution import loops, staging, tasks
+from sparkml_course.engine.execution.stores import FileRows
 from sparkml_course.errors import ClusterError
 from sparkml_course.inspection import permutation_importance
 from sparkml_course.tuning import CrossValidator
@@ -111,14 +112,14 @@ def in_the_second_segment(name, act):
     """Segments of one step, each of which notes where it started."""
     run_segment, log = loops.run_segment, FOLDER / f"{name}-starts"
 
-    def segment(loop, state, seconds, team, blocks):
-        if not team.rank:
+    def segment(loop, state, seconds, communicator, blocks):
+        if not communicator.rank:
             with log.open("a") as file:
                 file.write(f"{state.progress[0]} ")
-        if state.progress[0] == 2 and team.rank == team.size - 1 and once(name):
+        if state.progress[0] == 2 and communicator.rank == communicator.size - 1 and once(name):
             act()
             time.sleep(60)
-        return run_segment(loop, state, 0, team, blocks)
+        return run_segment(loop, state, 0, communicator, blocks)
 
     with patch.object(loops, "run_segment", segment):
         yield

@@ -19,8 +19,10 @@ from sparkml_course.classification import (
     LogisticRegressionModel,
     RandomForestClassifier,
 )
-from sparkml_course.engine import fitting, loops, sharing
-from sparkml_course.engine.stores import FileRows
+from sparkml_course.engine import fitting
+from sparkml_course.engine.execution import loops
+from sparkml_course.engine.execution.stores import FileRows
+from sparkml_course.engine.runtime import sharing
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator
 from sparkml_course.regression import RandomForestRegressor, RidgeRegression
@@ -110,16 +112,18 @@ def barrier(folder):
     estimator = GBTClassifier(maxIter=4, idCol="row", subsamplingRate=0.5)
     expected, run_segment = estimator.setExecution("local").fit(data), loops.run_segment
 
-    def dying(loop, state, seconds, team, blocks):
+    def dying(loop, state, seconds, communicator, blocks):
         import psutil
 
-        if state.stages and team.rank and not (folder / "killed").exists():
+        if state.stages and communicator.rank and not (folder / "killed").exists():
             (folder / "killed").touch()
             next(p for p in psutil.Process().parents() if p.name() == "java").kill()
             time.sleep(60)
         for _ in range(2):
             state = (
-                run_segment(loop, state, 0, team, list(blocks))[0] if not state.is_done else state
+                run_segment(loop, state, 0, communicator, list(blocks))[0]
+                if not state.is_done
+                else state
             )
         return state, 0
 

@@ -13,11 +13,13 @@ from pyspark.sql import functions as F
 from scipy import sparse
 
 from sparkml_course.classification import LogisticRegression
-from sparkml_course.engine import exchange, fitting, layout, progress, staging, stores
-from sparkml_course.engine.columns import target_of, vector_schema
+from sparkml_course.data.columns.schema import TrainingSchema
+from sparkml_course.data.rows.base import Monitor
+from sparkml_course.engine import fitting
+from sparkml_course.engine.execution import staging, stores
+from sparkml_course.engine.frames.columns import target_of, vector_schema
+from sparkml_course.engine.runtime import exchange, layout, progress
 from sparkml_course.errors import InputError
-from sparkml_course.inputs.schema import TrainingSchema
-from sparkml_course.numerics.rows import Monitor
 from sparkml_course.regression import LinearRegression
 from tests.support import counting_jobs, frame, problem, sparse_problem, staged_files
 
@@ -65,7 +67,7 @@ def test_auto_is_distributed_once_the_sample_is_not_everything(data, monkeypatch
 
 def test_local_execution_has_a_cap(data, monkeypatch):
     assert LogisticRegression(execution="local").fit(data).fitReport.execution == "local"
-    monkeypatch.setattr(fitting, "MOST_LOCAL_BYTES", 50_000)
+    monkeypatch.setattr(fitting, "MAX_LOCAL_BYTES", 50_000)
     with pytest.raises(InputError, match="execution='local' takes up to"):
         LogisticRegression(execution="local").fit(data)
 
@@ -163,7 +165,7 @@ def test_an_input_that_changes_restarts_on_one_snapshot(data, scratch):
     def learn(training):
         for path in staged_files(scratch):
             path.unlink()
-        return training.rows, training.survey.rows, [training.rows.reduce(totals) for _ in "ab"]
+        return training.rows, training.data_stats.rows, [training.rows.reduce(totals) for _ in "ab"]
 
     rows, count, (first, second) = run(changing(data), learn)
     assert isinstance(rows, stores.CachedRows)

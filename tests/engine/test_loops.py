@@ -11,10 +11,12 @@ import pytest
 import zmq
 from pyspark import TaskContext
 
-from sparkml_course.algorithms.trees import forest, stagewise
 from sparkml_course.classification import GBTClassifier, RandomForestClassifier
-from sparkml_course.engine import barrier, exchange, fitting, jobs, layout, loops
-from sparkml_course.engine.mesh import Mesh
+from sparkml_course.engine import fitting
+from sparkml_course.engine.execution import barrier, jobs, loops
+from sparkml_course.engine.execution.mesh import Mesh
+from sparkml_course.engine.runtime import exchange, layout
+from sparkml_course.models.trees.core import boosting_loop, forest
 from sparkml_course.regression import AdaBoostRegressor, DecisionTreeRegressor, GBTRegressor
 from tests.support import assert_same_trees, counting_jobs, frame, mixed_problem, staged_files
 
@@ -76,7 +78,7 @@ def test_subtrees_are_handed_over_in_waves_and_come_back_in_instalments(
 
 def test_many_shards_deal_their_rows_with_receipts(data, monkeypatch):
     monkeypatch.setattr(layout, "count_slots", lambda _: None)
-    monkeypatch.setattr(jobs, "_MOST_SHARDS_ON_TRUST", 2)
+    monkeypatch.setattr(jobs, "_MAX_SHARDS_ON_TRUST", 2)
     check(boosting(), data, "barrier")
 
 
@@ -101,7 +103,7 @@ def test_a_round_on_jobs_carries_no_history(data, monkeypatch):
 
 @pytest.mark.parametrize("pattern", ["*.*", "*"], ids=["scores", "everything"])
 def test_jobs_go_on_after_files_are_lost(data, scratch, monkeypatch, pattern):
-    step, lost = stagewise._step, []
+    step, lost = boosting_loop._step, []
 
     def losing(booster, name, rows, course):
         if len(course.stages) == 1:
@@ -110,7 +112,7 @@ def test_jobs_go_on_after_files_are_lost(data, scratch, monkeypatch, pattern):
                 path.unlink(missing_ok=True)
         return step(booster, name, rows, course)
 
-    monkeypatch.setattr(stagewise, "_step", losing)
+    monkeypatch.setattr(boosting_loop, "_step", losing)
     check(boosting(), data, "jobs")
     assert lost
 
@@ -118,7 +120,7 @@ def test_jobs_go_on_after_files_are_lost(data, scratch, monkeypatch, pattern):
 def test_a_task_that_fails_after_keeping_its_scores_does_not_add_them_twice(
     data, monkeypatch, tmp_path
 ):
-    settle = stagewise._settle
+    settle = boosting_loop._settle
 
     def failing(stage, visit, shard):
         sums, context = settle(stage, visit, shard), TaskContext.get()
@@ -127,7 +129,7 @@ def test_a_task_that_fails_after_keeping_its_scores_does_not_add_them_twice(
             raise OSError("first attempt")
         return sums
 
-    monkeypatch.setattr(stagewise, "_settle", failing)
+    monkeypatch.setattr(boosting_loop, "_settle", failing)
     check(boosting(), data, "jobs")
     assert (tmp_path / "failed").exists()
 
@@ -138,11 +140,11 @@ def test_a_failed_barrier_stage_is_run_again_from_the_last_segment(
 ):
     run_segment = loops.run_segment
 
-    def failing(loop, state, seconds, team, blocks):
-        if team.rank and len(state.stages) == 1 and len(os.listdir(tmp_path)) < failures:
+    def failing(loop, state, seconds, communicator, blocks):
+        if communicator.rank and len(state.stages) == 1 and len(os.listdir(tmp_path)) < failures:
             (tmp_path / str(os.getpid())).touch()
             os._exit(1)
-        return run_segment(loop, state, 0, team, blocks)
+        return run_segment(loop, state, 0, communicator, blocks)
 
     monkeypatch.setattr(loops, "run_segment", failing)
     check(boosting(), data, "barrier", ran)
@@ -161,7 +163,7 @@ def test_busy_slots_never_mean_a_long_wait(spark, data, monkeypatch, tmp_path, i
         while not (tmp_path / "done").exists():
             time.sleep(0.1)
 
-    monkeypatch.setattr(barrier, "MOST_IDLE_SECONDS", 2)
+    monkeypatch.setattr(barrier, "MAX_IDLE_SECONDS", 2)
     hog = threading.Thread(target=spark.sparkContext.parallelize([0], 1).foreach, args=[hold])
     hog.start()
     try:

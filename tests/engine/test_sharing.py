@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from sparkml_course.engine.columns import target_of, vector_schema
+from sparkml_course.data.columns.schema import TrainingSchema
+from sparkml_course.data.rows.base import Monitor
 from sparkml_course.engine.fitting import fit_frame
-from sparkml_course.inputs.schema import TrainingSchema
-from sparkml_course.numerics.rows import Monitor
+from sparkml_course.engine.frames.columns import target_of, vector_schema
 from sparkml_course.regression import KNNRegressor
 from tests.support import column_of, frame, problem
 

@@ -14,7 +14,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from sparkml_course import classification, regression
-from sparkml_course.algorithms.codec import FORMAT_VERSION
+from sparkml_course.format.codec import FORMAT_VERSION
 
 SCHEMA = "row long, x double, kind string, day string, at string"
 TIMES = {"featureCols": ["x", "day", "at"]}

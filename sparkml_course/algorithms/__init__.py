@@ -1,1 +1,0 @@
-"""Learners, written against the `Rows` seam, and the states that they fit. No Spark."""

@@ -1,0 +1,205 @@
+"""The base of every model: `transform`, one-row prediction and what is known of the fit."""
+
+import reprlib
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from pyspark.ml.linalg import DenseMatrix, DenseVector, VectorUDT
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from sparkml_course.base.persistence import Persistent
+from sparkml_course.base.pyspark_bases import Model
+from sparkml_course.base.shared_params import ClassifierParams, ExplainedParams, SupervisedParams
+from sparkml_course.base.summary import ClassificationSummary, RegressionSummary, Summary
+from sparkml_course.core.scoring import Scorer, score_shared
+from sparkml_course.core.state import FitReport, Fitted
+from sparkml_course.data.columns.record import named, read_record
+from sparkml_course.data.columns.schema import FeatureSchema, TrainingSchema
+from sparkml_course.engine.frames.columns import check_frame, check_label_order
+from sparkml_course.engine.frames.scoring import Output, score_frame
+from sparkml_course.engine.runtime.sharing import share
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.matrices import Array
+
+_PREDICTION_TYPES: dict[str, T.DataType] = {
+    "number": T.DoubleType(),
+    "boolean": T.BooleanType(),
+    "string": T.StringType(),
+    "vector": T.ArrayType(T.DoubleType()),
+}
+
+
+def dense_matrix(array: Array) -> DenseMatrix:
+    return DenseMatrix(array.shape[0], array.shape[1], array.flatten("F"))
+
+
+class _SessionHolder:
+    """What belongs to a Spark session, and so is dropped when the model is pickled."""
+
+    def __init__(self) -> None:
+        self.summary: Summary | None = None
+        self.shared: tuple[Any, Callable[[], Fitted]] | None = None  # with its session
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _SessionHolder, ()
+
+
+class SupervisedModel(SupervisedParams, Persistent, Model):
+    _summary_type: ClassVar[type[Summary]] = RegressionSummary
+
+    def _state_to_save(self) -> Fitted:
+        return self._fitted
+
+    def _restore(self, fitted: Fitted | None, rows: DataFrame | None = None) -> None:
+        if not isinstance(fitted, Fitted):
+            raise InputError("it has no fitted state.")
+        self._fitted, self._held = fitted, _SessionHolder()
+        if rows is not None:
+            self._held.summary = self._summary_type(self, rows, is_training=True)
+
+    @property
+    def hasSummary(self) -> bool:
+        return self._held.summary is not None
+
+    @property
+    def summary(self) -> Any:
+        """Of the training rows, which it reads again. A loaded or updated model has none."""
+        if self._held.summary is None:
+            raise InputError("This model has no training rows to summarise. Use evaluate(rows).")
+        return self._held.summary
+
+    def evaluate(self, dataset: DataFrame) -> Any:
+        """The summary of other rows."""
+        target = replace(self._fitted.target, name=self._value(self.labelCol))
+        check_label_order(check_frame(dataset), target)
+        return self._summary_type(self, dataset, is_training=False)
+
+    @property
+    def fitReport(self) -> FitReport:
+        return self._fitted.report
+
+    @property
+    def featureNames(self) -> list[str]:
+        return self._fitted.state.feature_names()
+
+    @property
+    def numFeatures(self) -> int:
+        return self._fitted.state.width
+
+    def predict(self, value: Any) -> Any:
+        """One row: a Vector or array, or with `featureCols` a dict, a Row or a list in order."""
+        return self._score_one(value)["prediction"][0].tolist()
+
+    def _score_one(self, value: Any, extras: Sequence[str] = ()) -> dict[str, Array]:
+        schema = self._fitted.state.schema
+        return replace(self._scorer(), extras=extras).score(
+            read_record(schema, named(schema, value))
+        )
+
+    def _scorer(self) -> Scorer:
+        return Scorer(self._fitted)
+
+    def _outputs(self) -> list[Output]:
+        data_type = _PREDICTION_TYPES[self._fitted.target.kind]
+        return [
+            Output(
+                "prediction",
+                self._value(self.predictionCol),
+                data_type,
+                classes=self._fitted.classes,
+            )
+        ]
+
+    def _feature_schema(self) -> FeatureSchema:
+        """Setting featuresCol or featureCols on a model points it at other columns."""
+        names = self._value(self.featureCols) or [self._value(self.featuresCol)]
+        return self._fitted.state.schema.renamed(names)
+
+    def _values_per_row(self) -> int:
+        """What scoring a row holds beside its outputs, where that can be much."""
+        return 0
+
+    def _training_schema(self) -> TrainingSchema:
+        target = replace(self._fitted.target, name=self._value(self.labelCol))
+        weight = self._value(self.weightCol) or None
+        return TrainingSchema(self._feature_schema(), target, weight, is_fitted=True)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        outputs = [output for output in self._outputs() if output.name]
+        extras = [
+            o.attribute for o in outputs if o.attribute not in ("raw", "probability", "prediction")
+        ]
+        spark, held = dataset.sparkSession, self._held
+        if held.shared is None or held.shared[0] is not spark:
+            held.shared = spark, share(spark, self._fitted)
+        how = vars(replace(self._scorer(), extras=extras))
+        del how["fitted"]
+        scorer = partial(score_shared, held.shared[1], how)
+        size = self._values_per_row() + sum(output.size or 1 for output in outputs)
+        return score_frame(dataset, self._feature_schema(), scorer, outputs, lambda _: size)
+
+    def __repr__(self) -> str:
+        facts = [f"uid={self.uid}"]
+        if fitted := getattr(self, "_fitted", None):
+            facts += [f"numFeatures={self.numFeatures}", f"label={fitted.target.name!r}"]
+            facts += [f"classes={reprlib.repr(list(fitted.classes))}"] * bool(fitted.classes)
+            facts.append(f"rows={fitted.report.rows:,}")
+        given = (
+            (p.name, v) for p, v in self._paramMap.items() if not p.name.endswith(("Col", "Cols"))
+        )
+        facts += [f"{name}={reprlib.repr(value)}" for name, value in given]
+        return f"{type(self).__name__}: {', '.join(facts)}"
+
+
+class ExplainedModel(ExplainedParams, SupervisedModel):
+    @property
+    @abstractmethod
+    def _explained_outputs(self) -> int: ...
+
+    @property
+    def contributionNames(self) -> list[str]:
+        """They repeat in `contributionsCol` for each output, or each of three or more classes."""
+        return [*self._fitted.state.schema.column_names(), "(baseline)"]
+
+    def _outputs(self) -> list[Output]:
+        name = self._value(self.contributionsCol)
+        size = len(self.contributionNames) * self._explained_outputs if name else 0
+        return [*super()._outputs(), Output("contributions", name, VectorUDT(), size)]
+
+
+class ClassificationModel(ClassifierParams, SupervisedModel):
+    _summary_type: ClassVar[type[Summary]] = ClassificationSummary
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels, in the order of `rawPrediction` and `probability`."""
+        return list(self._fitted.classes)
+
+    @property
+    def numClasses(self) -> int:
+        return len(self._fitted.classes)
+
+    def predictRaw(self, value: Any) -> DenseVector:
+        return DenseVector(self._score_one(value)["raw"][0])
+
+    def predictProbability(self, value: Any) -> DenseVector:
+        raw = np.atleast_2d(self.predictRaw(value).toArray())
+        return DenseVector(self._fitted.state.probability(raw)[0])
+
+    def _scorer(self) -> Scorer:
+        decision = self._decision()
+        decision.check(self.classes, self._fitted.state.has_probability)
+        return Scorer(self._fitted, decision)
+
+    def _outputs(self) -> list[Output]:
+        size = self.numClasses
+        vectors = [Output("raw", self._value(self.rawPredictionCol), VectorUDT(), size)]
+        if self._fitted.state.has_probability:
+            name = self._value(self.probabilityCol)
+            vectors.append(Output("probability", name, VectorUDT(), size))
+        return vectors + super()._outputs()

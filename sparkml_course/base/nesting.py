@@ -1,0 +1,64 @@
+"""Stages that hold other stages as Params, and what can be told of a stage of any library."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from pyspark.ml import Estimator, Pipeline, PipelineModel
+from pyspark.ml.param import Params
+
+from sparkml_course.base.params import DeclaredParams
+from sparkml_course.base.shared_params import ClassifierParams
+
+
+def an_estimator(value: Any) -> Estimator[Any]:
+    if not isinstance(value, Estimator):
+        raise ValueError("must be an estimator, such as LogisticRegression()")
+    return value
+
+
+def some_estimators(value: Any) -> list[Estimator[Any]]:
+    if not (isinstance(value, list | tuple) and value):
+        raise ValueError("must be a list of one or more estimators")
+    return list(map(an_estimator, value))
+
+
+def stages_of(stage: Any) -> list[Any]:
+    """A pipeline's stages, however nested; or else the stage alone."""
+    if not isinstance(stage, Pipeline | PipelineModel):
+        return [stage]
+    inner = stage.getStages() if isinstance(stage, Pipeline) else stage.stages
+    return [each for own in inner for each in stages_of(own)]
+
+
+def value_of(stage: Params, name: str) -> Any:
+    """None if the stage has no such Param, or no value for it."""
+    return stage.getOrDefault(name) if stage.hasParam(name) and stage.isDefined(name) else None
+
+
+def all_within(stage: Params) -> Iterator[Params]:
+    yield stage
+    for value in stage._paramMap.values():
+        for inner in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(inner, Params):
+                yield from all_within(inner)
+
+
+class Nesting(DeclaredParams):
+    def copy(self, extra: Any = None) -> Self:
+        """`extra` reaches the stages inside, so a grid can vary their Params."""
+        other = super().copy(extra)
+        for param, value in list(other._paramMap.items()):
+            if isinstance(value, Params):
+                other._paramMap[param] = value.copy(extra)
+            elif isinstance(value, list) and value and isinstance(value[0], Params):
+                other._paramMap[param] = [inner.copy(extra) for inner in value]
+        return other
+
+
+def gives_probabilities(learner: Any) -> bool:
+    last = stages_of(learner)[-1]
+    return (
+        last._gives_probabilities()
+        if isinstance(last, ClassifierParams)
+        else last.hasParam("probabilityCol")
+    )

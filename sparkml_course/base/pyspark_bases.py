@@ -1,0 +1,38 @@
+"""PySpark's base classes, with a check that they are given a Spark DataFrame."""
+
+from collections.abc import Sequence
+from typing import Any, overload
+
+from pyspark import ml
+from pyspark.ml import evaluation
+from pyspark.sql import DataFrame
+
+from sparkml_course.engine.frames.columns import check_frame
+
+
+class Estimator[M: ml.Transformer](ml.Estimator[M]):
+    @overload
+    def fit(self, dataset: DataFrame, params: dict[Any, Any] | None = None) -> M: ...
+
+    @overload
+    def fit(self, dataset: DataFrame, params: Sequence[dict[Any, Any]]) -> list[M]: ...
+
+    def fit(self, dataset: DataFrame, params: Any = None) -> Any:
+        """Fit a model to the DataFrame, or one model for each of a list of Param maps."""
+        return super().fit(check_frame(dataset), params)
+
+
+class Transformer(ml.Transformer):
+    def transform(self, dataset: DataFrame, params: Any = None) -> DataFrame:
+        """Return the DataFrame with this stage's output columns appended."""
+        return super().transform(check_frame(dataset), params)
+
+
+class Model(Transformer, ml.Model):
+    pass
+
+
+class Evaluator(evaluation.Evaluator):
+    def evaluate(self, dataset: DataFrame, params: Any = None) -> float:
+        """Return the metric of the DataFrame's predictions."""
+        return super().evaluate(check_frame(dataset), params)

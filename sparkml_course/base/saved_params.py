@@ -1,0 +1,79 @@
+"""A stage's Params as JSON, where a value may be another stage or a grid of Params."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from pyspark.ml.linalg import DenseMatrix, Vector
+from pyspark.ml.param import Param, Params
+
+from sparkml_course.base.nesting import all_within
+from sparkml_course.base.params import DeclaredParams
+from sparkml_course.errors import InputError
+from sparkml_course.format.names import PUBLIC_MODULES
+
+_STAGE, _PART, _GRID = "__stage__", "__part__", "__grid__"
+
+
+def public_name(kind: type) -> str:
+    """Return the name that users import a stage by, which stays the same when its file moves."""
+    if kind.__module__.startswith("sparkml_course."):
+        for module in (f"sparkml_course.{name}" for name in PUBLIC_MODULES):
+            if getattr(importlib.import_module(module), kind.__name__, None) is kind:
+                return f"{module}.{kind.__name__}"
+    return f"{kind.__module__}.{kind.__name__}"
+
+
+def our_class(name: str) -> Any:
+    """None for another library's."""
+    module, _, short = name.rpartition(".")
+    if module.partition(".")[0] != "sparkml_course":
+        return None
+    kind = getattr(importlib.import_module(module), short)
+    if not issubclass(kind, DeclaredParams):
+        raise InputError(f"{name} is not a stage.")
+    return kind
+
+
+def describe(stage: Params, set_aside: Callable[[Any], str]) -> dict[str, Any]:
+    """`set_aside` names the folder of a stage that JSON cannot hold."""
+
+    def encoded(value: Any) -> Any:
+        is_ours = type(value).__module__.startswith("sparkml_course.")
+        if is_ours and not hasattr(value, "transform"):
+            return {_STAGE: describe(value, set_aside)}
+        if isinstance(value, Params):
+            return {_PART: set_aside(value)}
+        if isinstance(value, dict) and all(isinstance(key, Param) for key in value):
+            return {_GRID: [[p.parent, p.name, encoded(own)] for p, own in value.items()]}
+        if isinstance(value, Vector | DenseMatrix):
+            return value.toArray().tolist()
+        return list(map(encoded, value)) if isinstance(value, list | tuple) else value
+
+    return {
+        "class": public_name(type(stage)),
+        "uid": stage.uid,
+        "paramMap": {param.name: encoded(value) for param, value in stage._paramMap.items()},
+        "defaultParamMap": {param.name: value for param, value in stage._defaultParamMap.items()},
+    }
+
+
+def rebuild(kind: Any, described: dict[str, Any], load_part: Callable[[str], Any]) -> Any:
+    stage = kind()._resetUid(described["uid"])._setDefault(**described["defaultParamMap"])
+
+    def decoded(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(decoded, value))
+        if not isinstance(value, dict):
+            return value
+        if _STAGE in value:
+            return rebuild(our_class(value[_STAGE]["class"]), value[_STAGE], load_part)
+        if _GRID in value:
+            owners = {inner.uid: inner for inner in all_within(stage)}
+            return {owners[uid].getParam(name): decoded(own) for uid, name, own in value[_GRID]}
+        return load_part(value[_PART]) if _PART in value else value
+
+    # A grid refers to the other stages, so it comes last.
+    for name in sorted(described["paramMap"], key=lambda name: name.endswith("ParamMaps")):
+        stage._set(**{name: decoded(described["paramMap"][name])})
+    return stage

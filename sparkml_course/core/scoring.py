@@ -1,0 +1,108 @@
+"""From features to predictions: the one path behind `transform`, `predict` and serving."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkml_course.core.state import Fitted
+from sparkml_course.data.columns.raw import RawFeatures
+from sparkml_course.data.columns.reader import feature_faults, raise_faults, read_features
+from sparkml_course.data.columns.schema import FeatureSchema
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.matrices import Array, stored_values
+
+
+def check_finite(schema: FeatureSchema, features: RawFeatures) -> None:
+    if not np.isfinite(stored_values(features.x)).all():
+        raise_faults(feature_faults(schema, features.x))
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How a classifier picks a class; with nothing given, the highest score. Ties go first."""
+
+    threshold: float | None = None
+    thresholds: Sequence[float] | None = None
+    costs: Sequence[Sequence[float]] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        threshold: float | None,
+        thresholds: Sequence[float] | None,
+        costs: Any,
+        has_probability: bool,
+    ) -> Decision:
+        """From the Params that are set."""
+        # MLlib programs often spell out the default, whatever the number of classes.
+        threshold = None if threshold == 0.5 * has_probability else threshold
+        if threshold is not None and thresholds is not None:
+            if len(thresholds) != 2 or not math.isclose(threshold, thresholds[1] / sum(thresholds)):
+                raise InputError("threshold and thresholds disagree. Set only one of them.")
+            thresholds = None
+        return cls(threshold, thresholds, costs)
+
+    def check(self, classes: Sequence[object], has_probability: bool) -> None:
+        count = len(classes)
+        if self.costs is not None and (self.threshold, self.thresholds) != (None, None):
+            raise InputError("Set costMatrix or a threshold, not both.")
+        for name, value, shape in [
+            ("thresholds", self.thresholds, (count,)),
+            ("costMatrix", self.costs, (count, count)),
+        ]:
+            if value is not None and not has_probability:
+                raise InputError(f"{name} needs probabilities, and this model gives none.")
+            if value is not None and np.shape(value) != shape:
+                raise InputError(f"{name} must have the shape {shape} for classes {list(classes)}.")
+        if has_probability and not 0 <= (self.threshold or 0) <= 1:
+            raise InputError("threshold is a probability here, and must lie in [0, 1].")
+        if self.threshold is not None and count > 2:
+            raise InputError(f"threshold needs two classes, and there are {count}.")
+
+    def choose(self, raw: Array, probability: Array | None) -> Array:
+        if self.costs is not None:
+            return (probability @ np.array(self.costs)).argmin(axis=1)
+        if self.thresholds is not None:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return np.nan_to_num(probability / np.array(self.thresholds)).argmax(axis=1)
+        if self.threshold is not None and raw.shape[1] == 2:
+            return ((raw if probability is None else probability)[:, 1] > self.threshold) * 1
+        return raw.argmax(axis=1)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    fitted: Fitted
+    decision: Decision = Decision()
+    extras: Sequence[str] = ()  # methods of the state, such as `contributions`, to call as well
+    options: Any = None  # for a state whose way of scoring can be changed after the fit
+
+    def __call__(self, arrays: Sequence[pa.Array]) -> dict[str, Array]:
+        """`arrays` are as `inputs.reader` describes them."""
+        return self.score(read_features(self.fitted.state.schema, arrays))
+
+    def score(self, features: RawFeatures) -> dict[str, Array]:
+        state = self.fitted.state.with_options(self.options)
+        check_finite(state.schema, features)
+        raw = state.raw(features)
+        scores = {"raw": raw} | {name: getattr(state, name)(features) for name in self.extras}
+        if not self.fitted.target.is_class:
+            return scores | {
+                "prediction": raw if self.fitted.target.kind == "vector" else raw[:, 0]
+            }
+        if state.has_probability:
+            scores["probability"] = state.probability(raw)
+        scores["raw"] = state.raw_prediction(raw)
+        chosen = self.decision.choose(raw, scores.get("probability"))
+        return scores | {"prediction": np.array(self.fitted.classes)[chosen]}
+
+
+def score_shared(
+    fitted: Callable[[], Fitted], how: dict[str, Any], arrays: Sequence[pa.Array]
+) -> dict[str, Array]:
+    """What `transform` sends to a worker, which then imports only the model's own family."""
+    return Scorer(fitted(), **how)(arrays)

@@ -1,0 +1,183 @@
+"""What a fit leaves behind: a state that scores rows, the meaning of its outputs, and a report."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sparkml_course.data.columns.raw import RawFeatures
+from sparkml_course.data.columns.schema import FeatureSchema, Target
+from sparkml_course.data.encoding import Encoding
+from sparkml_course.data.scaling import FeatureScaler
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.matrices import Array
+
+# The score of a class that has no weight: finite, yet its probability is exactly zero.
+ABSENT_CLASS_SCORE = -1e6
+
+
+class State(ABC):
+    """A frozen dataclass of arrays. `__post_init__` checks their shapes, for loading's sake."""
+
+    has_vote_shares: ClassVar[bool] = (
+        False  # its probabilities are shares of a vote, often just zero
+    )
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        """What is cached is quicker to make again than to send."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    @abstractmethod
+    def schema(self) -> FeatureSchema: ...
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of feature names."""
+
+    @abstractmethod
+    def feature_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def raw(self, features: RawFeatures) -> Array:
+        """Rows x outputs: the predicted values, or a score for each class."""
+
+    def raw_prediction(self, raw: Array) -> Array:
+        """Turn a classifier's `raw` into its `rawPrediction` column.
+
+        MLlib's evaluator and OneVsRest rank rows by the second of two scores alone, so what the
+        two have in common, such as a row's likelihood, is taken out. Shares have a fixed sum.
+        """
+        if raw.shape[1] != 2 or self.has_vote_shares:
+            return raw
+        margin = raw[:, 1:] / 2 - raw[:, :1] / 2
+        return np.hstack([-margin, margin])
+
+    def with_options(self, options: Any) -> State:
+        """With the model's present Params, where they bear on scoring."""
+        return self
+
+    def submodel_scores(self, features: RawFeatures, options: Sequence[Any]) -> list[Array]:
+        """The `raw` of each of the smaller models that this one contains, if it is of that kind."""
+        return [self.raw(features)] * len(options)
+
+    @property
+    def has_probability(self) -> bool:
+        return False
+
+    def probability(self, raw: Array) -> Array:
+        raise InputError("This model gives no probabilities.")
+
+
+@dataclass(frozen=True)
+class EncodedState(State):
+    """A state whose features are the encoded columns."""
+
+    encoding: Encoding
+
+    @property
+    def schema(self) -> FeatureSchema:
+        return self.encoding.schema
+
+    @property
+    def width(self) -> int:
+        return self.encoding.width
+
+    def feature_names(self) -> list[str]:
+        return self.encoding.names()
+
+
+@dataclass(frozen=True)
+class ScaledState(State):
+    """A state whose features are the encoded columns, perhaps scaled."""
+
+    scaler: FeatureScaler
+
+    @property
+    def schema(self) -> FeatureSchema:
+        return self.scaler.encoding.schema
+
+    @property
+    def width(self) -> int:
+        return self.scaler.encoding.width
+
+    def feature_names(self) -> list[str]:
+        return self.scaler.encoding.names()
+
+
+def known_levels(held: Any) -> dict[str, list[str]]:
+    """Those of each category that a state, or any state within it, has seen."""
+    vocabularies = held.levels if isinstance(held, Encoding) else getattr(held, "vocabularies", ())
+    if vocabularies:
+        pairs = zip(held.schema.category_names, vocabularies, strict=True)
+        return {name: list(map(str, own.values)) for name, own in pairs}
+    found: dict[str, list[str]] = {}
+    inner = [
+        getattr(held, n) for n in ("encoding", "scaler", "features", "state") if hasattr(held, n)
+    ]
+    for part in (*inner, *getattr(held, "members", ())):
+        for name, levels in known_levels(part).items():
+            found[name] = list(dict.fromkeys(found.get(name, []) + levels))
+    return found
+
+
+@dataclass(frozen=True)
+class FitResult:
+    state: State
+    solver: str
+    history: tuple[float, ...] = ()
+    convergence_message: str | None = None  # why the fit did not converge
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """How a fit went. `passes` counts reads of all the rows; only the first reads the input."""
+
+    rows: int
+    passes: int
+    execution: str
+    converged: bool
+    seconds: float
+    solver: str
+    objectiveHistory: tuple[float, ...]
+
+    def __repr__(self) -> str:
+        shown = (f"{k}={v!r}" for k, v in vars(self).items() if k != "objectiveHistory")
+        return f"FitReport({', '.join(shown)})"
+
+
+@dataclass(frozen=True)
+class Fitted:
+    state: State
+    target: Target
+    classes: tuple[Any, ...]  # empty for regression
+    report: FitReport
+
+    def __post_init__(self) -> None:
+        if self.target.is_class and len(self.classes) != self.state.outputs:
+            raise InputError("The classes do not match the model's outputs.")
+
+
+@dataclass(frozen=True)
+class ColumnsState(State):
+    """A state whose features are the user's columns."""
+
+    features: FeatureSchema
+
+    @property
+    def schema(self) -> FeatureSchema:
+        return self.features
+
+    @property
+    def width(self) -> int:
+        return self.features.column_count
+
+    def feature_names(self) -> list[str]:
+        return self.features.column_names()

@@ -1,0 +1,1 @@
+"""These modules read users' columns, as Arrow arrays or Python values, into raw blocks."""

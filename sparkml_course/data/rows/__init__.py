@@ -1,0 +1,1 @@
+"""The `Rows` interface, through which a learner reaches its rows wherever they are."""

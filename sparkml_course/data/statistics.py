@@ -1,0 +1,256 @@
+"""What one look at every row tells: counts, faults, levels, classes and column moments."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.data.columns.raw import Categorical, RawBlock
+from sparkml_course.data.columns.reader import Faults, feature_faults, raise_faults, unequal_sizes
+from sparkml_course.data.columns.schema import Feature, FeatureSchema, TrainingSchema
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.matrices import Array, in_form, stored_values
+from sparkml_course.numerics.moments import ColumnAccumulator, ColumnMoments
+
+MAX_LEVELS = 1_000_000
+MAX_CLASSES = 10_000
+MAX_FRACTIONAL_CLASSES = 32
+MAX_FEATURES = 1 << 25
+# A label looks like an id if it has more classes than this, and fewer rows for each than that.
+MAX_CLASSES_OF_ANY_SIZE, MIN_ROWS_PER_CLASS = 100, 1.5
+
+# Weight by level; None is the missing level.
+Tally = Counter[Any]
+
+
+@dataclass(frozen=True)
+class DataStatistics:
+    schema: TrainingSchema
+    rows: int
+    stored_values: int
+    weight: float
+    squared_weight: float
+    faults: Faults
+    columns: ColumnMoments
+    missing: Array  # per numeric column
+    levels: tuple[Tally, ...]
+    label: Tally | ColumnMoments
+    time_spans: Array  # the first and last position of each time feature; NaN if it has none
+
+    def __add__(self, other: DataStatistics) -> DataStatistics:
+        _check_same_shape(self.schema, self._shape, other._shape)
+        levels = tuple(map(_joined, self.levels, other.levels, strict=True))
+        label: Any = other.label
+        label = (
+            _joined(self.label, label) if isinstance(self.label, Counter) else self.label + label
+        )
+        _check_counts(self.schema, levels, label)
+        return DataStatistics(
+            self.schema,
+            self.rows + other.rows,
+            self.stored_values + other.stored_values,
+            self.weight + other.weight,
+            self.squared_weight + other.squared_weight,
+            self.faults + other.faults,
+            self.columns + other.columns,
+            self.missing | other.missing,
+            levels,
+            label,
+            _spanning(self.time_spans, other.time_spans),
+        )
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        outputs = 0 if isinstance(self.label, Counter) else len(self.label.mean)
+        return len(self.missing), outputs
+
+    @property
+    def features(self) -> FeatureSchema:
+        """The schema, with the width of a lone vector and the span of each time feature."""
+        schema = self.schema.features
+        spans = dict(zip((f.name for f in schema.time_features), self.time_spans, strict=True))
+        sized = (
+            replace(f, width=len(self.missing)) if f.kind == "vector" and f.width is None else f
+            for f in schema.features
+        )
+        spanned = (_with_span(f, spans[f.name]) if f.has_position else f for f in sized)
+        return replace(schema, features=tuple(spanned))
+
+    @property
+    def nbytes(self) -> int:
+        return 32 * len(self.missing) + 64 * sum(map(len, self.levels))
+
+    @property
+    def unbiased_weight(self) -> float:
+        """What `n - 1` becomes for weighted rows."""
+        return max(self.weight - self.squared_weight / self.weight, 0) or self.weight
+
+    def check(self) -> None:
+        raise_faults(self.faults)
+        if not self.weight > 0:
+            raise InputError("Every row has a weight of zero.")
+        spreads = [self.columns, *([] if isinstance(self.label, Counter) else [self.label])]
+        if not all(np.isfinite(moments.squares).all() for moments in spreads):
+            raise InputError(
+                "A feature, label or weight is too large to square in double precision "
+                "(beyond about 1e150). Rescale it."
+            )
+
+    def check_label_is_no_id(self) -> None:
+        """Refuse a label that is nearly all distinct. The survey must be of all the rows."""
+        if isinstance(self.label, Counter) and _looks_like_id(self.schema, self.label, self.rows):
+            raise label_is_id(self.schema.target.name, len(self.label), self.rows)
+
+
+class DataStatisticsAccumulator:
+    """Surveys one shard, a block at a time."""
+
+    def __init__(self, schema: TrainingSchema) -> None:
+        self._schema = schema
+        self._rows = self._stored = 0
+        self._weight = self._squared_weight = 0.0
+        self._faults: Faults = Counter()
+        self._levels: tuple[Tally, ...] = tuple(Counter() for _ in schema.features.category_names)
+        self._classes: Tally = Counter()
+        self._shape: tuple[int, int] | None = None
+        self._time_spans = np.full((len(schema.features.time_features), 2), np.nan)
+
+    def add(self, block: RawBlock) -> None:
+        schema, x, label, w = self._schema, block.features.x, block.label, block.w
+        valid = (w >= 0) & (w < np.inf)
+        if not valid.all():
+            text = "is negative, null or infinite in {rows}. Weights must be zero or more."
+            self._faults[str(schema.weight_name), text] += int((~valid).sum())
+            w = np.where(valid, w, 0.0)
+        unlabelled = (
+            label.codes < 0 if isinstance(label, Categorical) else ~np.isfinite(label).all(axis=1)
+        )
+        text = "is null, NaN or infinite in {rows}. Every row needs a label: filter those out."
+        self._faults[schema.target.name, text] += int(unlabelled.sum())
+        for holdout, values in block.marks.items():
+            text = "is null in {rows}, and it bears on the held-out rows. Fill them in."
+            self._faults[holdout.name, text] += int((~np.isfinite(values)).sum())
+        self._rows += len(block)
+        self._stored += stored_values(x).size + len(block) * len(self._levels)
+        self._weight += float(w.sum())
+        self._squared_weight += float(w @ w)
+
+        self._expect_shape(x.shape[1], 0 if isinstance(label, Categorical) else label.shape[1])
+        if not self._columns.add(x, w):
+            self._faults += feature_faults(schema.features, x)
+        if times := len(self._time_spans):
+            positions = in_form(False, x[:, -times:])[w > 0]
+            ends = [end.reduce(positions, initial=np.nan) for end in (np.fmin, np.fmax)]
+            self._time_spans = _spanning(self._time_spans, np.column_stack(ends))
+        for tally, column in zip(self._levels, block.features.categories, strict=True):
+            add_levels(tally, column, w)
+        if isinstance(label, Categorical):
+            add_levels(self._classes, label, w)
+        else:
+            self._outputs.add(label, w)
+        _check_counts(schema, self._levels, self._classes)
+
+    def _expect_shape(self, width: int, outputs: int) -> None:
+        if self._shape is None:
+            if width > MAX_FEATURES:
+                raise InputError(f"{width:,} features are more than the {MAX_FEATURES:,} allowed.")
+            self._shape = width, outputs
+            self._columns, self._outputs = ColumnAccumulator(width), ColumnAccumulator(outputs)
+        _check_same_shape(self._schema, self._shape, (width, outputs))
+
+    @property
+    def is_faulty(self) -> bool:
+        return any(self._faults.values())
+
+    @property
+    def label_may_be_id(self) -> bool:
+        return _looks_like_id(self._schema, self._classes, self._rows)
+
+    def result(self) -> DataStatistics:
+        return DataStatistics(
+            self._schema,
+            self._rows,
+            self._stored,
+            self._weight,
+            self._squared_weight,
+            self._faults,
+            self._columns.result(),
+            self._columns.missing,
+            self._levels,
+            self._classes if self._schema.target.is_class else self._outputs.result(),
+            self._time_spans,
+        )
+
+
+def compute_data_stats(schema: TrainingSchema, blocks: Iterable[RawBlock]) -> DataStatistics:
+    surveyor = DataStatisticsAccumulator(schema)
+    for block in blocks:
+        surveyor.add(block)
+    return surveyor.result()
+
+
+def add_levels(tally: Tally, column: Categorical, w: Array) -> None:
+    weights = np.bincount(column.codes + 1, w, minlength=len(column.levels) + 1).tolist()
+    tally.update(dict(zip(column.levels.to_pylist(), weights[1:], strict=True)))
+    if weights[0]:
+        tally.update({None: weights[0]})
+
+
+def _joined(one: Tally, other: Tally) -> Tally:
+    joined = one.copy()
+    joined.update(other)  # unlike `+`, this keeps levels whose weight is zero
+    return joined
+
+
+def _spanning(one: Array, other: Array) -> Array:
+    return np.column_stack([np.fmin(one[:, 0], other[:, 0]), np.fmax(one[:, 1], other[:, 1])])
+
+
+def _with_span(feature: Feature, seen: Array) -> Feature:
+    """A feature has a span already where these rows update a model."""
+    ends = [*feature.span, *seen[~np.isnan(seen)].tolist()]
+    return replace(feature, span=(min(ends), max(ends))) if ends else feature
+
+
+def _looks_like_id(schema: TrainingSchema, classes: Tally, rows: int) -> bool:
+    return is_nearly_all_distinct(len(classes), rows) and not schema.is_fitted
+
+
+def is_nearly_all_distinct(classes: int, rows: int) -> bool:
+    return classes > max(MAX_CLASSES_OF_ANY_SIZE, rows / MIN_ROWS_PER_CLASS)
+
+
+def label_is_id(name: str, classes: int, rows: int) -> InputError:
+    return InputError(
+        f"Label column '{name}' looks like an id: it has {classes:,} distinct values in {rows:,} "
+        "rows, and a classifier needs several rows of each class. Choose another label, or, to "
+        "predict a quantity, use a regressor from sparkml_course.regression."
+    )
+
+
+def _check_same_shape(schema: TrainingSchema, one: tuple[int, int], other: tuple[int, int]) -> None:
+    names = schema.features.features[0].name, schema.target.name
+    for name, size, other_size in zip(names, one, other, strict=True):
+        if size != other_size:
+            raise unequal_sizes(name, size, other_size)
+
+
+def _check_counts(schema: TrainingSchema, levels: tuple[Tally, ...], label: Any) -> None:
+    for name, tally in zip(schema.features.category_names, levels, strict=True):
+        if len(tally) > MAX_LEVELS:
+            raise InputError(
+                f"Column '{name}' has more than {MAX_LEVELS:,} levels. Leave it out if it is "
+                "an id, or hash it with FeatureHasher."
+            )
+    if not isinstance(label, Counter) or len(label) <= MAX_FRACTIONAL_CLASSES:
+        return
+    fractional = any(isinstance(value, float) and value % 1 for value in label)
+    if fractional or len(label) > MAX_CLASSES:
+        limit = f"{MAX_FRACTIONAL_CLASSES} fractional" if fractional else f"{MAX_CLASSES:,}"
+        raise InputError(
+            f"Label column '{schema.target.name}' has more than {limit} distinct values, too "
+            "many for classes. If it is an id, choose another label. To predict a quantity, use a "
+            "regressor from sparkml_course.regression."
+        )

@@ -1,0 +1,89 @@
+"""A judge's totals over a scored DataFrame, in one pass."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkml_course.data.columns.raw import Categorical
+from sparkml_course.engine.execution import tasks
+from sparkml_course.engine.frames.columns import column, find_field, kind_of
+from sparkml_course.engine.runtime import exchange
+from sparkml_course.engine.runtime.cluster_errors import explain_cluster_errors
+from sparkml_course.engine.runtime.layout import count_slots
+from sparkml_course.engine.runtime.workers import map_batches
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.matrices import Array
+
+_ASSUMED_PARTITIONS = 1000
+
+
+@explain_cluster_errors()
+def evaluate_frame(
+    frame: DataFrame, judge: Any, make_run: Any, names: Mapping[str, str | None], is_class: bool
+) -> Any:
+    """`names` gives the column of each argument of `make_run`."""
+    fields = {role: find_field(frame.schema, name) for role, name in names.items() if name}
+    if is_class and len({kind_of(fields[role]) for role in ("label", "prediction")}) > 1:
+        raise InputError("The label and the prediction are of different types.")
+    selected = frame.select(*(_crossing(r, f, is_class).alias(r) for r, f in fields.items()))
+    slots = count_slots(frame.sparkSession)
+    selected = selected.coalesce(4 * slots) if slots else selected
+    task = partial(_totals, judge, make_run, is_class)
+    results = map_batches(selected, task, exchange.RESULT_SCHEMA)
+    totals = exchange.merge_results(
+        results, 4 * slots if slots else _ASSUMED_PARTITIONS, judge.result_bytes
+    )
+    if isinstance(totals, InputError):
+        raise totals
+    return totals or judge.totals([])
+
+
+def _crossing(role: str, field: T.StructField, is_class: bool) -> Column:
+    values, kind = column(field.name), kind_of(field)
+    is_label = is_class and role in ("label", "prediction")
+    if is_label and (kind == "category" or isinstance(field.dataType, T.BooleanType)):
+        return values
+    if kind == "vector" and not is_label and role != "w":
+        is_vector = isinstance(field.dataType, VectorUDT)
+        dense = vector_to_array(values) if is_vector else values.cast("array<double>")
+        return F.when(values.isNotNull(), dense)
+    if kind != "number":
+        raise InputError(f"Column '{field.name}' is of type {field.dataType.simpleString()}.")
+    return values.cast("double")
+
+
+def _totals(judge: Any, make_run: Any, is_class: bool, batches: tasks.Batches) -> tasks.Batches:
+    def runs() -> Iterator[Any]:
+        for batch in filter(len, batches):
+            parts = {role: _read(role, batch[role], is_class) for role in batch.schema.names}
+            yield make_run(**{"w": np.ones(len(batch))} | parts)
+
+    try:
+        result = judge.totals(runs())
+    except InputError as refusal:
+        result = refusal
+    yield from exchange.result_batches(tasks.partition(), result)
+
+
+def _read(role: str, values: pa.Array, is_class: bool) -> Categorical | Array:
+    if is_class and role in ("label", "prediction"):
+        if pa.types.is_floating(values.type):
+            values = pc.if_else(pc.is_nan(values), None, pc.add(values, 0.0))
+        return Categorical.of(values)
+    if not pa.types.is_list(values.type):
+        numbers = values.to_numpy(zero_copy_only=False)
+        if role == "raw":  # a lone score is that of the second class
+            return np.column_stack([-numbers, numbers])
+        return numbers if role == "w" else numbers[:, None]
+    if values.null_count or len(pc.unique(values.value_lengths())) > 1:
+        raise InputError(f"The {role} column has nulls, or rows of different sizes.")
+    return values.flatten().to_numpy(zero_copy_only=False).reshape(len(values), -1)

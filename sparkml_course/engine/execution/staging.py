@@ -1,0 +1,186 @@
+"""A shard's blocks in a file on its executor, mapped into memory one block at a time.
+
+The files lie in a folder that only their owner can enter, under Spark's own scratch folder, which
+Spark removes when the executor ends. Losing one costs time only: the shard is staged again.
+"""
+
+import mmap
+import os
+import pickle
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from sparkml_course.data.rows.shards import Scratch
+
+# Every pass renews a file's lease. Fits run side by side, so only lapsed files are swept.
+LEASE_SECONDS = 3600
+_ALIGNMENT = 64
+
+type Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    path: str
+    size: int
+    blocks: tuple[tuple[Span, ...], ...]  # each block's header and then its arrays
+
+    def open(self) -> BinaryIO | None:
+        """None if the file is not on this machine, whole."""
+        try:
+            os.utime(self.path)
+            return open(self.path, "rb") if os.path.getsize(self.path) == self.size else None
+        except FileNotFoundError, PermissionError:
+            return None
+
+    def read(self, file: BinaryIO) -> Iterator[Any]:
+        for spans in self.blocks:
+            first = spans[0][0] - spans[0][0] % mmap.ALLOCATIONGRANULARITY
+            length = spans[-1][1] - first
+            view = memoryview(mmap.mmap(file.fileno(), length, offset=first, **_MAPPING))
+            header, *arrays = (view[start - first : end - first] for start, end in spans)
+            yield pickle.loads(header, buffers=arrays)
+
+
+@dataclass(frozen=True)
+class OpenBlocks:
+    """Can be read again and again."""
+
+    staged: StagedFile
+    file: BinaryIO
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.staged.read(self.file)
+
+
+# Faulting a block's pages in with one call is quicker than page by page.
+_MAPPING: dict[str, Any] = (
+    {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE, "prot": mmap.PROT_READ}
+    if hasattr(mmap, "MAP_POPULATE")
+    else {"access": mmap.ACCESS_READ}
+)
+
+
+def new_path(fit: str, shard: int) -> Path:
+    folders = _folders()
+    folder = folders[shard % len(folders)]
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    sweep()
+    return folder / f"{fit}-{uuid.uuid4().hex}"
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+class StagingWriter:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = open(path, "xb", opener=_private)  # noqa: SIM115
+        self._blocks: list[tuple[Span, ...]] = []
+
+    def add(self, block: Any) -> None:
+        arrays: list[pickle.PickleBuffer] = []
+        header = pickle.dumps(block, protocol=5, buffer_callback=arrays.append)
+        spans = []
+        for part in (memoryview(header), *(array.raw() for array in arrays)):
+            self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
+            start = self._file.tell()
+            spans.append((start, start + self._file.write(part)))
+        self._blocks.append(tuple(spans))
+
+    def finish(self) -> StagedFile:
+        with self._file:
+            return StagedFile(str(self._path), self._file.tell(), tuple(self._blocks))
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+        remove(self._path)
+
+
+class FileScratch(Scratch):
+    """Files beside a staged one. Each counts only once its index has been renamed into place."""
+
+    def __init__(self, staged: StagedFile) -> None:
+        self._prefix = staged.path
+
+    def find(self, name: str) -> Iterable[Any] | None:
+        index = Path(f"{self._prefix}.{name}.index")
+        try:
+            os.utime(index)
+            kept = pickle.loads(index.read_bytes())
+        except FileNotFoundError:
+            return None
+        file = kept.open()
+        return file and _read_and_close(kept, file)
+
+    def keep(self, name: str, make: Callable[[], Iterable[Any]]) -> Iterable[Any]:
+        if (found := self.find(name)) is not None:
+            return found
+        path = Path(f"{self._prefix}.{name}.{uuid.uuid4().hex}")
+        writer = StagingWriter(path)
+        try:
+            for part in make():
+                writer.add(part)
+        except BaseException:
+            writer.discard()
+            raise
+        kept = writer.finish()
+        file = path.open("rb")
+        with open(f"{path}.index", "xb", opener=_private) as index:
+            pickle.dump(kept, index)
+        os.replace(index.name, f"{self._prefix}.{name}.index")
+        return _read_and_close(kept, file)
+
+    def drop(self, name: str, sparing: str | None = None) -> None:
+        prefix = Path(self._prefix)
+        for path in prefix.parent.glob(f"{prefix.name}.{name}.*"):
+            if not (sparing and path.name.startswith(f"{prefix.name}.{sparing}.")):
+                path.unlink(missing_ok=True)
+
+
+def _read_and_close(kept: StagedFile, file: BinaryIO) -> Iterator[Any]:
+    with file:
+        yield from kept.read(file)
+
+
+def _folders() -> list[Path]:
+    roots = os.environ.get("SPARK_LOCAL_DIRS") or tempfile.mkdtemp()
+    return [Path(root, "sparkml-course") for root in roots.split(",")]
+
+
+def remove(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return
+    path.unlink(missing_ok=True)
+    # Freeing a large file's pages, which happens at the last close, need not hold up the fit.
+    threading.Thread(target=os.close, args=[descriptor], daemon=True).start()
+
+
+def remove_with_kin(paths: set[str], fit: str) -> bool:
+    """Remove a fit's files from the folders of `paths`; say whether all those were here."""
+    are_here = [os.path.exists(path) for path in paths]
+    for folder in {Path(path).parent for path in paths}:
+        with suppress(OSError):
+            for kin in folder.glob(f"{fit}-*"):
+                remove(kin)
+    return all(are_here)
+
+
+def sweep(ended_fit: str | None = None) -> None:
+    """Remove this executor's lapsed files, and those of a fit that has ended."""
+    for path in (path for folder in _folders() for path in folder.glob("*")):
+        with suppress(OSError):
+            lapsed = path.stat().st_mtime < time.time() - LEASE_SECONDS
+            if lapsed or path.name.split("-")[0] == ended_fit:
+                path.unlink()

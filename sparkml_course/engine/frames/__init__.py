@@ -1,0 +1,1 @@
+"""These modules turn DataFrame columns into arrays, and append computed columns."""

@@ -1,0 +1,71 @@
+"""Functions of raw blocks as columns of a DataFrame, for stages that only take DataFrames."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sparkml_course.data.columns.raw import RawBlock
+from sparkml_course.data.columns.reader import read_block
+from sparkml_course.data.columns.schema import Feature, FeatureSchema, TrainingSchema
+from sparkml_course.data.folds import DRAW_BITS, FEW_STRETCHES, Folds
+from sparkml_course.engine.frames.columns import KEY, column, training_columns
+from sparkml_course.engine.frames.identity import with_row_keys
+from sparkml_course.engine.frames.measures import class_place
+from sparkml_course.engine.frames.scoring import with_python_column
+from sparkml_course.numerics.matrices import Array
+
+# The reader wants a feature, and a label, even where only the keys matter.
+NOTHING = "__sparkml_course_nothing"
+NO_FEATURES = FeatureSchema((Feature(NOTHING, "number"),), allows_missing=True)
+
+
+def with_keys(frame: DataFrame, id_name: str | None, is_snapshot: bool = True) -> DataFrame:
+    """Add the rows' keys, as `with_row_keys` does, and a constant for the reader."""
+    return with_nothing(with_row_keys(frame, id_name, is_snapshot))
+
+
+def with_nothing(frame: DataFrame) -> DataFrame:
+    return frame.withColumn(NOTHING, F.lit(0.0))
+
+
+@contextmanager
+def cached(frame: DataFrame) -> Iterator[DataFrame]:
+    """Equal plans share a cache entry, so a constant keeps this one apart from any other."""
+    tag = f"__{uuid.uuid4().hex}"
+    held = frame.withColumn(tag, F.lit(True)).persist(StorageLevel.MEMORY_AND_DISK)
+    try:
+        yield held.drop(tag)
+    finally:
+        held.unpersist()
+
+
+def with_part(frame: DataFrame, name: str, schema: TrainingSchema, folds: Folds) -> DataFrame:
+    """In SQL where that is short, which spares the rows a wait for Python."""
+    folding = folds.folding
+    if folding.column or len(folds.starts) > FEW_STRETCHES:
+        return with_number(frame, name, schema, folds)
+    seed = F.lit((folding.seed + 2**63) % 2**64 - 2**63).cast("long")
+    place = F.shiftrightunsigned(F.xxhash64(seed, KEY), 64 - DRAW_BITS) * F.lit(2.0**-DRAW_BITS)
+    if folding.strata:
+        place += class_place(column(schema.target.name), folding.strata)
+    stretch = sum(((place >= start).cast("int") for start in folds.starts[1:].tolist()), F.lit(0))
+    return frame.withColumn(name, F.get(F.lit((folds.parts * 1.0).tolist()), stretch))
+
+
+def with_number(
+    frame: DataFrame, name: str, schema: TrainingSchema, function: Callable[[RawBlock], Array]
+) -> DataFrame:
+    """`schema` must take the keys from a column."""
+
+    def compute(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        for batch in filter(len, batches):
+            block = read_block(schema, pa.RecordBatch.from_struct_array(batch))
+            yield pa.array(function(block).astype(float))
+
+    return with_python_column(frame, name, training_columns(frame, schema), compute, T.DoubleType())

@@ -1,0 +1,120 @@
+"""Send a large value to each executor once, and unpickle it once in each Python worker.
+
+What a task's function holds is unpickled in every task, and may not pass 2 GB, or 128 MB under
+Spark Connect.
+"""
+
+import hashlib
+import os
+import pickle
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from pyspark.sql import SparkSession
+
+from sparkml_course.data.rows.base import itself
+from sparkml_course.engine.runtime.layout import is_connect
+
+# Past 1 MB, PySpark would broadcast a task's function itself, and never remove its file.
+SMALL_BYTES = 960 << 10
+_PIECE_BYTES = 32 << 20  # the driver's JVM holds a whole broadcast while it stores it
+_artifacts: WeakKeyDictionary[SparkSession, set[str]] = WeakKeyDictionary()
+
+
+def share[T](spark: SparkSession, value: T, cleanup: ExitStack | None = None) -> Callable[[], T]:
+    """Return a function that gives `value` in a task.
+
+    Spark frees the copies once no DataFrame, stream or task holds the function. With `cleanup`,
+    they are freed as soon as that closes.
+    """
+    arrays: list[pickle.PickleBuffer] = []
+    header = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
+    parts = [memoryview(header), *(array.raw() for array in arrays)]
+    sizes = list(map(len, parts))
+    if sum(sizes) <= SMALL_BYTES:
+        return partial(itself, value)
+    if is_connect(spark):
+        return partial(_from_artifact, _add_artifact(spark, parts), tuple(sizes))
+    pieces = [
+        [
+            broadcast(spark, [bytes(part[start : start + _PIECE_BYTES])])
+            for start in range(0, len(part), _PIECE_BYTES)
+        ]
+        for part in parts
+    ]
+    if cleanup is not None:
+        cleanup.callback(_destroy, spark, [piece for own in pieces for piece in own])
+    return partial(_from_broadcasts, pieces, sizes)
+
+
+def broadcast(spark: SparkSession, value: Any) -> Any:
+    """Broadcast a value for tasks alone to read, in a form that Spark's cleaner frees whole.
+
+    PySpark passes the value to the JVM in a file, which stays until Spark stops. An executor
+    deserialises the broadcast into a block of Spark's own instead, which goes with the broadcast.
+    The driver is made to do the same, and so needs that file no longer.
+    """
+    context: Any = spark.sparkContext
+    made = context.broadcast(value)
+    original, aside = made._python_broadcast, f"{made._path}.aside"
+    # The block is made of an empty file and filled by a move, which spares copying the value.
+    os.rename(made._path, aside)
+    Path(made._path).touch()
+    stored = context._jvm.org.apache.commons.lang3.SerializationUtils.clone(original)
+    shutil.move(aside, stored.path())
+    getattr(original, "path_$eq")(stored.path())
+    os.unlink(made._path)
+    return made
+
+
+def _destroy(spark: SparkSession, pieces: list[Any]) -> None:
+    with suppress(Exception):  # Spark may have stopped, and so have freed them
+        # One that was pickled for a task that never ran would otherwise join the next task.
+        spark.sparkContext._pickled_broadcast_vars.clear()
+        for piece in pieces:
+            piece._jbroadcast.destroy(False)
+
+
+def _add_artifact(spark: SparkSession, parts: list[memoryview]) -> str:
+    """Upload equal contents once, since Spark Connect keeps an artifact until the session ends."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    name, added = f"sparkml-course-{digest.hexdigest()}", _artifacts.setdefault(spark, set())
+    if name not in added:
+        with tempfile.TemporaryDirectory() as folder:
+            with Path(folder, name).open("wb") as file:
+                file.writelines(parts)
+            spark.addArtifact(file.name, file=True)
+        added.add(name)
+    return name
+
+
+@lru_cache(maxsize=1)
+def _from_artifact(name: str, sizes: tuple[int, ...]) -> Any:
+    from pyspark import SparkFiles  # which a Connect client need not have
+
+    with open(SparkFiles.get(name), "rb") as file:
+        header, *arrays = [file.read(size) for size in sizes]
+    return pickle.loads(header, buffers=arrays)
+
+
+def _from_broadcasts(pieces: list[list[Any]], sizes: list[int]) -> Any:
+    """A worker keeps a broadcast's list between tasks; the first list comes to hold the value."""
+    home = pieces[0][0].value
+    if isinstance(home[0], bytes):
+        header, *arrays = parts = [np.empty(size, np.uint8) for size in sizes]
+        for part, own in zip(parts, pieces, strict=True):
+            start = 0
+            for piece in own:
+                chunk = np.frombuffer(piece.value.pop(), np.uint8)
+                part[start : start + len(chunk)], start = chunk, start + len(chunk)
+        home.append([pickle.loads(header.data, buffers=arrays)])
+    return home[0][0]

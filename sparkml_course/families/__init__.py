@@ -1,1 +1,0 @@
-"""What a family's classifier and regressor share: Params, bases and model attributes."""

@@ -1,0 +1,1 @@
+"""The saved format: its names, its encoding and its migrations. Nothing here imports Spark."""

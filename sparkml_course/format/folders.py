@@ -1,0 +1,62 @@
+"""Read the saved format with Arrow."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pyarrow import fs, parquet
+
+from sparkml_course.core.state import Fitted
+from sparkml_course.errors import InputError
+from sparkml_course.format import archive
+from sparkml_course.numerics import chunks
+
+
+@dataclass(frozen=True)
+class Folder:
+    system: Any
+    path: str
+
+    @classmethod
+    def at(cls, path: str) -> Folder:
+        if "://" in path or path.startswith("file:"):
+            return cls(*fs.FileSystem.from_uri(path))
+        return cls(fs.LocalFileSystem(), str(Path(path).absolute()))
+
+    def __truediv__(self, name: str) -> Folder:
+        if "/" in name or name == "..":
+            raise InputError(f"{name!r} leads out of the model's folder.")
+        return Folder(self.system, f"{self.path.rstrip('/')}/{name}")
+
+    def has(self, name: str) -> bool:
+        return self.system.get_file_info((self / name).path).type != fs.FileType.NotFound
+
+    def files(self) -> list[str]:
+        if self.system.get_file_info(self.path).is_file:
+            return [self.path]
+        found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return sorted(own.path for own in found if own.is_file and own.base_name[0] not in "._")
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        if self.has("metadata") and self.has("model") and (self / "model").has("metadata"):
+            raise archive.several_models(self.path, 2)  # a job's output, and a model saved alone
+        lines = []
+        for name in (self / "metadata").files():
+            with self.system.open_input_stream(name) as file:
+                lines += file.read().splitlines()
+        if (metadata := archive.current_metadata(self.path, lines)) is None:
+            raise InputError(
+                f"There is no saved model at {self.path}: its metadata cannot be read."
+            )
+        return metadata
+
+    def fitted(self) -> Fitted:
+        state = self.metadata["state"]
+        tables = map(self._table, (self / state["folder"]).files())
+        return archive.fitted_from(list(chunks.joined(tables)), state["sha256"])
+
+    def _table(self, name: str) -> Any:
+        with self.system.open_input_file(name) as file:
+            return parquet.ParquetFile(file).read()

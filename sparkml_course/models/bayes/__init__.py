@@ -1,0 +1,1 @@
+"""Naive Bayes, and linear and quadratic discriminant analysis."""

@@ -1,0 +1,211 @@
+"""The sufficient statistics of naive Bayes. They need no encoding, so any columns take one pass."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.data.columns.raw import Categorical, RawBlock
+from sparkml_course.data.rows.base import merge
+from sparkml_course.data.statistics import add_levels
+from sparkml_course.errors import InputError
+from sparkml_course.models.bayes.core.priors import rows_by_class
+from sparkml_course.numerics.histogram import Histogram
+from sparkml_course.numerics.jit import jit
+from sparkml_course.numerics.matrices import Array, Matrix, dense_columns, is_dense
+from sparkml_course.numerics.moments import ColumnAccumulator, ColumnMoments
+
+MAX_CELLS = 1 << 25  # classes x features
+WIDEST_BINNED = 4096
+
+NEGATIVE, NOT_BINARY, MISSING = 1, 2, 4
+
+
+@dataclass(frozen=True)
+class LevelWeights:
+    levels: tuple[Any, ...]  # None is the missing level
+    weights: Array
+
+    def __add__(self, other: LevelWeights) -> LevelWeights:
+        return LevelWeights.of(self.tally + other.tally)
+
+    @property
+    def tally(self) -> Counter[Any]:
+        return Counter(dict(zip(self.levels, self.weights.tolist(), strict=True)))
+
+    @classmethod
+    def of(cls, tally: Counter[Any]) -> LevelWeights:
+        kept = {level: weight for level, weight in tally.items() if weight}
+        return cls(tuple(kept), np.array(list(kept.values()), float))
+
+
+@dataclass(frozen=True)
+class ClassStatistics:
+    weight: float
+    squared_weight: float
+    columns: ColumnMoments
+    levels: tuple[LevelWeights, ...]
+
+    def __add__(self, other: ClassStatistics) -> ClassStatistics:
+        return ClassStatistics(
+            self.weight + other.weight,
+            self.squared_weight + other.squared_weight,
+            self.columns + other.columns,
+            tuple(map(LevelWeights.__add__, self.levels, other.levels, strict=True)),
+        )
+
+
+@dataclass(frozen=True)
+class NaiveBayesStatistics:
+    labels: tuple[Any, ...]
+    classes: tuple[ClassStatistics, ...]
+    flags: Array  # per numeric column
+    histograms: tuple[Histogram, ...]  # per numeric column, for the models that need them
+
+    def __add__(self, other: NaiveBayesStatistics) -> NaiveBayesStatistics:
+        if not (self.labels and other.labels):
+            return self if self.labels else other
+        joined = dict(zip(self.labels, self.classes, strict=True))
+        for label, tally in zip(other.labels, other.classes, strict=True):
+            joined[label] = joined[label] + tally if label in joined else tally
+        labels = tuple(joined)
+        _check_size(len(labels), len(self.flags))
+        histograms = map(
+            Histogram.__add__,
+            self.histograms_for(labels),
+            other.histograms_for(labels),
+            strict=True,
+        )
+        return NaiveBayesStatistics(
+            labels, tuple(joined.values()), self.flags | other.flags, tuple(histograms)
+        )
+
+    @property
+    def columns(self) -> ColumnMoments:
+        return merge(tally.columns for tally in self.classes)
+
+    def without_spread(self, columns: Array) -> NaiveBayesStatistics:
+        """Return the tallies as they would be if these columns held their mean in every row."""
+        if not len(columns):
+            return self
+        values, classes, histograms = self.columns.mean, [], list(self.histograms)
+        for tally in self.classes:
+            mean, squares = tally.columns.mean.copy(), tally.columns.squares.copy()
+            mean[columns], squares[columns] = values[columns], 0
+            classes.append(
+                replace(tally, columns=replace(tally.columns, mean=mean, squares=squares))
+            )
+        for column in columns if histograms else ():
+            weights = histograms[column].weights.sum(axis=0, keepdims=True)
+            histograms[column] = Histogram(values[[column]], weights)
+        return replace(self, classes=tuple(classes), histograms=tuple(histograms))
+
+    def histograms_for(self, labels: tuple[Any, ...]) -> list[Histogram]:
+        """With a column for each of `labels`, in that order."""
+        own = {label: place for place, label in enumerate(self.labels)}
+        places = [own.get(label, -1) for label in labels]
+        return [
+            Histogram(h.starts, np.pad(h.weights, [(0, 0), (0, 1)])[:, places], h.exponent)
+            for h in self.histograms
+        ]
+
+
+def _check_size(classes: int, width: int) -> None:
+    if classes * width > MAX_CELLS:
+        raise InputError(
+            f"{classes:,} classes of {width:,} features are more than the {MAX_CELLS:,} cells "
+            "allowed. Use fewer features."
+        )
+
+
+class _ClassAccumulator:
+    def __init__(self, width: int, categories: int) -> None:
+        self.columns, self.weights = ColumnAccumulator(width), np.zeros(2)
+        self.levels: list[Counter[Any]] = [Counter() for _ in range(categories)]
+
+    def add(self, block: RawBlock, rows: Array) -> None:
+        w = block.w[rows]
+        self.weights += w.sum(), w @ w
+        self.columns.add(block.features.x, block.w, rows)
+        for tally, column in zip(self.levels, block.features.categories, strict=True):
+            add_levels(tally, column.take(rows), w)
+
+    def result(self) -> ClassStatistics:
+        levels = tuple(map(LevelWeights.of, self.levels))
+        return ClassStatistics(
+            float(self.weights[0]), float(self.weights[1]), self.columns.result(), levels
+        )
+
+
+class NaiveBayesAccumulator:
+    def __init__(self, bins_values: bool) -> None:
+        self._bins_values = bins_values
+        self._classes: dict[Any, _ClassAccumulator] = {}
+        self._flags = np.empty(0, np.uint8)
+        self._histograms: list[Histogram] = []
+
+    def add(self, block: RawBlock) -> bool:
+        x, width = block.features.x, block.features.x.shape[1]
+        if not self._classes:
+            self._flags = np.zeros(width, np.uint8)
+        for label, rows in rows_by_class(block):
+            if label not in self._classes:
+                _check_size(len(self._classes) + 1, width)
+                self._classes[label] = _ClassAccumulator(width, len(block.features.categories))
+            self._classes[label].add(block, rows)
+        if is_dense(x):
+            if not (self._flags == NEGATIVE | NOT_BINARY).all():
+                _flag_dense(self._flags, x, block.w)
+        else:
+            _flag_sparse(self._flags, x.data, x.indices, x.indptr, block.w)
+        if self._bins_values and self._classes:
+            self._bin(block, x)
+        return True
+
+    def _bin(self, block: RawBlock, x: Matrix) -> None:
+        if x.shape[1] > WIDEST_BINNED:
+            raise InputError(
+                f"The kde and categorical models take up to {WIDEST_BINNED:,} numeric features. "
+                "Use modelType 'multinomial', 'bernoulli' or 'gaussian'."
+            )
+        assert isinstance(block.label, Categorical)
+        places = {label: place for place, label in enumerate(self._classes)}
+        found = [places.get(label, 0) for label in block.label.levels.to_pylist()]
+        classes, count = block.label.spread(np.array(found), 0), len(places)
+        old = self._histograms or [Histogram(np.empty(0), np.empty((0, 0)))] * x.shape[1]
+        columns = dense_columns(x)
+        self._histograms = []
+        for histogram, values in zip(old, columns, strict=True):
+            weights = np.pad(histogram.weights, [(0, 0), (0, count - histogram.weights.shape[1])])
+            rows = (block.w > 0) & ~np.isnan(values)
+            widened = Histogram(histogram.starts, weights, histogram.exponent)
+            self._histograms.append(widened.with_rows(values[rows], classes[rows], block.w[rows]))
+
+    def result(self) -> NaiveBayesStatistics:
+        flags = self._flags.copy()
+        for accumulator in self._classes.values():
+            flags[accumulator.columns.missing] |= MISSING
+        classes = tuple(accumulator.result() for accumulator in self._classes.values())
+        return NaiveBayesStatistics(tuple(self._classes), classes, flags, tuple(self._histograms))
+
+
+@jit
+def _flag(value: float) -> int:
+    return NEGATIVE * (value < 0) + NOT_BINARY * (abs(value * (value - 1)) > 0)
+
+
+@jit
+def _flag_dense(flags: Array, x: Array, w: Array) -> None:
+    for row in range(len(x)):
+        if w[row] > 0:
+            for column in range(x.shape[1]):
+                flags[column] |= _flag(x[row, column])
+
+
+@jit
+def _flag_sparse(flags: Array, values: Array, indices: Array, starts: Array, w: Array) -> None:
+    for row in range(len(w)):
+        if w[row] > 0:
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                flags[np.uint32(indices[entry])] |= _flag(values[entry])

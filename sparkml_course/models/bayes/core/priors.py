@@ -1,0 +1,68 @@
+"""What naive Bayes and the discriminants share: rows by class, priors, and the posterior."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.core.state import ABSENT_CLASS_SCORE
+from sparkml_course.data.columns.raw import Categorical, RawBlock
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.moments import SINGLE_ROUNDING, ColumnMoments, is_rounding_error
+
+_FRACTIONS_BELOW = 2.0**23  # in single precision
+
+
+def rows_by_class(block: RawBlock) -> Iterator[tuple[Any, Array]]:
+    """Each label of the block, with those of its rows that have weight."""
+    label = block.label
+    assert isinstance(label, Categorical)
+    codes = np.where(block.w > 0, label.codes, -1).astype(np.int16)  # sorts in linear time
+    order = np.argsort(codes, kind="stable")
+    edges = np.searchsorted(codes[order], np.arange(len(label.levels) + 1))
+    for value, start, end in zip(label.levels.to_pylist(), edges, edges[1:], strict=False):
+        if start < end:
+            yield value, order[start:end]
+
+
+def rounded_constants(
+    surveyed: ColumnMoments, gathered: ColumnMoments, old: ColumnMoments | None
+) -> Array:
+    """Return the columns whose only spread is rounding error, in the new rows and the `old`.
+
+    The survey has judged the new rows; the statistics `gathered` from them still hold the error.
+    """
+    is_constant = surveyed.variance == 0
+    if old is not None:
+        gathered, size = gathered + old, np.abs(old.mean)
+        is_single = (size % 1 != 0) & (size < _FRACTIONS_BELOW)
+        is_single &= is_rounding_error(np.sqrt(gathered.variance), size, SINGLE_ROUNDING)
+        is_constant = gathered.is_constant | (is_constant & old.is_constant & is_single)
+    return np.flatnonzero(is_constant & (gathered.squares > 0))
+
+
+def log_priors(weights: Array, given: Sequence[float] | None, smoothing: float = 0.0) -> Array:
+    if given is not None and len(given) != len(weights):
+        raise InputError(f"priors has {len(given)} values for {len(weights)} classes.")
+    shares = (weights + smoothing if given is None else np.array(given)) * (weights > 0)
+    if not shares.any():
+        raise InputError("priors gives nothing to any class that has rows.")
+    with np.errstate(divide="ignore"):
+        return np.maximum(np.log(shares / shares.sum()), ABSENT_CLASS_SCORE)
+
+
+def excluding_absent(raw: Array, log_prior: Array) -> Array:
+    """A class without a prior stays last, however unlikely a row is under the others."""
+    absent = log_prior <= ABSENT_CLASS_SCORE
+    if absent.any():
+        raw[:, absent] = (
+            np.minimum(raw[:, ~absent].min(axis=1, keepdims=True), 0) * 2 + ABSENT_CLASS_SCORE
+        )
+    return raw
+
+
+def unbiased_weights(weight: Array, squared_weight: Array) -> Array:
+    """What `n - 1` becomes for weighted rows: zero for a class of one row, or none."""
+    spare = weight - squared_weight / np.where(weight > 0, weight, 1)
+    return np.where(spare > 1e-12 * weight, spare, 0)

@@ -1,0 +1,1 @@
+"""Estimators that are made of others: bagging, voting, stacking, calibration and AdaBoost."""

@@ -1,0 +1,66 @@
+"""Members on random rows (with or without replacement) and random columns, averaged."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.data.columns.raw import RawBlock
+from sparkml_course.data.training import TrainingData
+from sparkml_course.models.ensemble.core.member_fitter import MemberFitter, MemberSpec, Weighting
+from sparkml_course.models.ensemble.core.state import MixtureState
+from sparkml_course.models.trees.core.targets import Sampling
+from sparkml_course.numerics.hashing import draw
+from sparkml_course.numerics.matrices import Array
+
+_SALT = 0xBA66  # a member's own draws, such as a forest's, must not follow the bag's
+
+
+@dataclass(frozen=True)
+class BagSettings:
+    members: int
+    row_share: float
+    bootstrap: bool
+    column_share: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class _Bag(Weighting):
+    sampling: Sampling
+    key: int
+
+    def factors(self, block: RawBlock) -> Array:
+        return self.sampling.copies(block.key, self.key)
+
+
+def fit_bagging(fitter: MemberFitter, learner: Any, settings: BagSettings) -> MixtureState:
+    width, rng = fitter.count_columns(), np.random.default_rng(settings.seed % 2**64)
+    taken = max(1, round(settings.column_share * width))
+    orders = [
+        MemberSpec(
+            learner,
+            None if bag.sampling.takes_all else bag,
+            np.sort(rng.choice(width, taken, replace=False)) if settings.column_share < 1 else None,
+            number,
+        )
+        for number, bag in enumerate(fitter.on_rows(partial(_draw_bags, settings)))
+    ]
+    schema, members = fitter.settle(fitter.fit(orders))
+    rule = "soft" if members[0].state.has_probability else "hard"
+    weights = np.full(len(members), 1 / len(members))
+    return MixtureState(schema, members, weights, rule if fitter.classes else "mean")
+
+
+def _draw_bags(settings: BagSettings, training: TrainingData) -> list[_Bag]:
+    """Of few rows, a bag may come out empty; the next is then taken instead."""
+    sampling = Sampling.of(settings.row_share, settings.bootstrap)
+    bags: Iterable[_Bag] = (
+        _Bag(sampling, draw((settings.seed + _SALT) % 2**63, n)) for n in count()
+    )
+    if training.sample.rate == 1:
+        bags = (bag for bag in bags if any(bag(block).w.any() for block in training.sample.blocks))
+    return list(islice(bags, settings.members))

@@ -1,0 +1,94 @@
+"""Members' outputs on rows that they have not seen, for learning how far to trust them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sparkml_course.data.columns.raw import RawBlock, RawFeatures
+from sparkml_course.data.folds import FoldPlan, Split
+from sparkml_course.data.labels import labels_of, weigh_classes
+from sparkml_course.data.rows.base import Rows
+from sparkml_course.data.rows.blocks import Block
+from sparkml_course.data.training import TrainingData
+from sparkml_course.models.ensemble.core.member_fitter import (
+    MemberFitter,
+    MemberSpec,
+    Weighting,
+    class_factors,
+)
+from sparkml_course.models.ensemble.core.state import Member
+from sparkml_course.numerics.matrices import Array
+
+# Of a member, on some rows with their labels.
+type Output = Callable[[Member, RawFeatures, Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class _Trained(Weighting):
+    """The training rows of a split, or else all the rows, under any class weights."""
+
+    split: Split | None
+    classes: tuple[Any, ...]
+    class_factors: Array | None
+    holds_out = True
+
+    @property
+    def is_whole(self) -> bool:  # type: ignore[override]
+        return self.class_factors is None
+
+    def factors(self, block: RawBlock) -> Array:
+        chosen = self.split.trains(block) if self.split else np.ones(len(block))
+        if self.class_factors is None:
+            return chosen
+        return chosen * self.class_factors[labels_of(self.classes, block)]
+
+
+def learn_out_of_fold[T](
+    fitter: MemberFitter,
+    learners: Sequence[Any],
+    folding: FoldPlan,
+    output: Output,
+    learn: Callable[[Rows[Block]], T],
+    class_weight: Any = None,
+) -> tuple[list[Member], T]:
+    """Return members fitted on all the rows, and what `learn` makes of out-of-fold outputs.
+
+    `class_weight` applies to the members' rows, and not to those that `learn` is given.
+    """
+
+    def prepare(training: TrainingData) -> tuple[list[Split], Array | None]:
+        weighted = weigh_classes(training, fitter.classes, class_weight)
+        return folding.cut(training).splits, class_factors(training, weighted, fitter.classes)
+
+    splits, factors = fitter.on_rows(prepare)
+    weightings = [None if factors is None else _Trained(None, fitter.classes, factors)]
+    weightings += [_Trained(split, fitter.classes, factors) for split in splits]
+    fitted = fitter.fit(
+        [MemberSpec(learner, weighting) for weighting in weightings for learner in learners]
+    )
+    final, *by_split = (fitted[i : i + len(learners)] for i in range(0, len(fitted), len(learners)))
+
+    def on_rows(training: TrainingData) -> T:
+        shared = training.rows.share(by_split)
+        return learn(training.rows.keep(partial(_outputs, fitter.classes, splits, shared, output)))
+
+    return final, fitter.on_rows(on_rows)
+
+
+def _outputs(
+    classes: Sequence[Any],
+    splits: Sequence[Split],
+    shared: Callable[[], list[list[Member]]],
+    output: Output,
+    blocks: Iterable[RawBlock],
+) -> Iterator[Block]:
+    for block in blocks:
+        parts = splits[0].folds(block)
+        for split, members in zip(splits, shared(), strict=True):
+            if len(own := block.take(np.flatnonzero((parts == split.judged) & (block.w > 0)))):
+                y = labels_of(classes, own)
+                x = np.column_stack([output(member, own.features, y) for member in members])
+                yield Block(x, y, own.w, own.key)

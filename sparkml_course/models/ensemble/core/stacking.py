@@ -1,0 +1,79 @@
+"""Mixtures: weights that are given, or the ones with the least loss out of fold."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from sparkml_course.data.columns.raw import RawFeatures
+from sparkml_course.data.folds import FoldPlan
+from sparkml_course.data.rows.base import Rows
+from sparkml_course.data.rows.blocks import Block
+from sparkml_course.models.ensemble.core.member_fitter import MemberFitter, MemberSpec
+from sparkml_course.models.ensemble.core.out_of_fold import learn_out_of_fold
+from sparkml_course.models.ensemble.core.state import Member, MixtureState
+from sparkml_course.numerics.matrices import Array
+
+_MIN_LIKELIHOOD = 1e-6  # keeps the slope finite where a member is sure and wrong
+
+
+def fit_voting(
+    fitter: MemberFitter, learners: Sequence[Any], weights: Array, rule: str
+) -> MixtureState:
+    schema, members = fitter.settle(fitter.fit([MemberSpec(learner) for learner in learners]))
+    return MixtureState(schema, members, weights / weights.sum(), rule)
+
+
+def fit_stacking(fitter: MemberFitter, learners: Sequence[Any], folding: FoldPlan) -> MixtureState:
+    output, mix = (_likelihood, _likeliest) if fitter.classes else (_residual, _least_squares)
+    final, weights = learn_out_of_fold(
+        fitter, learners, folding, output, partial(mix, len(learners))
+    )
+    return MixtureState(*fitter.settle(final), weights, "soft" if fitter.classes else "mean")
+
+
+def _likelihood(member: Member, features: RawFeatures, y: Array) -> Array:
+    return member.probability(features)[np.arange(len(y)), y] + _MIN_LIKELIHOOD
+
+
+def _residual(member: Member, features: RawFeatures, y: Array) -> Array:
+    return member.raw(features) - y
+
+
+def _likeliest(count: int, rows: Rows[Block]) -> Array:
+    def objective(weights: Array) -> tuple[float, Array]:
+        sums = rows.reduce(partial(_surprise, weights))
+        return sums[1] / sums[0], sums[2:] / sums[0]
+
+    return _on_simplex(objective, count)
+
+
+def _surprise(weights: Array, blocks: Iterable[Block]) -> Array:
+    """The weight, the loss and its gradient."""
+    sums = np.zeros(2 + len(weights))
+    for block in blocks:
+        mixed = block.x @ weights
+        sums += [block.w.sum(), -block.w @ np.log(mixed), *(-(block.w / mixed) @ block.x)]
+    return sums
+
+
+def _least_squares(count: int, rows: Rows[Block]) -> Array:
+    gram = rows.reduce(partial(_residual_products, count))
+    gram /= gram.diagonal().min() or gram.max() or 1
+    return _on_simplex(lambda weights: (weights @ gram @ weights, 2 * gram @ weights), count)
+
+
+def _residual_products(count: int, blocks: Iterable[Block]) -> Array:
+    by_member = ((block.w, block.x.reshape(len(block.w), count, -1)) for block in blocks)
+    products = (np.einsum("r,rio,rjo->ij", w, x, x) for w, x in by_member)
+    return sum(products, np.zeros((count, count)))
+
+
+def _on_simplex(objective: Callable[[Array], tuple[float, Array]], count: int) -> Array:
+    whole = optimize.LinearConstraint(np.ones(count), 1, 1)
+    start, how = np.full(count, 1 / count), {"method": "SLSQP", "jac": True, "tol": 1e-10}
+    found = optimize.minimize(objective, start, bounds=[(0, 1)] * count, constraints=whole, **how).x
+    found *= found > 1e-9
+    return found / found.sum()

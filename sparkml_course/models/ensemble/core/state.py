@@ -1,0 +1,165 @@
+"""Fitted ensembles. Their members are states too, so one crossing to Python scores them all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from sparkml_course.core.scoring import Decision, check_finite
+from sparkml_course.core.state import ColumnsState, State
+from sparkml_course.data.columns.raw import RawFeatures
+from sparkml_course.data.columns.schema import FeatureSchema
+from sparkml_course.data.columns.selection import Selection
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.matrices import Array, in_form, weighted_median
+from sparkml_course.optim.losses import softmax
+
+RULES = ("soft", "hard", "samme", "mean", "median")
+
+
+@dataclass(frozen=True)
+class GivenState(ColumnsState):
+    """Stands for another library's model, whose outputs arrive as one vector of features."""
+
+    probabilistic: bool
+    has_vote_shares = True  # for all that is known
+
+    @property
+    def outputs(self) -> int:
+        return self.width
+
+    @property
+    def has_probability(self) -> bool:
+        return self.probabilistic
+
+    def raw(self, features: RawFeatures) -> Array:
+        return in_form(False, features.x)
+
+    def probability(self, raw: Array) -> Array:
+        return raw
+
+
+@dataclass(frozen=True)
+class Member:
+    state: State
+    selection: Selection | None = None  # None is all the ensemble's columns
+    decision: Decision = Decision()
+
+    def check(self, whole: FeatureSchema, outputs: int) -> None:
+        if self.selection:
+            self.selection.check(whole, self.state.schema)
+        if self.state.outputs != outputs or not (
+            self.selection or self.state.schema.features == whole.features
+        ):
+            raise InputError("A member does not match its ensemble.")
+
+    def raw(self, features: RawFeatures) -> Array:
+        if self.selection:
+            features = self.selection(features)
+            check_finite(self.state.schema, features)
+        return self.state.raw(features)
+
+    def probability(self, features: RawFeatures) -> Array:
+        return self.state.probability(self.raw(features))
+
+    def choice(self, features: RawFeatures) -> Array:
+        raw, state = self.raw(features), self.state
+        return self.decision.choose(raw, state.probability(raw) if state.has_probability else None)
+
+    def scores(self, features: RawFeatures) -> Array:
+        """For each class, or the second of two, a margin or log-odds against the rest."""
+        raw = self.raw(features)
+        if self.state.has_probability:
+            p, floor = self.state.probability(raw), 0.01 if self.state.has_vote_shares else 1e-15
+            rest = p[:, ::-1] if p.shape[1] == 2 else (1 - p).clip(0)
+            raw = np.log(p + floor) - np.log(rest + floor)
+        return (raw[:, 1:] - raw[:, :1]) / 2 if raw.shape[1] == 2 else raw
+
+
+@dataclass(frozen=True)
+class MixtureState(ColumnsState):
+    """A weighted mean of probabilities (soft), votes (hard) or numbers; or AdaBoost's rules."""
+
+    members: tuple[Member, ...]
+    weights: Array
+    rule: str
+    has_vote_shares = True
+
+    def __post_init__(self) -> None:
+        if not (self.members and self.weights.shape == (len(self.members),) and self.rule in RULES):
+            raise InputError("The members do not match their weights.")
+        for member in self.members:
+            member.check(self.features, self.outputs)
+
+    @property
+    def outputs(self) -> int:
+        return self.members[0].state.outputs
+
+    @property
+    def has_probability(self) -> bool:
+        return self.rule in ("soft", "hard", "samme")
+
+    def raw(self, features: RawFeatures) -> Array:
+        if self.rule == "median":
+            return weighted_median(np.hstack([m.raw(features) for m in self.members]), self.weights)
+        total = np.zeros((features.x.shape[0], self.outputs))
+        for member, weight in zip(self.members, self.weights, strict=True):
+            if weight and self.rule in ("hard", "samme"):
+                total[np.arange(len(total)), member.choice(features)] += weight
+            elif weight:
+                total += weight * (member.probability if self.rule == "soft" else member.raw)(
+                    features
+                )
+        return total
+
+    def probability(self, raw: Array) -> Array:
+        return softmax(raw) if self.rule == "samme" else raw
+
+
+@dataclass(frozen=True)
+class Sigmoid:
+    slope: float
+    intercept: float
+
+    def __call__(self, scores: Array) -> Array:
+        return expit(self.slope * scores + self.intercept)
+
+
+@dataclass(frozen=True)
+class Steps:
+    scores: Array
+    probabilities: Array
+
+    def __call__(self, scores: Array) -> Array:
+        return np.interp(scores, self.scores, self.probabilities)
+
+
+@dataclass(frozen=True)
+class CalibratedState(ColumnsState):
+    members: tuple[Member]
+    curves: tuple[Sigmoid | Steps, ...]  # one for each of the member's `scores`
+
+    def __post_init__(self) -> None:
+        self.members[0].check(self.features, self.outputs)
+        if len(self.curves) != self.outputs - (self.outputs == 2):
+            raise InputError("The calibration does not match the classes.")
+
+    @property
+    def outputs(self) -> int:
+        return self.members[0].state.outputs
+
+    @property
+    def has_probability(self) -> bool:
+        return True
+
+    def raw(self, features: RawFeatures) -> Array:
+        pairs = zip(self.curves, self.members[0].scores(features).T, strict=True)
+        p = np.column_stack([curve(scores) for curve, scores in pairs])
+        p = np.hstack([1 - p, p]) if self.outputs == 2 else p + 1e-300
+        return p / p.sum(axis=1, keepdims=True)
+
+    def raw_prediction(self, raw: Array) -> Array:
+        return raw
+
+    def probability(self, raw: Array) -> Array:
+        return raw

@@ -1,0 +1,1 @@
+"""Kernel machines, and feature maps that approximate a kernel."""

@@ -1,0 +1,1 @@
+"""Linear classifiers and regressors, under any loss and penalty."""

@@ -1,0 +1,75 @@
+"""A fitted linear model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sparkml_course.core.state import EncodedState, State
+from sparkml_course.data.columns.raw import RawFeatures
+from sparkml_course.data.encoding import Encoding
+from sparkml_course.errors import InputError
+from sparkml_course.models.linear.core.settings import LinearFit, LinearSettings
+from sparkml_course.numerics.matrices import Array
+from sparkml_course.optim.losses import softmax
+
+
+class Margins(State):
+    """For a state with the fields `intercepts`, `binary` and `probabilistic`."""
+
+    @property
+    def outputs(self: Any) -> int:
+        return len(self.intercepts) + self.binary
+
+    @property
+    def has_probability(self: Any) -> bool:
+        return self.probabilistic
+
+    def _by_class(self: Any, margins: Array) -> Array:
+        return np.hstack([-margins, margins]) if self.binary else margins
+
+    def probability(self: Any, raw: Array) -> Array:
+        if not self.probabilistic:
+            return State.probability(self, raw)
+        return softmax(raw / 2 if self.binary else raw)
+
+
+@dataclass(frozen=True)
+class LinearState(Margins, EncodedState):
+    weights: Array  # encoded features x outputs
+    intercepts: Array
+    means: Array  # of the encoded features in training, which contributions are measured from
+    binary: bool = False  # one output stands for two classes
+    probabilistic: bool = False
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        shape = (*self.means.shape, *self.intercepts.shape)
+        if self.weights.shape != shape or len(self.means) != self.encoding.width:
+            raise InputError("The coefficients do not match the features.")
+
+    def raw(self, features: RawFeatures) -> Array:
+        margin = self.encoding.product(features, self.weights) + self.intercepts
+        return self._by_class(margin)
+
+    def contributions(self, features: RawFeatures) -> Array:
+        """For each output, the SHAP value of each original column and then the mean margin."""
+        owners, parts = self.encoding.owners, []
+        for weights, intercept in zip(self.weights.T, self.intercepts, strict=True):
+            by_owner = sparse.csr_array((weights, owners, np.arange(len(owners) + 1)))
+            parts.append(self.encoding.product(features, by_owner, self.means))
+            parts.append(np.full((features.x.shape[0], 1), intercept + self.means @ weights))
+        return np.hstack(parts)
+
+
+def against_reference_levels(
+    encoding: Encoding, fit: LinearFit, settings: LinearSettings
+) -> tuple[Array, Array]:
+    """Without a penalty only differences between levels count: report them against the first."""
+    weights, intercepts = fit.weights.copy(), fit.intercepts.copy()
+    if settings.fit_intercept and settings.is_free:
+        for columns in encoding.level_columns:
+            intercepts += weights[columns.start]
+            weights[columns] -= weights[columns.start].copy()
+    return weights, intercepts

@@ -1,0 +1,45 @@
+"""The models along a range of penalties."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from sparkml_course.base.model import SupervisedModel
+from sparkml_course.core.state import Fitted
+from sparkml_course.numerics.matrices import Array
+
+
+class RegularizationPath[M: SupervisedModel]:
+    """From the strongest penalty to the weakest. `path[i]` is the model at `regParams[i]`."""
+
+    def __init__(
+        self, estimator: Any, rows: DataFrame, strengths: Sequence[float], fits: Sequence[Fitted]
+    ) -> None:
+        self._estimator, self._rows, self._fits = estimator, rows, fits
+        self.regParams = list(strengths)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    def __getitem__(self, place: int) -> M:
+        estimator = self._estimator.copy().setRegParam(self.regParams[place])
+        return estimator._model(self._fits[place], self._rows)
+
+    @property
+    def featureNames(self) -> list[str]:
+        return self._fits[0].state.feature_names()
+
+    @property
+    def coefficients(self) -> Array:
+        """Values x features; for an array label, values x outputs x features."""
+        return self._stacked("weights")
+
+    @property
+    def intercepts(self) -> Array:
+        return self._stacked("intercepts")
+
+    def _stacked(self, name: str) -> Array:
+        arrays = np.array([getattr(fit.state, name).T for fit in self._fits])
+        return arrays if self._fits[0].target.kind == "vector" else arrays[:, 0]

@@ -1,0 +1,113 @@
+"""The linear models' summaries: MLlib's, with standard errors and information criteria."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sparkml_course.base.running import with_classes
+from sparkml_course.base.summary import ClassificationSummary, RegressionSummary, Summary
+from sparkml_course.data.rows.base import Monitor
+from sparkml_course.data.training import TrainingData
+from sparkml_course.engine.fitting import fit_frame
+from sparkml_course.errors import InputError
+from sparkml_course.models.linear.core.classifier import classification_problem
+from sparkml_course.models.linear.core.inference import Inference, infer
+from sparkml_course.models.linear.core.problem import Problem
+from sparkml_course.models.linear.core.regressor import regression_problem
+from sparkml_course.optim.losses import Logistic, Softmax, Squared
+
+
+def _likelihood_loss(stage: Any, classes: Sequence[Any]) -> Squared | Logistic | Softmax:
+    if not isinstance(loss := stage._loss(classes), Squared | Logistic | Softmax):
+        raise InputError("Standard errors, p-values, AIC and BIC need squared or logistic loss.")
+    return loss
+
+
+def likelihood_problem(stage: Any, training: TrainingData, classes: Sequence[Any]) -> Problem:
+    loss = _likelihood_loss(stage, classes)
+    settings = (
+        stage._settings_for(training) if hasattr(stage, "_settings_for") else stage._settings()
+    )
+    if isinstance(loss, Squared):
+        return regression_problem(training, loss, settings)
+    return classification_problem(training, classes, loss, settings)
+
+
+class _Inferences(Summary):
+    """Lists put the intercept last, and with several classes or outputs give one after another."""
+
+    @cached_property
+    def _inference(self) -> Inference:
+        self._require_training("standard errors")
+        model = self._model
+        if not model._settings().is_free:
+            raise InputError(
+                "Standard errors, p-values, AIC and BIC need squared or logistic loss, with "
+                "regParam=0 and no bounds."
+            )
+        _likelihood_loss(model, model._fitted.classes)
+
+        def learn(training: TrainingData) -> Inference:
+            return infer(likelihood_problem(model, *with_classes(model, training)), model._linear)
+
+        return fit_frame(
+            self._rows, model._training_schema(), learn, model.getExecution(), Monitor()
+        )
+
+    @property
+    def coefficientStandardErrors(self) -> list[float]:
+        return self._inference.errors.ravel().tolist()
+
+    @property
+    def tValues(self) -> list[float]:
+        return self._inference.statistics.ravel().tolist()
+
+    @property
+    def pValues(self) -> list[float]:
+        return self._inference.p_values.ravel().tolist()
+
+    @property
+    def logLikelihood(self) -> float:
+        return self._inference.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        return self._inference.criterion(2)
+
+    @property
+    def bic(self) -> float:
+        return self._inference.criterion(float(np.log(self._inference.rows)))
+
+    @property
+    def coefficientTable(self) -> pd.DataFrame:
+        """By feature name, in the features' own units; first by class or output if several."""
+        found = self._inference
+        outputs, size = found.estimates.shape
+        index = pd.Index([*self._model.featureNames, "(intercept)"][:size], name="feature")
+        if outputs > 1:
+            groups = list(self._model._fitted.classes or range(outputs))
+            index = pd.MultiIndex.from_product([groups, index])
+        columns = found.estimates, found.errors, found.statistics, found.p_values
+        names = ["coefficient", "standardError", "tValue", "pValue"]
+        return pd.DataFrame(np.column_stack([c.ravel() for c in columns]), index, names)
+
+
+class LinearClassificationSummary(ClassificationSummary, _Inferences):
+    pass
+
+
+class LinearRegressionSummary(RegressionSummary, _Inferences):
+    @property
+    def noiseVariance(self) -> float | list[float]:
+        """The unbiased estimate; a list for several outputs."""
+        assert self._inference.noise_variances is not None
+        return self._inference.noise_variances.squeeze().tolist()
+
+    @property
+    def degreesOfFreedom(self) -> int:
+        """A category's first level is no parameter of its own."""
+        references = len(self._model._linear.encoding.levels) * self._has_intercept
+        return super().degreesOfFreedom + references

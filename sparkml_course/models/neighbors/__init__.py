@@ -1,0 +1,1 @@
+"""Classification and regression by the k nearest neighbours."""

@@ -1,0 +1,1 @@
+"""Multilayer perceptrons, and deep networks on PyTorch."""

@@ -1,0 +1,47 @@
+"""A tree as text, laid out as MLlib's `toDebugString`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from sparkml_course.models.trees.core.trees import Trees
+from sparkml_course.numerics.matrices import Array
+
+
+def tree_lines(
+    tree: Trees,
+    names: Sequence[str],
+    level_names: Mapping[int, Sequence[str]],
+    prediction: Callable[[Array], object],
+) -> Iterator[str]:
+    links, otherwise = tree.links, dict[int, str]()
+    for node, column in enumerate(tree.column.tolist()):
+        indent = " " * int(links.depth[node])
+        if node in otherwise:
+            yield f"{indent[1:]}Else ({otherwise.pop(node)})"
+        if column < 0:
+            yield f"{indent}Predict: {prediction(tree.values[links.right[node]])}"
+            continue
+        left, otherwise[int(links.right[node])] = conditions(tree, node, names, level_names)
+        yield f"{indent}If ({left})"
+
+
+def conditions(
+    tree: Trees,
+    node: int,
+    names: Sequence[str],
+    level_names: Mapping[int, Sequence[str]],
+    digits: str = "",
+) -> tuple[str, str]:
+    """For going left, and right."""
+    column, threshold = int(tree.column[node]), float(tree.threshold[node])
+    name, cut = names[column], format(threshold, digits)
+    if np.isnan(threshold):
+        levels = tree.levels[tree.links.first_level[node] : tree.links.first_level[node + 1]]
+        listed = "{" + ", ".join(level_names[column][level] for level in levels) + "}"
+        return f"{name} in {listed}", f"{name} not in {listed}"
+    if np.isinf(threshold):
+        return f"{name} is present", f"{name} is missing"
+    if tree.missing_left[node]:
+        return f"{name} <= {cut} or missing", f"{name} > {cut}"
+    return f"{name} <= {cut}", f"{name} > {cut} or missing"

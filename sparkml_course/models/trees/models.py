@@ -1,0 +1,193 @@
+"""What fitted trees, forests and boosted models tell."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from pyspark.ml.linalg import DenseVector, SparseVector, VectorUDT
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from sparkml_course.base.model import ExplainedModel, SupervisedModel
+from sparkml_course.core.state import Fitted
+from sparkml_course.data.columns.schema import Target
+from sparkml_course.data.holdout import HeldOut
+from sparkml_course.data.labels import find_classes
+from sparkml_course.data.rows.base import Monitor
+from sparkml_course.data.training import TrainingData
+from sparkml_course.engine.fitting import fit_frame
+from sparkml_course.engine.frames.scoring import Output
+from sparkml_course.errors import InputError
+from sparkml_course.models.trees.core.boosting import named_loss, staged_losses
+from sparkml_course.models.trees.core.describe import tree_lines
+from sparkml_course.models.trees.core.prepare import Reader
+from sparkml_course.models.trees.core.pruning import Pruner
+from sparkml_course.models.trees.core.state import MedianState, SingleTreeState
+from sparkml_course.models.trees.params import (
+    BoostingParams,
+    ForestParams,
+    SingleTreeParams,
+    TreeParams,
+)
+from sparkml_course.numerics.matrices import Array
+
+
+class TreeModel(TreeParams, SupervisedModel):
+    @property
+    def _state(self) -> Any:
+        return self._fitted.state
+
+    @property
+    def featureImportances(self) -> SparseVector:
+        """Each feature name's share of what the splits gained."""
+        shares = self._state.importances()
+        used = np.flatnonzero(shares)
+        return SparseVector(len(shares), used, shares[used])
+
+    def predictLeaf(self, value: Any) -> Any:
+        """The leaf's number from the left: a float, or for an ensemble a Vector."""
+        leaf = self._score_one(value, ["leaf"])["leaf"][0]
+        return DenseVector(leaf) if leaf.ndim else float(leaf)
+
+    def _values_per_row(self) -> int:
+        return self._state.trees.count if isinstance(self._state, MedianState) else 0
+
+    def _tree_texts(self) -> Iterator[Iterator[str]]:
+        state = self._state
+        names = state.features.names(), state.features.level_names()
+        for number in range(state.trees.count):
+            yield tree_lines(state.trees.tree(number), *names, self._leaf_text)
+
+    @property
+    def _leaves_hold_classes(self) -> bool:
+        return bool(self._fitted.classes) and not isinstance(self, BoostingParams)
+
+    def _leaf_text(self, values: Array) -> object:
+        if self._leaves_hold_classes:
+            return self._fitted.classes[values.argmax()]
+        return values.tolist() if len(values) > 1 else values[0]
+
+    @property
+    def _explained_outputs(self) -> int:
+        return self._state.explained_outputs
+
+
+class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
+    @property
+    def depth(self) -> int:
+        return int(self._state.trees.links.depth.max())
+
+    @property
+    def numNodes(self) -> int:
+        return len(self._state.trees.column)
+
+    @property
+    def toDebugString(self) -> str:
+        lines = (f"  {line}\n" for line in next(self._tree_texts()))
+        return f"{self!r}, depth={self.depth}, numNodes={self.numNodes}\n{''.join(lines)}"
+
+    @property
+    def pruningPath(self) -> pd.DataFrame:
+        """For the tree as grown: from each `ccpAlpha` on, the leaves and impurity that are left."""
+        path = self._state.path or Pruner(self._state.trees).path()
+        return pd.DataFrame(
+            {"ccpAlpha": path.alphas, "numLeaves": path.leaves, "impurity": path.impurities}
+        )
+
+    @property
+    def chosenAlpha(self) -> float:
+        """The `ccpAlpha` that was given, or the one that AIC chose."""
+        return self._state.alpha
+
+    def _outputs(self) -> list[Output]:
+        return [*super()._outputs(), Output("leaf", self._value(self.leafCol), T.DoubleType())]
+
+
+class EnsembleModel(TreeModel):
+    _tree_type: ClassVar[type[SingleTreeModel]]
+
+    @property
+    def getNumTrees(self) -> int:
+        """A property, as in PySpark."""
+        return self._state.trees.count
+
+    @property
+    def totalNumNodes(self) -> int:
+        return len(self._state.trees.column)
+
+    @property
+    def treeWeights(self) -> list[float]:
+        return self._state.weights.tolist()
+
+    @property
+    def trees(self) -> list[Any]:
+        """Each as a model of its own. Boosted ones take the classes or outputs in turn."""
+        return [self._tree(number) for number in range(self.getNumTrees)]
+
+    def _tree(self, number: int) -> SingleTreeModel:
+        state, target, classes = self._state, self._fitted.target, self._fitted.classes
+        if isinstance(self, BoostingParams):
+            target, classes = Target(target.name, "number", False), ()
+        tree = state.trees.tree(number)
+        base = np.zeros(tree.values.shape[1])
+        single = SingleTreeState(state.features, tree, np.ones(1), base, len(classes))
+        model: Any = self._copyValues(self._tree_type())
+        model._restore(Fitted(single, target, classes, self.fitReport))
+        return model
+
+    @property
+    def toDebugString(self) -> str:
+        lines = [f"{self!r}, numTrees={self.getNumTrees}"]
+        for number, (weight, text) in enumerate(
+            zip(self.treeWeights, self._tree_texts(), strict=True)
+        ):
+            lines += [f"  Tree {number} (weight {weight}):", *(f"    {line}" for line in text)]
+        return "\n".join(lines) + "\n"
+
+    def _outputs(self) -> list[Output]:
+        leaves = Output("leaf", self._value(self.leafCol), VectorUDT(), self.getNumTrees)
+        return [*super()._outputs(), leaves]
+
+
+class ForestModel(EnsembleModel, ForestParams, ExplainedModel):
+    @property
+    def outOfBagScore(self) -> float:
+        """Accuracy or R² of each training row under the trees that did not draw it."""
+        if self._state.out_of_bag_score is not None:
+            return self._state.out_of_bag_score
+        if self._value(self.computeOutOfBag):
+            raise InputError("No row was left out of any tree, or their label is constant.")
+        raise InputError("Fit with computeOutOfBag=True to get outOfBagScore.")
+
+
+class BoostingModel(EnsembleModel, BoostingParams, ExplainedModel):
+    @property
+    def lossHistory(self) -> list[float]:
+        """The mean training loss before the first round, and after each."""
+        return list(self.fitReport.objectiveHistory)
+
+    @property
+    def validationHistory(self) -> list[float]:
+        """The same on the held-out rows, including the rounds past the best."""
+        return list(self._state.validation_history)
+
+    def evaluateEachIteration(self, dataset: DataFrame, loss: str | None = None) -> list[float]:
+        """The mean loss after each round. As in MLlib, logistic and squared count twice."""
+        state, classes = self._state, self._fitted.classes
+        name = loss or state.loss
+        if name != state.loss and (
+            classes or state.loss == "poisson" or name not in ("squared", "absolute", "logCosh")
+        ):
+            raise InputError(f"A model fitted under '{state.loss}' cannot be judged by '{name}'.")
+        reader = Reader(state.features, classes, HeldOut())
+        measure = named_loss(name, state.loss_parameter, len(state.base))
+
+        def learn(training: TrainingData) -> Array:
+            if strays := classes and sorted(set(find_classes(training.data_stats)) - set(classes)):
+                raise InputError(f"The label {strays[0]!r} is not among the model's classes.")
+            return training.rows.reduce(partial(staged_losses, state, reader, measure))
+
+        totals = fit_frame(dataset, self._training_schema(), learn, "auto", Monitor())
+        return (totals[1:] / totals[0] * (1 + (name in ("logistic", "squared")))).tolist()

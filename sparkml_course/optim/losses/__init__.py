@@ -1,0 +1,48 @@
+"""Losses as functions of `(y, raw)` alone, where `raw` is rows x outputs."""
+
+from sparkml_course.optim.losses.base import Loss, SmoothedLoss
+from sparkml_course.optim.losses.classification import (
+    CLASSIFICATION_LOSSES,
+    ClassificationLoss,
+    Exponential,
+    Hinge,
+    Logistic,
+    Sigmoid,
+    Softmax,
+    SquaredHinge,
+    WestonWatkins,
+    classification_loss,
+    softmax,
+)
+from sparkml_course.optim.losses.regression import (
+    REGRESSION_LOSSES,
+    EpsilonInsensitive,
+    Huber,
+    LogCosh,
+    Poisson,
+    Quantile,
+    Squared,
+)
+
+__all__ = [
+    "CLASSIFICATION_LOSSES",
+    "REGRESSION_LOSSES",
+    "ClassificationLoss",
+    "EpsilonInsensitive",
+    "Exponential",
+    "Hinge",
+    "Huber",
+    "LogCosh",
+    "Logistic",
+    "Loss",
+    "Poisson",
+    "Quantile",
+    "Sigmoid",
+    "SmoothedLoss",
+    "Softmax",
+    "Squared",
+    "SquaredHinge",
+    "WestonWatkins",
+    "classification_loss",
+    "softmax",
+]

@@ -1,0 +1,1 @@
+"""Feature stages that learn nothing: lags, products of features and hashed words."""

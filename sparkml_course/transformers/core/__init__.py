@@ -1,0 +1,1 @@
+"""The transformers' arithmetic, which serving shares. Nothing here imports Spark."""

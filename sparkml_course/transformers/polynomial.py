@@ -1,0 +1,84 @@
+"""Basis expansion by products of features."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import pyarrow as pa
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import DataFrame
+
+from sparkml_course.base import checks
+from sparkml_course.base.checks import Number
+from sparkml_course.base.params import TypedParam, declare
+from sparkml_course.base.persistence import Persistent
+from sparkml_course.base.pyspark_bases import Transformer
+from sparkml_course.data.columns.reader import read_features
+from sparkml_course.data.columns.schema import FeatureSchema
+from sparkml_course.engine.frames import columns
+from sparkml_course.engine.frames.scoring import Output, score_frame
+from sparkml_course.errors import InputError
+from sparkml_course.numerics.matrices import Matrix
+from sparkml_course.transformers.core.expansions import polynomial
+from sparkml_course.transformers.core.polynomial import Polynomial
+
+_MAX_NAMED = 10_000
+
+
+class PolynomialFeatures(Persistent, Transformer):
+    """All products of up to `degree` features, without a constant. Sparse rows stay sparse.
+
+    >>> frame = spark.createDataFrame([(2.0, 3.0)], ["a", "b"])
+    >>> PolynomialFeatures(inputCols=["a", "b"]).transform(frame).first().polynomial
+    DenseVector([2.0, 3.0, 4.0, 6.0, 9.0])
+    """
+
+    inputCol: TypedParam[str] = declare(
+        default="features", check=checks.text, doc="A column of Vectors or of arrays of numbers."
+    )
+    inputCols: TypedParam[list[str] | None] = declare(
+        default=None, check=checks.names, doc="Instead of inputCol: columns of numbers."
+    )
+    outputCol: TypedParam[str] = declare(
+        default="polynomial", check=checks.text, doc="A Vector column."
+    )
+    degree: TypedParam[int] = declare(
+        default=2, check=Number(1, 30, whole=True), doc="The highest."
+    )
+    interactionOnly: TypedParam[bool] = declare(
+        default=False, check=checks.flag, doc="Whether to leave out powers of a feature."
+    )
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        names = self._value(self.inputCols)
+        if names and self.isSet(self.inputCol):
+            raise InputError("Set inputCol or inputCols, not both.")
+        if names:
+            schema = columns.raw_schema(dataset, names)
+            if others := [f.name for f in schema.features if f.kind != "number"]:
+                raise InputError(f"inputCols takes numbers, and '{others[0]}' holds none.")
+        else:
+            schema = columns.vector_schema(dataset, self._value(self.inputCol))
+        shape = self._value(self.degree), self._value(self.interactionOnly)
+        size, slots = None, []
+        if width := schema.numeric_width:
+            size = polynomial(width, *shape).term_count()
+            slots = (
+                polynomial(width, *shape).names(schema.column_names()) if size <= _MAX_NAMED else []
+            )
+        output = Output("terms", self._value(self.outputCol), VectorUDT(), size, slots)
+        scorer = partial(_expand, schema, *shape)
+        return score_frame(dataset, schema, scorer, [output], partial(_longest_row, *shape))
+
+
+def _longest_row(degree: int, interaction_only: bool, arrays: Sequence[pa.Array]) -> int:
+    stored = int(arrays[0].value_lengths().fill_null(0).to_numpy().max(initial=0))
+    return Polynomial(stored, degree, interaction_only).term_count()
+
+
+def _expand(
+    schema: FeatureSchema, degree: int, interaction_only: bool, arrays: Sequence[pa.Array]
+) -> dict[str, Matrix]:
+    if arrays[0].null_count:
+        raise InputError(f"Column '{schema.features[0].name}' has null rows. Fill them in.")
+    x = read_features(schema, arrays).x
+    return {"terms": polynomial(x.shape[1], degree, interaction_only).expand(x)}

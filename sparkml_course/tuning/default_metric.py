@@ -1,0 +1,53 @@
+"""The metric that goes with a regressor's loss, for where no evaluator is given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.ml import regression as mllib
+
+from sparkml_course.base.nesting import stages_of, value_of
+from sparkml_course.models.neural.base import NetworkLossParams
+from sparkml_course.regression import LinearRegression, LinearRegressionModel
+
+_RMSE, _MAE = {"metricName": "rmse"}, {"metricName": "mae"}
+_ROBUST = ("mae", "huberLoss", "logCoshLoss", "epsilonInsensitiveLoss")
+# Their thresholds are in units that each fit takes from its own rows.
+_SCALED = (
+    NetworkLossParams,
+    LinearRegression,
+    LinearRegressionModel,
+    mllib.LinearRegression,
+    mllib.LinearRegressionModel,
+)
+
+
+def metric_params(regressors: Sequence[Any]) -> dict[str, Any]:
+    """Return the Params of a `RegressionEvaluator` that can compare all these regressors.
+
+    That is their loss if they share one, the absolute error if all are robust, and else RMSE.
+    """
+    first, *others = found = [_of_stage(stages_of(regressor)[-1]) for regressor in regressors]
+    if all(own == first for own in others):
+        return first
+    return _MAE if all(own["metricName"] in _ROBUST for own in found) else _RMSE
+
+
+def _of_stage(stage: Any) -> dict[str, Any]:
+    if members := hasattr(stage, "_members") and stage._members():
+        return metric_params(members)
+    loss = value_of(stage, "lossType") or value_of(stage, "loss") or value_of(stage, "family")
+    if not loss and stage.hasParam("epsilon"):  # KernelSVR has no other loss
+        loss = "epsilonInsensitive"
+    epsilon = value_of(stage, "huberDelta") or value_of(stage, "epsilon")
+    if loss == "huber" and epsilon and not isinstance(stage, _SCALED):
+        return {"metricName": "huberLoss", "epsilon": epsilon}
+    if loss == "epsilonInsensitive" and epsilon:
+        return {"metricName": "epsilonInsensitiveLoss", "epsilon": epsilon}
+    if loss == "logCosh" and not isinstance(stage, NetworkLossParams):
+        return {"metricName": "logCoshLoss"}
+    if loss == "quantile":
+        return {"metricName": "pinballLoss", "quantile": value_of(stage, "quantile")}
+    if loss == "poisson":
+        return {"metricName": "poissonDeviance"}
+    # Without a threshold that all folds share, the absolute error is the nearest of these losses.
+    return _MAE if loss in ("absolute", "huber", "logCosh", "epsilonInsensitive") else _RMSE
