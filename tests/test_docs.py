@@ -1,54 +1,19 @@
-"""The manual's examples run, its links lead somewhere, and its API page lacks no public name."""
+"""The extension guide's files work when they are used as it describes."""
 
 import importlib
-import re
 from unittest.mock import patch
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
-from sparkml_course import classification, regression, serving
-from sparkml_course.inspection.columns import final_model
+from sparkml_course import serving
 from sparkml_course.optim.losses import REGRESSION_LOSSES
 from sparkml_course.optim.nonsmooth import PENALTIES
 from sparkml_course.tuning import CrossValidator
-from tests.support import ROOT, column_of
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-HOW_TO = ROOT / "docs/extending.md"
-
-
-def examples_of(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-@pytest.fixture(scope="module")
-def rows(spark):
-    u, v, noise = np.random.default_rng(0).normal(size=(3, 200))
-    table = {"u": u, "v": v, "kind": np.where(v > 0, "a", "b"), "amount": u + v + noise}
-    return spark.createDataFrame(pa.table(table | {"late": u + noise > 0}))
-
-
-def model_of(code, rows):
-    names = {**vars(classification), **vars(regression), "rows": rows}
-    exec(code, names)
-    return names["model"]
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        pytest.param(code, id=f"{page.stem}-{number}")
-        for page in PAGES
-        for number, code in enumerate(examples_of(page))
-        if page != HOW_TO
-    ],
-)
-def test_the_example_runs_and_leaves_a_fitted_model(rows, tmp_path, code):
-    model = model_of(code.replace('"models/', f'"{tmp_path}/'), rows)
-    assert final_model(model).fitReport.rows >= 200
+from tests.docs.conftest import rows as rows
+from tests.docs.pages import HOW_TO, examples_of, model_of
+from tests.support import column_of
 
 
 @pytest.fixture
@@ -92,36 +57,3 @@ def test_a_new_estimator_fits_and_cross_validates(extended, rows):
     assert_allclose(model._fitted.state.means[:2].T, table.groupby("late")[["u", "v"]].mean())
     estimator = importlib.import_module("centroids").NearestCentroid(featureCols=["u"])
     assert CrossValidator(estimator=estimator.setLabelCol("late")).fit(rows).avgMetrics[0] > 0.7
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_to_a_file_and_a_heading(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "classification",
-        "regression",
-        "deep",
-        "feature",
-        "tuning",
-        "evaluation",
-        "inspection",
-        "io",
-        "plot",
-        "serving",
-    ],
-)
-def test_the_api_page_has_every_public_name(name):
-    module, page = importlib.import_module(f"sparkml_course.{name}"), ROOT / "docs/api.md"
-    names = getattr(module, "__all__", None) or [n for n in dir(module) if n[0].isupper()]
-    ours = [n for n in names if getattr(module, n).__module__.startswith("sparkml_course")]
-    assert ours
-    assert not [n for n in ours if not (n.endswith("Model") or f"`{n}" in page.read_text())]
