@@ -1,1 +1,1 @@
-"""Blocks, losses, penalties, moments and optimisers. No Spark."""
+"""This package holds matrix operations, moments, hashes and Numba helpers."""

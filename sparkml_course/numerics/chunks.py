@@ -1,4 +1,4 @@
-"""Large buffers as rows of a few megabytes, so that no JVM needs several copies of the whole."""
+"""This module splits large buffers into chunks, so that no JVM holds several whole copies."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -8,14 +8,18 @@ CHUNK_BYTES = 4 << 20
 
 
 def cut(buffer: Any) -> Iterator[tuple[int, bytes]]:
-    """Each chunk with its start. An empty buffer has one."""
-    whole = memoryview(buffer)
-    for start in range(0, len(whole) or 1, CHUNK_BYTES):
-        yield start, bytes(whole[start : start + CHUNK_BYTES])
+    """Yield each chunk of a buffer with its offset. An empty buffer yields one empty chunk."""
+    view = memoryview(buffer)
+    for start in range(0, len(view) or 1, CHUNK_BYTES):
+        yield start, bytes(view[start : start + CHUNK_BYTES])
 
 
 def joined(tables: Iterable[Any]) -> Iterator[bytes]:
-    """The buffers in order, from Arrow tables of `buffer`, `start` and `bytes` in any order."""
+    """Return the reassembled buffers, in the order of their numbers.
+
+    The Arrow tables have the columns `buffer`, `start` and `bytes`, and their rows may be in any
+    order.
+    """
     chunks: dict[int, dict[int, bytes]] = defaultdict(dict)
     for row in (row for table in tables for row in table.to_pylist()):
         chunks[row["buffer"]][row["start"]] = row["bytes"]

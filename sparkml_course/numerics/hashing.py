@@ -1,4 +1,4 @@
-"""Hashes of row keys, for random draws, and of row contents, for checksums."""
+"""This module hashes row keys into random draws, and row contents into checksums."""
 
 from typing import Any
 
@@ -21,46 +21,46 @@ _XXHASH_PRIMES = np.array(
 
 
 def mix(words: Array) -> Array:
-    """The SplitMix64 finaliser: every bit of a uint64 affects every bit of the result."""
+    """Apply the SplitMix64 finaliser, so that every bit of a uint64 affects every output bit."""
     words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return words ^ (words >> np.uint64(31))
 
 
-mix_word = jit_no_alloc(mix)
+mix_word = jit_no_alloc(mix)  # for one word at a time, inside compiled functions
 
 
 @jit_no_alloc
 def draw(key: int, number: int) -> Any:
-    """In a kernel, the `number`th random draw of a key: 63 bits."""
+    """Return the `number`th random draw of a key, as 63 bits. Compiled functions call this."""
     word = mix_word(np.uint64(key) + np.uint64(number + 1) * _GOLDEN)
     return np.int64(word >> np.uint64(1))
 
 
 def uniform(keys: Array, seed: int) -> Array:
-    """A draw in [0, 1) for each key, the same wherever and whenever it is made."""
+    """Return a draw in [0, 1) for each key, the same in every process and every pass."""
     stream = mix(np.array([seed % 2**64], np.uint64) + _GOLDEN)
     return (mix(keys * _GOLDEN + stream) >> np.uint64(11)) * 2.0**-53
 
 
 def xxhash64(seed: int, words: Array) -> Array:
-    """What Spark SQL's `xxhash64` gives for two longs, so that either side can make a draw."""
+    """Return Spark SQL's `xxhash64(seed, word)`, so that the JVM and Python can draw alike."""
     return _xxhash_word(words, _xxhash_word(np.array([seed % 2**64], np.uint64), np.uint64(42)))
 
 
 def _xxhash_word(words: Array, state: Any) -> Array:
-    def rotated(bits: Array, count: int) -> Array:
+    def rotate_left(bits: Array, count: int) -> Array:
         return (bits << np.uint64(count)) | (bits >> np.uint64(64 - count))
 
-    one, two, three, four, five = _XXHASH_PRIMES
-    bits = rotated(rotated(words * two, 31) * one ^ (state + five + np.uint64(8)), 27) * one + four
-    bits = (bits ^ (bits >> np.uint64(33))) * two
-    bits = (bits ^ (bits >> np.uint64(29))) * three
+    p1, p2, p3, p4, p5 = _XXHASH_PRIMES
+    bits = rotate_left(rotate_left(words * p2, 31) * p1 ^ (state + p5 + np.uint64(8)), 27) * p1 + p4
+    bits = (bits ^ (bits >> np.uint64(33))) * p2
+    bits = (bits ^ (bits >> np.uint64(29))) * p3
     return bits ^ (bits >> np.uint64(32))
 
 
 def hash_rows(x: Matrix) -> Array:
-    """A uint64 per row. A zero adds nothing, so dense and sparse forms hash alike."""
+    """Return a uint64 for each row. Zeros add nothing, so dense and sparse rows hash alike."""
     if is_dense(x):
         return _hash_dense(x.view(np.uint64))
     return _hash_sparse(x.data.view(np.uint64), x.indices, x.indptr)
@@ -83,11 +83,11 @@ def _hash_dense(bits: Array) -> Array:
 
 
 @jit
-def _hash_sparse(bits: Array, indices: Array, starts: Array) -> Array:
-    hashes = np.empty(len(starts) - 1, np.uint64)
+def _hash_sparse(bits: Array, indices: Array, indptr: Array) -> Array:
+    hashes = np.empty(len(indptr) - 1, np.uint64)
     for row in range(len(hashes)):
         total = np.uint64(0)
-        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             total += _hash_value(bits[entry], indices[entry])
         hashes[row] = total
     return hashes

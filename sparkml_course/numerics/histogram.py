@@ -1,4 +1,7 @@
-"""A column's weight by value and class, in bounded space, the same for any order of merging."""
+"""This module summarises a column's weight by value and class, in bounded memory.
+
+Histograms merge by addition, and their bins are the same for any order of merging.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,14 +17,16 @@ _EXACT = -1075  # below the exponent of any double
 
 @dataclass(frozen=True)
 class Histogram:
-    """Values are exact while few, then floored to the least power of two that leaves few enough.
+    """A histogram holds the weight of each class in each non-empty bin of a column.
 
-    Only bins with rows are kept, so an outlier costs one bin and does not coarsen the rest.
+    While there are at most `max_bins` distinct values, each has its own bin. Beyond that, the bin
+    width is the smallest power of two that leaves few enough bins. Empty bins are not stored, so an
+    outlier costs one bin and does not coarsen the rest.
     """
 
-    starts: Array  # sorted
+    starts: Array  # each bin's lower edge, in ascending order
     weights: Array  # bins x classes
-    exponent: int = _EXACT
+    exponent: int = _EXACT  # a bin is 2**exponent wide
     max_bins: ClassVar[int] = MAX_BINS
 
     def __post_init__(self) -> None:
@@ -30,54 +35,62 @@ class Histogram:
 
     @classmethod
     def empty(cls, classes: int) -> Self:
+        """Return a histogram with no rows."""
         return cls(np.empty(0), np.empty((0, classes)))
 
     @property
     def is_exact(self) -> bool:
+        """Tell whether every distinct value still has its own bin."""
         return self.exponent == _EXACT
 
     @property
     def bin_width(self) -> float:
+        """The bin width is zero while the histogram is exact."""
         return 0.0 if self.is_exact else 2.0**self.exponent
 
     def with_rows(self, values: Array, classes: Array, w: Array) -> Self:
+        """Return a histogram that also counts these rows, whose `classes` are indices."""
         values = np.concatenate([self.starts, values])
-        starts, places, exponent = _binned(values, self.exponent, self.max_bins)
-        count, old = self.weights.shape[1], len(self.starts)
-        cells = places[old:] * count + classes
-        weights = np.bincount(cells, w, len(starts) * count).reshape(-1, count).astype(float)
-        np.add.at(weights, places[:old], self.weights)
+        starts, bins, exponent = _assign_bins(values, self.exponent, self.max_bins)
+        class_count, old_count = self.weights.shape[1], len(self.starts)
+        cells = bins[old_count:] * class_count + classes
+        weights = (
+            np.bincount(cells, w, len(starts) * class_count).reshape(-1, class_count).astype(float)
+        )
+        np.add.at(weights, bins[:old_count], self.weights)
         return type(self)(starts, weights, exponent)
 
     def __add__(self, other: Self) -> Self:
         values = np.concatenate([self.starts, other.starts])
-        starts, places, exponent = _binned(
-            values, max(self.exponent, other.exponent), self.max_bins
-        )
+        exponent = max(self.exponent, other.exponent)
+        starts, bins, exponent = _assign_bins(values, exponent, self.max_bins)
         weights = np.zeros((len(starts), self.weights.shape[1]))
-        np.add.at(weights, places, np.vstack([self.weights, other.weights]))
+        np.add.at(weights, bins, np.vstack([self.weights, other.weights]))
         return type(self)(starts, weights, exponent)
 
 
 class FineHistogram(Histogram):
-    """For quantiles and ranks."""
+    """A fine histogram has enough bins to estimate quantiles and ranks."""
 
     max_bins = 1 << 14
 
 
 def in_bulk(parts: Iterable[tuple[Array, ...]], rows: int = 1 << 20) -> Iterator[tuple[Array, ...]]:
-    """Short runs of columns joined into long ones, since adding to a histogram sorts it anew."""
-    waiting, count = [], 0
+    """Concatenate small batches of columns into batches of at least `rows` rows, except the last.
+
+    Adding to a histogram sorts it again, so a few large additions are cheaper than many small ones.
+    """
+    pending, count = [], 0
     for part in parts:
-        waiting.append(part)
+        pending.append(part)
         if (count := count + len(part[0])) >= rows:
-            yield tuple(map(np.concatenate, zip(*waiting, strict=True)))
-            waiting, count = [], 0
-    if waiting:
-        yield tuple(map(np.concatenate, zip(*waiting, strict=True)))
+            yield tuple(map(np.concatenate, zip(*pending, strict=True)))
+            pending, count = [], 0
+    if pending:
+        yield tuple(map(np.concatenate, zip(*pending, strict=True)))
 
 
-def _floored(values: Array, exponent: int) -> Array:
+def _floor_to_bins(values: Array, exponent: int) -> Array:
     if exponent == _EXACT:
         return values + 0.0
     with np.errstate(over="ignore"):
@@ -85,14 +98,18 @@ def _floored(values: Array, exponent: int) -> Array:
     return np.where(np.abs(steps) < 2**53, np.ldexp(np.floor(steps), exponent), values) + 0.0
 
 
-def _binned(values: Array, exponent: int, max_bins: int) -> tuple[Array, Array, int]:
-    starts, places = np.unique(_floored(values, exponent), return_inverse=True)
+def _assign_bins(values: Array, exponent: int, max_bins: int) -> tuple[Array, Array, int]:
+    """Return the bins' lower edges, each value's bin, and the exponent of the bin width.
+
+    A bisection finds the smallest exponent, from the given one up, that needs at most `max_bins`.
+    """
+    starts, bins = np.unique(_floor_to_bins(values, exponent), return_inverse=True)
     if len(starts) <= max_bins:
-        return starts, places, exponent
+        return starts, bins, exponent
     too_fine, enough = exponent, int(np.frexp(np.abs(starts).max())[1])
     while enough - too_fine > 1:
         middle = (too_fine + enough) // 2
-        fits = np.count_nonzero(np.diff(_floored(starts, middle))) < max_bins
+        fits = np.count_nonzero(np.diff(_floor_to_bins(starts, middle))) < max_bins
         too_fine, enough = (too_fine, middle) if fits else (middle, enough)
-    coarse, coarse_places = np.unique(_floored(starts, enough), return_inverse=True)
-    return coarse, coarse_places[places], enough
+    coarse, coarse_bins = np.unique(_floor_to_bins(starts, enough), return_inverse=True)
+    return coarse, coarse_bins[bins], enough

@@ -1,7 +1,8 @@
-"""Weighted means and centred sums of squares that merge without losing digits.
+"""This module computes weighted means and centred sums of squares that merge accurately.
 
-Sums are taken about an origin that is one of the rows, never about zero, so a column such as
-1e9 + noise keeps its variance and a constant column has exactly none.
+Sums are taken about an origin that is one of the rows, never about zero, so a column such as 1e9 +
+noise keeps its variance and a constant column has exactly none. Executors accumulate their rows in
+one pass, and the results merge by addition.
 """
 
 from dataclasses import dataclass
@@ -13,38 +14,38 @@ from sparkml_course.numerics.matrices import (
     Array,
     Matrix,
     add_gram,
+    index_ahead,
     is_dense,
     ratio,
     subtract_row,
-    upcoming,
 )
 
-# A column whose mean is this many standard deviations from zero is moved before it is multiplied.
+# A column whose mean is this many standard deviations from zero is centred before any product.
 FAR_FROM_ZERO = 100.0
-# The spread, as a share of a value, that rounding leaves: that of a long sum in double precision,
-# and of a few operations in single precision, where real spreads lie much nearer.
+# These are the relative errors that rounding can leave. The first allows for a long sum of doubles.
+# The second allows for only a few float32 operations, since real variation can be almost as small.
 DOUBLE_ROUNDING = 256 * float(np.finfo(np.float64).eps)
 SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
 
 
-def is_rounding_error(spread: Array, size: Array, tolerance: float = DOUBLE_ROUNDING) -> Array:
-    """Tell whether values of this size that differ by this spread are equal but for rounding."""
-    return spread <= tolerance * np.abs(size)
+def is_rounding_error(spread: Array, magnitude: Array, tolerance: float = DOUBLE_ROUNDING) -> Array:
+    """Tell whether values of this magnitude, with this spread, are equal but for rounding."""
+    return spread <= tolerance * np.abs(magnitude)
 
 
 @dataclass(frozen=True)
 class ColumnMoments:
-    """Per column, over the values that are present."""
+    """Column moments hold each column's weight, mean and sum of squares, without missing values."""
 
     weight: Array
     mean: Array
-    squares: Array
+    squares: Array  # the weighted sum of squared deviations from the mean
 
     def __add__(self, other: ColumnMoments) -> ColumnMoments:
         weight = self.weight + other.weight
-        share, gap = ratio(other.weight, weight), other.mean - self.mean
-        squares = self.squares + other.squares + gap * gap * share * self.weight
-        return ColumnMoments(weight, self.mean + gap * share, squares)
+        fraction, delta = ratio(other.weight, weight), other.mean - self.mean
+        squares = self.squares + other.squares + delta * delta * fraction * self.weight
+        return ColumnMoments(weight, self.mean + delta * fraction, squares)
 
     @property
     def is_constant(self) -> Array:
@@ -61,17 +62,23 @@ _ORIGIN, _WEIGHT, _SUM, _SQUARES = range(4)
 
 
 class ColumnAccumulator:
-    """Builds `ColumnMoments` in place, so a wide sparse block costs only its stored values."""
+    """A column accumulator builds `ColumnMoments` block by block.
+
+    It updates its sums in place, so a wide sparse block costs only its stored values.
+    """
 
     def __init__(self, width: int) -> None:
-        self._dense = np.zeros((4, width))  # a row of data updates whole vectors
-        self._sparse = np.zeros((width, 4))  # an entry updates one cache line
+        self._dense = np.zeros((4, width))  # laid out so that a row updates whole vectors
+        self._sparse = np.zeros((width, 4))  # laid out so that an entry updates one cache line
         self._sparse_weight = 0.0
         self._sparse_missing = np.zeros(width)
         self.missing = np.zeros(width, bool)  # whether a row with weight lacks the column
 
     def add(self, x: Matrix, w: Array, rows: Array | None = None) -> bool:
-        """Take in a block, or some of its rows, skipping what is not finite; say if all was."""
+        """Add a block, or only its given `rows`, and return whether every value was finite.
+
+        Values that are not finite are skipped.
+        """
         rows = np.arange(len(w)) if rows is None else rows
         if is_dense(x):
             return _add_dense(self._dense, self.missing, x, w, rows)
@@ -81,18 +88,19 @@ class ColumnAccumulator:
         )
 
     def result(self) -> ColumnMoments:
-        moments = _about_mean(self._dense)
+        """Return the moments of all the rows so far, counting the implicit zeros of sparse rows."""
+        moments = _centered_moments(self._dense)
         if not self._sparse_weight:
             return moments
-        stored = _about_mean(self._sparse.T)
+        stored = _centered_moments(self._sparse.T)
         unstored = self._sparse_weight - self._sparse_missing - stored.weight
-        # What rounding leaves must not give a full, constant column a variance.
+        # Rounding error must not give a variance to a constant column that every row stores.
         unstored[unstored < 1e-11 * self._sparse_weight] = 0
         zeros = np.zeros_like(unstored)
         return moments + stored + ColumnMoments(unstored, zeros, zeros)
 
 
-def _about_mean(table: Array) -> ColumnMoments:
+def _centered_moments(table: Array) -> ColumnMoments:
     offset = ratio(table[_SUM], table[_WEIGHT])
     squares = np.maximum(table[_SQUARES] - offset * table[_SUM], 0)
     return ColumnMoments(table[_WEIGHT].copy(), table[_ORIGIN] + offset, squares)
@@ -101,28 +109,28 @@ def _about_mean(table: Array) -> ColumnMoments:
 @jit
 def _add_dense(table: Array, missing: Array, x: Array, w: Array, rows: Array) -> bool:
     origin, weights, sums, squares = table[_ORIGIN], table[_WEIGHT], table[_SUM], table[_SQUARES]
-    width, finite, anchored = x.shape[1], True, False
+    width, finite, has_origin = x.shape[1], True, False
     for row in rows:
-        values, weight, whole = x[row], w[row], True
+        values, weight, is_complete = x[row], w[row], True
         for column in range(width):
-            whole &= abs(values[column]) < np.inf
-        finite &= whole
+            is_complete &= abs(values[column]) < np.inf
+        finite &= is_complete
         if not weight > 0:
             continue
-        if not (whole and anchored):
+        if not (is_complete and has_origin):
             for column in range(width):
                 if not abs(values[column]) < np.inf:
                     missing[column] = True
                 elif weights[column] == 0:
                     origin[column] = values[column]
-            anchored |= whole
+            has_origin |= is_complete
         for column in range(width):
-            gap = values[column] - origin[column]
-            present = abs(gap) < np.inf
-            gap = gap if present else 0.0
+            delta = values[column] - origin[column]
+            present = abs(delta) < np.inf
+            delta = delta if present else 0.0
             weights[column] += weight if present else 0.0
-            sums[column] += weight * gap
-            squares[column] += weight * gap * gap
+            sums[column] += weight * delta
+            squares[column] += weight * delta * delta
     return finite
 
 
@@ -133,15 +141,15 @@ def _add_sparse(
     missing: Array,
     values: Array,
     indices: Array,
-    starts: Array,
+    indptr: Array,
     w: Array,
     rows: Array,
 ) -> bool:
     finite = True
     for row in rows:
         weight = w[row]
-        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            prefetch(table, 4 * upcoming(indices, entry))
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            prefetch(table, 4 * index_ahead(indices, entry))
             column, value = np.uint32(indices[entry]), values[entry]
             if not abs(value) < np.inf:
                 finite = False
@@ -158,21 +166,21 @@ def _add_sparse(
 
 @dataclass(frozen=True)
 class CrossMoments:
-    """The mean of some columns, and the sum of their centred products."""
+    """Cross moments hold the columns' weighted means and their centred sums of products."""
 
     weight: float
     mean: Array
-    products: Array  # empty where only the mean is kept
+    products: Array  # columns x columns, or empty if only the mean is kept
 
     def __add__(self, other: CrossMoments) -> CrossMoments:
         if not (self.weight and other.weight):
             return self if self.weight else other
         weight = self.weight + other.weight
-        share, gap = other.weight / weight, other.mean - self.mean
+        fraction, delta = other.weight / weight, other.mean - self.mean
         products = self.products + other.products
         if products.size:
-            products += np.outer(gap, gap * (share * self.weight))
-        return CrossMoments(weight, self.mean + gap * share, products)
+            products += np.outer(delta, delta * (fraction * self.weight))
+        return CrossMoments(weight, self.mean + delta * fraction, products)
 
     def without_spread(self, columns: Array) -> CrossMoments:
         """Return the moments as they would be if these columns were exactly constant."""
@@ -183,13 +191,13 @@ class CrossMoments:
         return CrossMoments(self.weight, self.mean, products)
 
     def mapped(self, mapping: Matrix, offset: Array | float) -> CrossMoments:
-        """Those of `columns @ mapping + offset`."""
+        """Return the moments of `columns @ mapping + offset`."""
         products = mapping.T @ self.products @ mapping if self.products.size else self.products
         return CrossMoments(self.weight, self.mean @ mapping + offset, products)
 
 
 def cross_moments(x: Matrix, y: Array, w: Array) -> CrossMoments:
-    """Of the columns of `x` and then those of `y`."""
+    """Return the cross moments of the columns of `x` followed by those of `y`."""
     width, weight = x.shape[1], float(w.sum())
     size = width + y.shape[1]
     if not weight > 0:
@@ -198,7 +206,7 @@ def cross_moments(x: Matrix, y: Array, w: Array) -> CrossMoments:
     if is_dense(x):
         origin = np.array(x[heaviest])
     else:
-        # Moving only columns that are full keeps the matrix as sparse as it was.
+        # Shifting only the columns that every row stores keeps the matrix as sparse as it was.
         full = np.bincount(x[w > 0].indices, minlength=width) == np.count_nonzero(w)
         origin = x[[heaviest]].toarray()[0] * full
     gram = np.zeros((width + 1, width + 1))
@@ -208,12 +216,12 @@ def cross_moments(x: Matrix, y: Array, w: Array) -> CrossMoments:
     y_mean = y[heaviest] + w @ (y - y[heaviest]) / weight
     centered = y - y_mean
     weighted = centered * w[:, None]
-    far = origin * (origin**2 * weight > FAR_FROM_ZERO**2 * gram.diagonal()[:width])
-    mixed = subtract_row(x, far * bool(y.size)).T @ weighted
-    mixed -= np.outer(origin - far + x_offset, weighted.sum(axis=0))
+    shift = origin * (origin**2 * weight > FAR_FROM_ZERO**2 * gram.diagonal()[:width])
+    xy_products = subtract_row(x, shift * bool(y.size)).T @ weighted
+    xy_products -= np.outer(origin - shift + x_offset, weighted.sum(axis=0))
 
     products = np.empty((size, size))
     products[:width, :width] = gram[:width, :width] - np.outer(x_offset, gram[width, :width])
-    products[:width, width:], products[width:, :width] = mixed, mixed.T
+    products[:width, width:], products[width:, :width] = xy_products, xy_products.T
     products[width:, width:] = centered.T @ weighted
     return CrossMoments(weight, np.concatenate([origin + x_offset, y_mean]), products)

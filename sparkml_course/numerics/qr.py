@@ -1,16 +1,21 @@
-"""The R factor of a tall matrix, which merges across blocks and shards (TSQR)."""
+"""This module computes the R factor of a tall matrix's QR decomposition, block by block (TSQR).
+
+Executors factorise their own rows in one pass, and the factors merge by addition.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from sparkml_course.numerics.matrices import Array, Matrix, is_dense
+from sparkml_course.numerics.matrices import Array, Matrix, in_form, tile_slices
 
 _TILE_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Triangle:
+    """An R factor is the upper triangle of a QR decomposition. Adding two stacks their rows."""
+
     r: Array
 
     def __add__(self, other: Triangle) -> Triangle:
@@ -18,11 +23,12 @@ class Triangle:
 
 
 def triangle_of(x: Matrix, y: Array, w: Array, origin: Array) -> Triangle:
-    """Of the weighted columns `[1, x, y]`, where `origin` is first taken from the last two."""
+    """Return the R factor of the columns `[1, x, y]`, with each row scaled by `sqrt(w)`.
+
+    `origin` has one value for each column of `x` and `y`, and is subtracted from them first.
+    """
     result = Triangle(np.zeros((1, 1 + len(origin))))
-    rows = max(2 * len(origin), _TILE_VALUES // len(origin))
-    for start in range(0, len(w), rows):
-        cut = slice(start, start + rows)
-        tile = np.hstack([x[cut] if is_dense(x) else x[cut].toarray(), y[cut]]) - origin
-        result += Triangle(np.insert(tile, 0, 1, axis=1) * np.sqrt(w[cut, None]))
+    for rows in tile_slices(len(w), max(2 * len(origin), _TILE_VALUES // len(origin))):
+        tile = np.hstack([in_form(False, x[rows]), y[rows]]) - origin
+        result += Triangle(np.insert(tile, 0, 1, axis=1) * np.sqrt(w[rows, None]))
     return result

@@ -1,4 +1,4 @@
-"""A dense or sparse matrix as plain arrays, for models that keep rows."""
+"""This module stores a dense or sparse matrix as NumPy arrays, for models that keep rows."""
 
 from dataclasses import dataclass
 
@@ -11,9 +11,11 @@ from sparkml_course.numerics.matrices import Array, Matrix, entries, is_dense
 
 @dataclass(frozen=True)
 class StoredMatrix:
+    """A stored matrix holds the arrays of a dense or CSR matrix, so that a model can save them."""
+
     values: Array  # rows x width if dense
-    indices: Array
-    starts: Array
+    indices: Array  # CSR's column indices; empty if dense
+    starts: Array  # CSR's `indptr`; empty if dense
     width: int
 
     def __post_init__(self) -> None:
@@ -25,15 +27,18 @@ class StoredMatrix:
 
     @classmethod
     def of(cls, x: Matrix) -> StoredMatrix:
+        """Wrap a dense or CSR matrix."""
         if is_dense(x):
             return cls(np.ascontiguousarray(x), np.empty(0, np.int32), np.empty(0, int), x.shape[1])
         return cls(*entries(x), x.shape[1])
 
     @property
     def rows(self) -> int:
+        """This is the number of rows."""
         return len(self.starts) - 1 if len(self.starts) else len(self.values)
 
     def matrix(self) -> Matrix:
+        """Return the dense or CSR matrix, which shares the stored values."""
         if not len(self.starts):
             return self.values
         starts = self.starts.astype(np.int32)  # or SciPy would widen the indices to match

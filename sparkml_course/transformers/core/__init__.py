@@ -1,1 +1,1 @@
-"""The transformers' arithmetic, which serving shares. Nothing here imports Spark."""
+"""This package holds the transformers' arithmetic, which serving shares. It needs no Spark."""

@@ -1,4 +1,7 @@
-"""Features that are made from a row alone, with nothing learnt: products, and hashed words."""
+"""This module computes features that need no fitting: polynomial terms and hashed word counts.
+
+Each output row depends only on its own input row, so executors and serving run the same code.
+"""
 
 import zlib
 from functools import cache
@@ -14,9 +17,13 @@ from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Matrix
 from sparkml_course.transformers.core.polynomial import Polynomial
 
+# A currency sign is a word, and so is each character of a script that has no spaces.
+_ONE_CHARACTER_WORD = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Sc}])"
+
 
 @cache
 def polynomial(width: int, degree: int, interaction_only: bool) -> Polynomial:
+    """Return the cached expansion of `width` features, or raise if it has too many terms."""
     terms = Polynomial(width, degree, interaction_only)
     if terms.term_count() > MAX_FEATURES:
         raise InputError(
@@ -27,19 +34,19 @@ def polynomial(width: int, degree: int, interaction_only: bool) -> Polynomial:
 
 
 def hashed_words(texts: Categorical, width: int) -> Matrix:
-    """Counts by the CRC-32 of each word in lower case. Saved models depend on every step here."""
+    """Return each text's word counts, as a sparse matrix of rows x `width`.
+
+    A word's column is the CRC-32 of its lower-case form, modulo `width`. Saved models depend on
+    every step here.
+    """
     levels = pc.utf8_lower(pc.utf8_normalize(texts.levels, "NFKC"))
-    # Scripts without spaces count each character as a word.
-    spaced = pc.replace_substring_regex(
-        levels, r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Sc}])", r" \1 "
-    )
-    lists = pc.split_pattern_regex(spaced, r"[^\pL\pN\pM\p{Sc}]+")
-    words = Categorical.of(lists.flatten())
+    spaced = pc.replace_substring_regex(levels, _ONE_CHARACTER_WORD, r" \1 ")
+    word_lists = pc.split_pattern_regex(spaced, r"[^\pL\pN\pM\p{Sc}]+")
+    words = Categorical.of(word_lists.flatten())
     encoded = words.levels.cast(pa.large_binary()).to_pylist()
-    slots = np.array([zlib.crc32(word) % width if word else -1 for word in encoded], np.int32)[
-        words.codes
-    ]
-    owners = pc.list_parent_indices(lists).to_numpy()[slots >= 0].astype(np.int32)
-    shape = len(lists) + 1, width  # the last row, of nothing, is that of a null
-    counts = sparse.csr_array((np.ones(len(owners)), (owners, slots[slots >= 0])), shape)
+    hashes = np.array([zlib.crc32(word) % width if word else -1 for word in encoded], np.int32)
+    columns = hashes[words.codes]
+    rows = pc.list_parent_indices(word_lists).to_numpy()[columns >= 0].astype(np.int32)
+    shape = len(word_lists) + 1, width  # null texts take the last row, which is empty
+    counts = sparse.csr_array((np.ones(len(rows)), (rows, columns[columns >= 0])), shape)
     return counts[texts.codes]

@@ -1,4 +1,4 @@
-"""Kernels and kernel machines, without Spark."""
+"""These tests check kernels and kernel machines, without Spark."""
 
 import numpy as np
 import pytest
@@ -17,12 +17,13 @@ from tests.support import learn, raw_of, training
 
 
 def rings(rows, classes=2, seed=0):
+    """Return rows whose label depends on their radius. With no classes, the label is a number."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, 3))
     radius = np.linalg.norm(x[:, :2], axis=1) + rng.normal(size=rows) / 10
-    return x, np.digitize(radius, [1.1, 1.7][: classes - 1]) * 1.0 if classes else np.sin(
-        2 * radius
-    )
+    if not classes:
+        return x, np.sin(2 * radius)
+    return x, np.digitize(radius, [1.1, 1.7][: classes - 1]) * 1.0
 
 
 def expected_gram(name, x, z):
@@ -31,35 +32,37 @@ def expected_gram(name, x, z):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-@pytest.mark.parametrize("forms", [(np.array, sparse.csr_array), (sparse.csr_array, np.array)])
-def test_each_kernel_is_scikit_learns(name, forms):
+@pytest.mark.parametrize("formats", [(np.array, sparse.csr_array), (sparse.csr_array, np.array)])
+def test_each_kernel_matches_scikit_learn(name, formats):
     x = rings(40)[0].clip(0) + np.array([0, 0, 3])
     x[0] = 0
-    found = Landmarks(forms[0](x[:15])).gram([Kernel(name, 0.3, 2, 0.5)], forms[1](x))
-    assert_allclose(found, expected_gram(name, x, x[:15]), atol=1e-12)
+    actual = Landmarks(formats[0](x[:15])).gram([Kernel(name, 0.3, 2, 0.5)], formats[1](x))
+    assert_allclose(actual, expected_gram(name, x, x[:15]), atol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["linear", "rbf", "polynomial", "laplacian", "cosine"])
-def test_exact_ridge_is_scikit_learns(name):
+def test_exact_ridge_matches_scikit_learn(name):
     x, y = rings(300, 0)
     y, w = np.column_stack([y, x[:, 0]])[:200], np.arange(200) % 3 + 1.0
     params = {"kernel": name, "gamma": 0.3, "degree": 2, "coef0": 0.5}
     state = learn(KernelRidge(regParam=0.5 / w.sum(), fitIntercept=False, **params), x[:200], y, w)
-    peer = kernel_ridge.KernelRidge(alpha=0.5, **params).fit(x[:200], y, w)
-    assert_allclose(raw_of(state, x), peer.predict(x), atol=1e-5)
+    reference = kernel_ridge.KernelRidge(alpha=0.5, **params).fit(x[:200], y, w)
+    assert_allclose(raw_of(state, x), reference.predict(x), atol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "theirs"), [("rbf", "rbf"), ("polynomial", "poly")])
-def test_exact_support_vector_machines_are_scikit_learns(name, theirs):
+@pytest.mark.parametrize(("name", "sklearn_name"), [("rbf", "rbf"), ("polynomial", "poly")])
+def test_exact_support_vector_machines_match_scikit_learn(name, sklearn_name):
     params, (x, y) = {"gamma": 0.3, "degree": 2, "coef0": 0.5}, rings(300)
-    ours = {"kernel": name, "regParam": 1 / (3 * 200), "tol": 1e-9, **params}
-    peer = svm.SVC(C=3, kernel=theirs, tol=1e-8, **params).fit(x[:200], y[:200])
-    found = raw_of(learn(KernelSVC(**ours), x[:200], y[:200]), x)[:, 1]
-    assert_allclose(found, peer.decision_function(x), atol=2e-3)
+    our_params = {"kernel": name, "regParam": 1 / (3 * 200), "tol": 1e-9, **params}
+    reference = svm.SVC(C=3, kernel=sklearn_name, tol=1e-8, **params).fit(x[:200], y[:200])
+    actual = raw_of(learn(KernelSVC(**our_params), x[:200], y[:200]), x)[:, 1]
+    assert_allclose(actual, reference.decision_function(x), atol=2e-3)
     y = rings(300, 0)[1]
-    peer = svm.SVR(C=3, kernel=theirs, epsilon=0.2, tol=1e-8, **params).fit(x[:200], y[:200])
-    found = raw_of(learn(KernelSVR(epsilon=0.2, **ours), x[:200], y[:200]), x)[:, 0]
-    assert_allclose(found, peer.predict(x), atol=2e-3)
+    reference = svm.SVR(C=3, kernel=sklearn_name, epsilon=0.2, tol=1e-8, **params).fit(
+        x[:200], y[:200]
+    )
+    actual = raw_of(learn(KernelSVR(epsilon=0.2, **our_params), x[:200], y[:200]), x)[:, 0]
+    assert_allclose(actual, reference.predict(x), atol=2e-3)
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squaredHinge", "logistic", "westonWatkins"])
@@ -73,26 +76,28 @@ def test_landmarks_learn_three_rings_under_every_loss(loss):
 
 def test_mapping_in_every_pass_gives_the_same_machine(monkeypatch):
     x, y = rings(2000)
-    kept = learn(KernelSVC(numComponents=30), x, y)
+    cached = learn(KernelSVC(numComponents=30), x, y)
     monkeypatch.setattr(machines, "MAX_KEPT_BYTES", 0)
-    assert_allclose(learn(KernelSVC(numComponents=30), x, y).coefficients, kept.coefficients)
+    assert_allclose(learn(KernelSVC(numComponents=30), x, y).coefficients, cached.coefficients)
 
 
-def test_l1_gives_the_lasso_on_similarities_and_drops_landmarks():
+def test_l1_gives_the_lasso_on_kernel_values_and_drops_landmarks():
     x, y = rings(200, 0)
     state = learn(KernelRidge(gamma=0.3, regParam=2e-3, elasticNetParam=1.0), x, y)
     gram = expected_gram("rbf", x, x)
-    peer = linear_model.Lasso(2e-3, tol=1e-10, max_iter=10**6).fit(gram, y)
-    assert state.points.rows == np.count_nonzero(peer.coef_) < 40
-    assert_allclose(raw_of(state, x)[:, 0], peer.predict(gram), atol=1e-5)
+    reference = linear_model.Lasso(2e-3, tol=1e-10, max_iter=10**6).fit(gram, y)
+    assert state.points.rows == np.count_nonzero(reference.coef_) < 40
+    assert_allclose(raw_of(state, x)[:, 0], reference.predict(gram), atol=1e-5)
 
 
 def test_the_weights_of_several_kernels_follow_the_labels():
     x, y = rings(400, 0)
     estimator = KernelRidge(kernel=["linear", "rbf"])
-    straight, round_ = ([k.weight for k in learn(estimator, x, t).kernels] for t in (x[:, 0], y))
-    assert straight[0] > 10 * straight[1] >= 0
-    assert round_[1] > 10 * round_[0] >= 0
+    linear_label, radial_label = (
+        [k.weight for k in learn(estimator, x, t).kernels] for t in (x[:, 0], y)
+    )
+    assert linear_label[0] > 10 * linear_label[1] >= 0
+    assert radial_label[1] > 10 * radial_label[0] >= 0
 
 
 @pytest.mark.parametrize("name", ["rbf", "laplacian"])
@@ -110,11 +115,13 @@ def test_both_maps_approach_the_kernel(name):
 
 def test_the_defaults_follow_the_units_of_features_and_label():
     x, y = rings(300, 0)
-    plain = raw_of(learn(KernelSVR(), x, y), x)
-    assert_allclose(raw_of(learn(KernelSVR(), 1e4 * x, 1e6 * y), 1e4 * x) / 1e6, plain, atol=1e-3)
-    assert np.abs(plain[:, 0] - y).mean() < 0.25
+    unscaled = raw_of(learn(KernelSVR(), x, y), x)
+    assert_allclose(
+        raw_of(learn(KernelSVR(), 1e4 * x, 1e6 * y), 1e4 * x) / 1e6, unscaled, atol=1e-3
+    )
+    assert np.abs(unscaled[:, 0] - y).mean() < 0.25
 
 
-def test_an_overflowing_kernel_is_named():
+def test_an_overflowing_kernel_raises_a_clear_error():
     with pytest.raises(InputError, match="kernel overflows"):
         learn(KernelRidge(kernel="polynomial", gamma=1e6, degree=100), *rings(20, 0))

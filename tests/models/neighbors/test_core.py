@@ -1,4 +1,4 @@
-"""Nearest neighbours, without Spark."""
+"""These tests check nearest neighbours, without Spark."""
 
 import tracemalloc
 
@@ -16,38 +16,40 @@ from sparkml_course.classification import KNNClassifier
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.errors import InputError
 from sparkml_course.models.neighbors.core import fit, index
-from sparkml_course.models.neighbors.core.index import METRICS, Index
+from sparkml_course.models.neighbors.core.index import METRICS, NeighborIndex
 from sparkml_course.regression import KNNRegressor
 from tests.support import learn, problem, raw_of, sparse_problem
 
-FORMS = {"tree": (3, np.array), "dense": (12, np.array), "sparse": (12, sparse.csr_array)}
-every_form = pytest.mark.parametrize("form", FORMS)
+SEARCH_METHODS = {"tree": (3, np.array), "dense": (12, np.array), "sparse": (12, sparse.csr_array)}
+every_method = pytest.mark.parametrize("method", SEARCH_METHODS)
 
 
-def search(form, rows, queries, k, metric="euclidean"):
-    width, kind = FORMS[form]
-    rows, queries = (kind(np.pad(x, [(0, 0), (0, width - x.shape[1])])) for x in (rows, queries))
-    return Index(rows, metric).search(queries, k)
+def search(method, rows, queries, k, metric="euclidean"):
+    width, to_matrix = SEARCH_METHODS[method]
+    rows, queries = (
+        to_matrix(np.pad(x, [(0, 0), (0, width - x.shape[1])])) for x in (rows, queries)
+    )
+    return NeighborIndex(rows, metric).search(queries, k)
 
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("width", [4, 30, 3000])
 @pytest.mark.parametrize("weighting", ["uniform", "distance"])
-def test_votes_are_scikit_learns(metric, width, weighting, monkeypatch):
+def test_predictions_match_scikit_learn(metric, width, weighting, monkeypatch):
     monkeypatch.setattr(index, "_SPARSE_TILE_ROWS", 500)
     x, y = sparse_problem(1500, width, 30, 3) if width > 100 else problem(1500, width, 3)
     params = {"k": 7, "metric": metric, "weighting": weighting}
-    theirs = {"n_neighbors": 7, "metric": metric, "weights": weighting}
-    found = learn(KNNClassifier(**params), x[:1200], y[:1200]).raw(RawFeatures(x[1200:]))
-    peer = neighbors.KNeighborsClassifier(**theirs).fit(x[:1200], y[:1200])
-    assert_allclose(found, peer.predict_proba(x[1200:]), atol=1e-9)
+    sklearn_params = {"n_neighbors": 7, "metric": metric, "weights": weighting}
+    actual = learn(KNNClassifier(**params), x[:1200], y[:1200]).raw(RawFeatures(x[1200:]))
+    reference = neighbors.KNeighborsClassifier(**sklearn_params).fit(x[:1200], y[:1200])
+    assert_allclose(actual, reference.predict_proba(x[1200:]), atol=1e-9)
     y = np.column_stack([y, np.arange(1500)])
-    found = learn(KNNRegressor(**params), x[:1200], y[:1200]).raw(RawFeatures(x[1200:]))
-    peer = neighbors.KNeighborsRegressor(**theirs).fit(x[:1200], y[:1200])
-    assert_allclose(found, peer.predict(x[1200:]), atol=1e-7)
+    actual = learn(KNNRegressor(**params), x[:1200], y[:1200]).raw(RawFeatures(x[1200:]))
+    reference = neighbors.KNeighborsRegressor(**sklearn_params).fit(x[:1200], y[:1200])
+    assert_allclose(actual, reference.predict(x[1200:]), atol=1e-7)
 
 
-@every_form
+@every_method
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @given(
     arrays(float, st.tuples(st.integers(2, 200), st.just(2)), elements=st.integers(-3, 3)),
@@ -55,26 +57,26 @@ def test_votes_are_scikit_learns(metric, width, weighting, monkeypatch):
     st.sampled_from([0.0, 2.0**30]),
     st.sampled_from([2.0**-200, 1.0, 2.0**200]),
 )
-def test_ties_go_to_the_earlier_row_at_any_offset_and_scale(form, metric, grid, k, offset, scale):
+def test_ties_go_to_the_earlier_row_at_any_offset_and_scale(method, metric, grid, k, offset, scale):
     rows, queries = grid[::2], grid[1::2]
     distances = cdist(queries, rows, {"manhattan": "cityblock"}.get(metric, metric))
-    expected = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    found, places = search(form, (rows + offset) * scale, (queries + offset) * scale, k, metric)
-    assert_array_equal(places, expected)
-    assert_allclose(found / scale, np.take_along_axis(distances, expected, 1))
+    expected = np.argsort(distances, axis=1, to_matrix="stable")[:, :k]
+    actual, indices = search(method, (rows + offset) * scale, (queries + offset) * scale, k, metric)
+    assert_array_equal(indices, expected)
+    assert_allclose(actual / scale, np.take_along_axis(distances, expected, 1))
 
 
-@every_form
-def test_single_precision_never_picks_the_neighbor(form):
+@every_method
+def test_float32_rounding_never_changes_the_neighbor(method):
     rows = np.concatenate([np.zeros(50), 1e8 + np.array([0, 0.1, 0.3]), [1e25]])[:, None]
     queries = np.array([[1e8 + 0.11], [2e25], [1e40]])
-    assert search(form, rows, queries, 1)[1].ravel().tolist() == [51, 53, 53]
+    assert search(method, rows, queries, 1)[1].ravel().tolist() == [51, 53, 53]
 
 
-@every_form
-def test_a_row_of_zeros_is_at_cosine_distance_one(form):
+@every_method
+def test_a_row_of_zeros_is_at_cosine_distance_one(method):
     rows = np.array([[0.0, 0.0], [1.0, 0.0], [-2.0, 0.0]])
-    assert_allclose(search(form, rows, rows[:2], 3, "cosine")[0], [[1, 1, 1], [0, 1, 2]])
+    assert_allclose(search(method, rows, rows[:2], 3, "cosine")[0], [[1, 1, 1], [0, 1, 2]])
 
 
 def test_weights_bandwidths_and_few_rows():
@@ -89,12 +91,12 @@ def test_weights_bandwidths_and_few_rows():
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_memory_does_not_follow_queries_times_rows(metric):
+def test_memory_does_not_grow_with_queries_times_rows(metric):
     x = problem(8000, 12)[0]
-    searcher = Index(x, metric)
-    searcher.search(x[:2], 3)
+    neighbor_index = NeighborIndex(x, metric)
+    neighbor_index.search(x[:2], 3)
     tracemalloc.start()
-    searcher.search(x, 3)
+    neighbor_index.search(x, 3)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 << 20  # all the distances would take 512 MB

@@ -1,4 +1,4 @@
-"""Perceptrons and their training, without Spark."""
+"""These tests check perceptrons and their training, without Spark."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import Holdout
 from sparkml_course.errors import InputError
 from sparkml_course.models.neural.core import training as network_training
-from sparkml_course.models.neural.core.batches import Examples, Perturbations, batch_gradient
+from sparkml_course.models.neural.core.batches import Batch, Perturbations, batch_gradient
 from sparkml_course.models.neural.core.perceptron import ACTIVATIONS, Perceptron
 from sparkml_course.optim.losses import Softmax, Squared
 from sparkml_course.regression import MultilayerPerceptronRegressor as Regressor
@@ -20,39 +20,39 @@ from tests.support import learn, problem, raw_of, sparse_problem, training
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("dropout", [0.0, 0.5])
-def test_gradients_are_the_slopes_of_the_loss(activation, dropout):
+def test_gradients_match_finite_differences(activation, dropout):
     network, rng = Perceptron((3, 5, 4, 3), activation, dropout, 3.0), np.random.default_rng(0)
     (x, y), parameters = rings(6, 3), rng.normal(size=network.size)
 
     def run(parameters, x):
-        raw, tape = network.forward(parameters, x.reshape(6, 3), np.random.default_rng(1))
-        return Softmax().terms(y.astype(int), raw), tape
+        raw, saved = network.forward(parameters, x.reshape(6, 3), np.random.default_rng(1))
+        return Softmax().terms(y.astype(int), raw), saved
 
-    terms, tape = run(parameters, x)
+    terms, saved = run(parameters, x)
     expected = approx_fprime(parameters, lambda p: run(p, x)[0].value.sum())
-    assert_allclose(network.gradient(tape, terms.gradient), expected, atol=1e-5)
+    assert_allclose(network.gradient(saved, terms.gradient), expected, atol=1e-5)
     expected = approx_fprime(x.ravel(), lambda x: run(parameters, x)[0].value.sum())
-    assert_allclose(network.input_gradient(tape, terms.gradient).ravel(), expected, atol=1e-5)
+    assert_allclose(network.input_gradient(saved, terms.gradient).ravel(), expected, atol=1e-5)
 
 
 def test_on_a_linear_network_the_perturbations_are_known_penalties():
     network = Perceptron((2, 1), "relu", 0.0, 2.0)
-    slopes = np.array([3.0, 4.0])
+    weights = np.array([3.0, 4.0])
     rng = np.random.default_rng(0)
     x = rng.normal(size=(200_000, 2))
-    batch = Examples(x, x @ slopes[:, None] - 1, *np.ones((3, len(x))))
+    batch = Batch(x, x @ weights[:, None] - 1, *np.ones((3, len(x))))
 
     def extra(**sizes):
         gradients = (
-            batch_gradient(network, Squared(), p, np.append(slopes, 0), batch, rng)[1][:2]
+            batch_gradient(network, Squared(), p, np.append(weights, 0), batch, rng)[1][:2]
             for p in (Perturbations(), Perturbations(**sizes))
         )
         return -next(gradients) + next(gradients)
 
-    assert_allclose(extra(noise=0.5), 0.25 * slopes, atol=0.03)
-    # Half of the slope of (1 + radius * |slopes|)**2 / 2.
-    assert_allclose(extra(adversarial=0.5), (1 + 0.5 * 5) * 0.5 * slopes / 5 / 2, atol=0.03)
-    assert_allclose(extra(virtual=0.5), 0.25 * slopes, atol=0.03)
+    assert_allclose(extra(noise=0.5), 0.25 * weights, atol=0.03)
+    # This is half the gradient of (1 + radius * |weights|)**2 / 2.
+    assert_allclose(extra(adversarial=0.5), (1 + 0.5 * 5) * 0.5 * weights / 5 / 2, atol=0.03)
+    assert_allclose(extra(virtual=0.5), 0.25 * weights, atol=0.03)
 
 
 @pytest.mark.parametrize(
@@ -85,9 +85,11 @@ def test_weight_decay_shrinks_and_l1_zeroes():
     def weights(**params):
         return learn(Regressor(maxIter=30, **params), *problem(500, 4, 0)).parameters[: 4 * 128]
 
-    free = weights(regParam=0.0)
-    assert np.linalg.norm(weights(regParam=0.1)) < np.linalg.norm(free) / 2
-    assert (weights(regParam=0.02, elasticNetParam=1.0) == 0).mean() > 0.3 > (free == 0).mean()
+    unpenalized = weights(regParam=0.0)
+    assert np.linalg.norm(weights(regParam=0.1)) < np.linalg.norm(unpenalized) / 2
+    assert (
+        (weights(regParam=0.02, elasticNetParam=1.0) == 0).mean() > 0.3 > (unpenalized == 0).mean()
+    )
 
 
 def test_early_stopping_keeps_the_best_epoch():
@@ -106,7 +108,7 @@ def test_wide_sparse_rows_are_learnt():
     assert (state.raw(RawFeatures(x[4000:])).argmax(axis=1) == y[4000:]).mean() > 0.65
 
 
-def test_unscaled_weights_give_the_same_outputs_and_a_start():
+def test_unscaled_weights_give_the_same_outputs_and_serve_as_initial_weights():
     x, y = problem(200, 4, 0)
     state = learn(Regressor(hiddenLayers=[5], maxIter=3), x, y)
     weights = state.unscaled_parameters()
@@ -125,6 +127,6 @@ def test_unscaled_weights_give_the_same_outputs_and_a_start():
         ({"stepSize": 1e30}, "diverged"),
     ],
 )
-def test_what_cannot_work_is_named(params, message):
+def test_impossible_settings_raise_a_clear_error(params, message):
     with pytest.raises(InputError, match=message), np.errstate(all="ignore"):
         Classifier(**params)._learn(training(*problem(), True), (0.0, 1.0))

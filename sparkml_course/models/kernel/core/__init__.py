@@ -1,1 +1,1 @@
-"""Kernel machines: linear models on a row's similarities to some landmark rows."""
+"""A kernel machine is a linear model on a row's kernel values against some landmark rows."""

@@ -1,13 +1,13 @@
-"""The kernels of kernel machines, and their weighted sums."""
+"""This module evaluates kernel functions, and weighted sums of them, against landmark rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from sparkml_course.errors import InputError
-from sparkml_course.numerics.distances import Pairwise, squared_lengths
+from sparkml_course.numerics.distances import Pairwise, squared_norms
 from sparkml_course.numerics.matrices import Array, Matrix, in_form_of, ratio, subtract_row
 
 KERNELS = ("linear", "rbf", "polynomial", "laplacian", "cosine", "sigmoid")
@@ -16,20 +16,28 @@ TILE_VALUES = 1 << 21
 
 @dataclass(frozen=True)
 class Kernel:
+    """A kernel is a name from `KERNELS` and its parameters, which mean what scikit-learn's do."""
+
     name: str
     gamma: float
     degree: int
     coef0: float
-    weight: float = 1.0
+    weight: float = 1.0  # in a sum of several kernels
 
 
 class Landmarks:
+    """Landmarks are the fixed rows, landmarks x features, that other rows are compared with."""
+
     def __init__(self, points: Matrix) -> None:
-        self._plain, self._points = Pairwise(points), points
+        self._uncentered, self._points = Pairwise(points), points
 
     @cached_property
     def _origin(self) -> Array:
-        """Only of the columns far from zero, which are not sparse."""
+        """The origin is the mean in columns that lie far from zero, and zero in the others.
+
+        Centring keeps distances accurate. Columns far from zero are not sparse, so it fills in
+        little.
+        """
         mean = self._points.mean(axis=0)
         return mean * (2 * mean**2 > (self._points * self._points).mean(axis=0))
 
@@ -37,45 +45,41 @@ class Landmarks:
     def _centered(self) -> Pairwise:
         return Pairwise(subtract_row(self._points, self._origin))
 
-    def gram(self, kernels: Sequence[Kernel], x: Matrix, extra: Array | None = None) -> Array:
-        """Rows x landmarks. `extra` adds to each row's Manhattan and squared distances."""
+    def gram(self, kernels: Sequence[Kernel], x: Matrix, corrections: Array | None = None) -> Array:
+        """Return the weighted sum of the kernels' values, as rows x landmarks.
+
+        `corrections` is rows x 2, and is added to each row's Manhattan and squared distances. It
+        accounts for category levels that have no column.
+        """
         x = in_form_of(self._points, x)
         with np.errstate(over="ignore", invalid="ignore"):
-            total = self._one(kernels[0], x, extra)
+            total = self._evaluate(kernels[0], x, corrections)
             for other in kernels[1:]:
-                total += self._one(other, x, extra)
+                total += self._evaluate(other, x, corrections)
             if not np.isfinite(total.sum()):
                 raise InputError("The kernel overflows. Lower gamma or degree, or standardise.")
         return total
 
-    def tiles(
-        self, kernels: Sequence[Kernel], x: Matrix, extra: Array
-    ) -> Iterator[tuple[slice, Array]]:
-        step = max(
-            1,
-            TILE_VALUES
-            // max(self._points.shape[0], self._points.size // max(self._points.shape[0], 1), 1),
-        )
-        for rows in (slice(start, start + step) for start in range(0, x.shape[0], step)):
-            yield rows, self.gram(kernels, x[rows], extra[rows])
+    @property
+    def tile_rows(self) -> int:
+        """This many rows at a time keep a tile's inputs and its Gram matrix to a bounded size."""
+        count = self._points.shape[0]
+        return max(1, TILE_VALUES // max(count, self._points.size // max(count, 1), 1))
 
-    def _one(self, kernel: Kernel, x: Matrix, extra: Array | None) -> Array:
+    def _evaluate(self, kernel: Kernel, x: Matrix, corrections: Array | None) -> Array:
         if kernel.name in ("rbf", "laplacian"):
-            measure = (
-                self._centered.squared_distances
-                if kernel.name == "rbf"
-                else self._centered.manhattan
-            )
-            values = measure(subtract_row(x, self._origin))
-            if extra is not None and extra.any():
-                values += extra[:, int(kernel.name == "rbf"), None]
+            is_rbf, centered = kernel.name == "rbf", self._centered
+            distances = centered.squared_distances if is_rbf else centered.manhattan
+            values = distances(subtract_row(x, self._origin))
+            if corrections is not None and corrections.any():
+                values += corrections[:, int(is_rbf), None]
             values *= -kernel.gamma
             np.exp(values, out=values)
         else:
-            values = self._plain.dots(x)
+            values = self._uncentered.dots(x)
         if kernel.name == "cosine":
-            values *= ratio(1, np.sqrt(squared_lengths(x)))[:, None]
-            values *= ratio(1, np.sqrt(self._plain.squared_lengths))
+            values *= ratio(1, np.sqrt(squared_norms(x)))[:, None]
+            values *= ratio(1, np.sqrt(self._uncentered.squared_norms))
         elif kernel.name == "polynomial":
             values = (kernel.gamma * values + kernel.coef0) ** kernel.degree
         elif kernel.name == "sigmoid":

@@ -1,7 +1,12 @@
-"""Fit a linear model on Nystroem's features, and fold it back onto the landmarks.
+"""This module fits a kernel machine, as a linear model on Nystroem features.
 
-With every row a landmark, the L2 penalty on those features is the kernel's own norm, and the
-machine is exact.
+It minimises the weighted mean loss of `K @ coefficients + intercepts`, plus a penalty. `K` holds
+the kernel values, rows x landmarks, and the coefficients are landmarks x outputs. An L2 penalty on
+Nystroem features is the kernel's own norm, so the machine is exact if every row is a landmark.
+
+One pass samples the landmarks, and the driver builds the feature map from them. In a second pass
+the executors map their rows, cache the features if they fit, and compute their statistics. The
+linear solver then takes its usual passes, and the driver multiplies its weights into the map.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,13 +29,14 @@ from sparkml_course.models.linear.core.classifier import fit_classifier
 from sparkml_course.models.linear.core.regressor import fit_regressor
 from sparkml_course.models.linear.core.settings import LinearSettings
 from sparkml_course.models.linear.core.state import LinearState
+from sparkml_course.numerics.matrices import tile_slices
 from sparkml_course.numerics.stored import StoredMatrix
 from sparkml_course.optim.losses import ClassificationLoss, Loss, Squared
 
-# Of features for each shard; past it they are worked out again in every pass.
+# A shard caches its mapped features up to this size. Larger ones are recomputed in every pass.
 MAX_KEPT_BYTES = 2 << 30
 _SAMPLE_BYTES = 128 << 20
-_WIDEST_FOR_NEWTON = 256
+_MAX_NEWTON_FEATURES = 256
 
 
 def fit_machine(
@@ -40,56 +46,65 @@ def fit_machine(
     map_settings: MapSettings,
     settings: LinearSettings,
 ) -> FitResult:
-    """With an L1 term, the whole penalty falls on the landmarks' coefficients themselves."""
-    features = fit_nystroem(training, classes, map_settings, whitens=not settings.l1)
-    # With several Hessians of a thousand columns, a Newton step costs dozens of L-BFGS's.
-    is_small = features.outputs <= _WIDEST_FOR_NEWTON
-    is_exact_alone = (
-        len(classes) <= 2 and training.data_stats.rows <= map_settings.components <= 2000
-    )
+    """Fit a kernel classifier or regressor, as the loss decides.
+
+    With an L1 term the features are not whitened, so the whole penalty falls on the landmarks'
+    coefficients themselves.
+    """
+    feature_map = fit_nystroem(training, classes, map_settings, whitens=not settings.l1)
+    # With several Hessians of a thousand columns, a Newton step costs dozens of L-BFGS steps.
+    is_small = feature_map.outputs <= _MAX_NEWTON_FEATURES
+    is_exact = training.data_stats.rows <= map_settings.components <= 2000
     if not isinstance(loss, Squared):
-        settings = replace(settings, solver="auto" if is_small or is_exact_alone else "l-bfgs")
-    # A cluster's own feature is near zero in all other rows, which makes no outliers of its rows.
-    is_bounded = all(kernel.name not in ("linear", "polynomial") for kernel in features.kernels)
+        allows_newton = is_small or (is_exact and len(classes) <= 2)
+        settings = replace(settings, solver="auto" if allows_newton else "l-bfgs")
+    # A bounded kernel's feature may be near zero outside one cluster of rows. The linear solver
+    # must not take that cluster for outliers.
+    is_bounded = all(kernel.name not in ("linear", "polynomial") for kernel in feature_map.kernels)
     settings = replace(settings, bounded_features=is_bounded)
-    mapped = _mapped(training, features)
+    mapped = _map_training_data(training, feature_map)
     if isinstance(loss, ClassificationLoss):
-        outcome = fit_classifier(mapped, classes, loss, settings)
+        result = fit_classifier(mapped, classes, loss, settings)
     else:
-        outcome = fit_regressor(mapped, loss, settings)
-    linear = outcome.state
-    assert isinstance(linear, LinearState)
-    coefficients = features.coefficients @ linear.weights
+        result = fit_regressor(mapped, loss, settings)
+    assert isinstance(result.state, LinearState)
+    return replace(result, state=_compose(feature_map, result.state))
+
+
+def _compose(feature_map: KernelState, linear: LinearState) -> KernelState:
+    """Return the map followed by the linear model as one state, without unused landmarks."""
+    coefficients = feature_map.coefficients @ linear.weights
     used = np.flatnonzero(coefficients.any(axis=1))
-    state = replace(
-        features,
-        points=StoredMatrix.of(features.points.matrix()[used]),
+    return replace(
+        feature_map,
+        points=StoredMatrix.of(feature_map.points.matrix()[used]),
         coefficients=coefficients[used],
         intercepts=linear.intercepts,
         binary=linear.binary,
         probabilistic=linear.probabilistic,
     )
-    return replace(outcome, state=state)
 
 
-def _mapped(training: TrainingData, features: KernelState) -> TrainingData:
-    data_stats, row_bytes = training.data_stats, 8 * features.outputs
-    vector = FeatureSchema((Feature("nystroem", "vector", features.outputs),), allows_missing=False)
-    schema, transform = replace(data_stats.schema, features=vector), partial(_map_blocks, features)
-    is_kept = data_stats.rows * row_bytes <= MAX_KEPT_BYTES * training.rows.shard_count
-    rows = training.rows.keep(transform) if is_kept else training.rows.stream(transform)
-    mapped_survey = rows.reduce(partial(compute_data_stats, schema), 32 * features.outputs)
-    mapped_survey.check()
+def _map_training_data(training: TrainingData, feature_map: KernelState) -> TrainingData:
+    """Return the training data with Nystroem features in place of its own. This takes one pass."""
+    data_stats, row_bytes = training.data_stats, 8 * feature_map.outputs
+    vector = Feature("nystroem", "vector", feature_map.outputs)
+    schema = replace(data_stats.schema, features=FeatureSchema((vector,), allows_missing=False))
+    transform = partial(_map_blocks, feature_map)
+    is_cached = data_stats.rows * row_bytes <= MAX_KEPT_BYTES * training.rows.shard_count
+    rows = training.rows.keep(transform) if is_cached else training.rows.stream(transform)
+    mapped_stats = rows.reduce(partial(compute_data_stats, schema), 32 * feature_map.outputs)
+    mapped_stats.check()
     sample, count = training.sample, sum(map(len, training.sample.blocks))
     if sample.rate < 1 or count * row_bytes > _SAMPLE_BYTES:
         sample = sample.within(sample.nbytes * _SAMPLE_BYTES // max(1, count * row_bytes))
     blocks = tuple(transform(sample.blocks))
-    return TrainingData(rows, mapped_survey, Sample(blocks, sample.rate, sample.nbytes))
+    return TrainingData(rows, mapped_stats, Sample(blocks, sample.rate, sample.nbytes))
 
 
-def _map_blocks(features: KernelState, blocks: Iterable[RawBlock]) -> Iterator[RawBlock]:
-    step = max(1, 2 * TILE_VALUES // features.points.rows)
+def _map_blocks(feature_map: KernelState, blocks: Iterable[RawBlock]) -> Iterator[RawBlock]:
+    step = max(1, 2 * TILE_VALUES // feature_map.points.rows)
     for block in blocks:
-        for start in range(0, len(block), step):
-            tile = block.take(np.arange(start, min(start + step, len(block))))
-            yield replace(tile, features=RawFeatures(features.raw(tile.features)))
+        for rows in tile_slices(len(block), step):
+            tile = block.take(np.arange(rows.start, rows.stop))
+            yield replace(tile, features=RawFeatures(feature_map.raw(tile.features)))

@@ -1,4 +1,9 @@
-"""Features whose dot products approximate a kernel: Nystroem's, and random Fourier features."""
+"""This module fits feature maps whose dot products approximate a kernel.
+
+Both map rows x features to rows x components. Nystroem's map takes one pass, in which executors
+sample the landmarks; the driver then eigendecomposes their Gram matrix, landmarks x landmarks, and
+may drop components. Random Fourier features are drawn on the driver, with no pass of their own.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -24,15 +29,17 @@ from sparkml_course.numerics.stored import StoredMatrix
 
 MAX_COMPONENTS = 8000
 MAX_FREQUENCIES = 1 << 26
-_MIN_EIGENVALUE = 1e-12  # as a share of the largest
-_MAX_DIAGONAL_RATIO = 100.0  # to the median landmark's similarity to itself
+_MIN_EIGENVALUE = 1e-12  # relative to the largest
+_MAX_DIAGONAL_RATIO = 100.0  # relative to the median of the Gram matrix's diagonal
 _MAX_ALIGNED_ROWS = 2000
 
 
 @dataclass(frozen=True)
 class MapSettings:
+    """These settings choose the kernels that a feature map approximates, and its size."""
+
     kernels: Sequence[str] = ("rbf",)
-    gammas: Sequence[float | None] = (None,)  # one for each kernel
+    gammas: Sequence[float | None] = (None,)  # one for each kernel; None takes the default
     degree: int = 3
     coef0: float = 1.0
     components: int = 1000
@@ -40,7 +47,7 @@ class MapSettings:
     seed: int = 0
 
     def kernels_for(self, training: TrainingData, scaler: FeatureScaler) -> list[Kernel]:
-        """A default gamma makes the kernel's argument about one for typical rows."""
+        """Return the kernels, with a default gamma from the data wherever none is set."""
         return [
             Kernel(name, gamma or default_gamma(name, training, scaler), self.degree, self.coef0)
             for name, gamma in zip(self.kernels, self.gammas, strict=True)
@@ -48,70 +55,59 @@ class MapSettings:
 
 
 @dataclass(frozen=True)
-class _Drawn:
-    """The rows with the lowest draws."""
+class _LandmarkSample:
+    """A landmark sample keeps the `size` rows with the lowest random draws, however it merges."""
 
     rows: Block
-    most: int
+    size: int
     seed: int
 
-    def __add__(self, other: _Drawn) -> _Drawn:
+    def __add__(self, other: _LandmarkSample) -> _LandmarkSample:
         rows = concatenate([self.rows, other.rows])
-        return replace(self, rows=rows.take(_lowest(rows.key, self.seed, self.most)))
+        return replace(self, rows=rows.take(_lowest_draws(rows.key, self.seed, self.size)))
 
 
-def _lowest(keys: Array, seed: int, most: int) -> Array:
-    return np.argsort(uniform(keys, seed), kind="stable")[:most]
+def _lowest_draws(keys: Array, seed: int, count: int) -> Array:
+    return np.argsort(uniform(keys, seed), kind="stable")[:count]
 
 
-def _draw(
-    scaler: FeatureScaler, classes: Sequence[Any], most: int, seed: int, blocks: Iterable[RawBlock]
-) -> _Drawn:
-    def drawn(block: RawBlock) -> _Drawn:
-        weighty = np.flatnonzero(block.w)
-        raw = block.take(weighty[_lowest(block.key[weighty], seed, most)])
-        return _Drawn(
-            Block(scaler.points(raw.features), labels_of(classes, raw), raw.w, raw.key), most, seed
-        )
+def _sample_landmarks(
+    scaler: FeatureScaler, classes: Sequence[Any], size: int, seed: int, blocks: Iterable[RawBlock]
+) -> _LandmarkSample:
+    def sample(block: RawBlock) -> _LandmarkSample:
+        has_weight = np.flatnonzero(block.w)
+        raw = block.take(has_weight[_lowest_draws(block.key[has_weight], seed, size)])
+        rows = Block(scaler.points(raw.features), labels_of(classes, raw), raw.w, raw.key)
+        return _LandmarkSample(rows, size, seed)
 
-    return merge(map(drawn, blocks))
+    return merge(map(sample, blocks))
 
 
 def fit_nystroem(
     training: TrainingData, classes: Sequence[Any], settings: MapSettings, whitens: bool = True
 ) -> KernelState:
-    """Unless it `whitens`, the features are the similarities themselves."""
-    scaler, data_stats = (
-        FeatureScaler.for_distances(training, settings.standardizes),
-        training.data_stats,
-    )
-    task = partial(_draw, scaler, classes, settings.components, settings.seed)
-    rows = training.rows.reduce(
-        task, 12 * settings.components * data_stats.stored_values // data_stats.rows
-    ).rows
+    """Sample the landmarks in one pass, and return the Nystroem feature map.
+
+    If `whitens` is false, the features are the kernel values themselves.
+    """
+    scaler = FeatureScaler.for_distances(training, settings.standardizes)
+    task = partial(_sample_landmarks, scaler, classes, settings.components, settings.seed)
+    data_stats = training.data_stats
+    result_bytes = 12 * settings.components * data_stats.stored_values // data_stats.rows
+    rows = training.rows.reduce(task, result_bytes).rows
     points, kernels = in_best_form(rows.x), settings.kernels_for(training, scaler)
+    count = len(rows.w)
     if len(kernels) > 1:
-        kernels = _aligned(
-            kernels,
-            replace(rows, x=points).take(np.arange(min(len(rows.w), _MAX_ALIGNED_ROWS))),
-            len(classes),
-        )
-    projection = (
-        _whitening(Landmarks(points).gram(kernels, points)) if whitens else np.eye(len(rows.w))
-    )
-    intercepts = np.zeros(projection.shape[1])
-    return KernelState(
-        scaler,
-        tuple(kernels),
-        StoredMatrix.of(points),
-        np.ascontiguousarray(projection),
-        intercepts,
-    )
+        subset = replace(rows, x=points).take(np.arange(min(count, _MAX_ALIGNED_ROWS)))
+        kernels = _weight_by_alignment(kernels, subset, len(classes))
+    projection = _whitening(Landmarks(points).gram(kernels, points)) if whitens else np.eye(count)
+    coefficients, intercepts = np.ascontiguousarray(projection), np.zeros(projection.shape[1])
+    return KernelState(scaler, tuple(kernels), StoredMatrix.of(points), coefficients, intercepts)
 
 
 def _whitening(gram: Array) -> Array:
-    """Return the matrix that turns similarities to the landmarks into Nystroem's features."""
-    # A wild landmark's eigenvalue would make all the others look like rounding error. Scaling a
+    """Return the matrix that turns kernel values against the landmarks into Nystroem features."""
+    # An outlier's eigenvalue would make all the others look like rounding error. Scaling a
     # landmark down leaves the features' dot products as they are.
     diagonal = np.abs(gram.diagonal())
     limit = _MAX_DIAGONAL_RATIO * np.median(diagonal) or np.inf
@@ -125,29 +121,33 @@ def _whitening(gram: Array) -> Array:
     return vectors[:, kept] * (signs[kept] / np.sqrt(values[kept])) * scales
 
 
-def _aligned(kernels: Sequence[Kernel], rows: Block, classes: int) -> list[Kernel]:
-    """The non-negative mix most like the labels' own kernel (Cortes and others, 2012).
+def _weight_by_alignment(kernels: Sequence[Kernel], rows: Block, class_count: int) -> list[Kernel]:
+    """Weight the kernels by centred kernel alignment (Cortes and others, 2012).
 
-    It is scaled so that a row's similarity to itself exceeds that to others by one, on average.
+    The weights give the non-negative sum that is most like the labels' own kernel. It is scaled so
+    that a row's kernel value with itself exceeds that with other rows by one, on average.
     """
-    shares, landmarks = rows.w / rows.w.sum(), Landmarks(rows.x)
-    labels = rows.y[:, None] == np.unique(rows.y) if classes else rows.y
-    labels = (labels - shares @ labels) * np.sqrt(shares)[:, None]
+    weights, landmarks = rows.w / rows.w.sum(), Landmarks(rows.x)
+    labels = rows.y[:, None] == np.unique(rows.y) if class_count else rows.y
+    labels = (labels - weights @ labels) * np.sqrt(weights)[:, None]
     grams = []
     for kernel in kernels:
         gram = landmarks.gram([kernel], rows.x)
-        gram -= shares @ gram
-        gram -= (gram @ shares)[:, None]
-        grams.append(gram * np.sqrt(np.outer(shares, shares)))
-    sizes = ratio(1, np.array([gram.trace() for gram in grams]))
-    design = np.column_stack([gram.ravel() * size for gram, size in zip(grams, sizes, strict=True)])
+        gram -= weights @ gram
+        gram -= (gram @ weights)[:, None]
+        grams.append(gram * np.sqrt(np.outer(weights, weights)))
+    scales = ratio(1, np.array([gram.trace() for gram in grams]))
+    design = np.column_stack(
+        [gram.ravel() * scale for gram, scale in zip(grams, scales, strict=True)]
+    )
     target = (labels @ labels.T).ravel()
     mix = optimize.nnls(design, target / (np.linalg.norm(target) or 1))[0]
     mix = mix / mix.sum() if mix.any() else np.full(len(kernels), 1 / len(kernels))
-    return [replace(k, weight=float(w)) for k, w in zip(kernels, mix * sizes, strict=True)]
+    return [replace(k, weight=float(w)) for k, w in zip(kernels, mix * scales, strict=True)]
 
 
 def fit_fourier(training: TrainingData, settings: MapSettings) -> FourierState:
+    """Draw random Fourier features for one RBF or Laplacian kernel."""
     scaler = FeatureScaler.for_distances(training, settings.standardizes)
     (kernel,) = settings.kernels_for(training, scaler)
     shape = (scaler.encoding.width, settings.components)

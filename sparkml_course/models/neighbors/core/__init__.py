@@ -1,1 +1,1 @@
-"""Exact nearest neighbours: `index` finds them, and `state` lets them vote."""
+"""This package finds exact nearest neighbours (`index`) and predicts from them (`state`)."""

@@ -1,4 +1,8 @@
-"""Gather the reference rows, which are the model."""
+"""This module fits k-nearest neighbours by collecting the reference rows, which are the model.
+
+Nothing is minimised. Executors scale the rows that have weight, and the driver collects them into
+one matrix of rows x features. That takes one pass for every 48 MB, up to a limit of 8 GB.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -18,7 +22,7 @@ from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.models.neighbors.core.state import NeighborState, Vote
 from sparkml_course.numerics.hashing import mix
-from sparkml_course.numerics.matrices import in_best_form
+from sparkml_course.numerics.matrices import Array, in_best_form
 from sparkml_course.numerics.stored import StoredMatrix
 
 MAX_BYTES = 8 << 30
@@ -27,6 +31,8 @@ _ROW_BYTES = 32
 
 
 class _Part(NamedTuple):
+    """A part holds some scaled reference rows, and their ids if `idCol` is set."""
+
     rows: Block
     ids: pa.Array | None
 
@@ -38,6 +44,7 @@ def fit_neighbors(
     standardizes: bool | None,
     vote: Vote,
 ) -> FitResult:
+    """Collect the reference rows into a model, or raise if an executor could not hold them."""
     data_stats, scaler = training.data_stats, FeatureScaler.for_distances(training, standardizes)
     size = min(12 * data_stats.stored_values, 8 * data_stats.rows * scaler.encoding.width)
     if (size := size + _ROW_BYTES * data_stats.rows) > MAX_BYTES:
@@ -45,40 +52,49 @@ def fit_neighbors(
             f"Every executor would hold {size / 2**30:,.1f} GB of reference rows, and the limit is "
             f"{MAX_BYTES / 2**30:g} GB. Sample them, or use a kernel machine or trees."
         )
-    # A share of the rows in each pass, which keeps every result under Spark's limit on their size.
+    # Each pass collects a fraction of the rows, to stay under Spark's limit on a result's size.
     passes = math.ceil(size / _PASS_BYTES)
-    tasks = (partial(_take_share, scaler, classes, number, passes) for number in range(passes))
+    tasks = (partial(_collect_fraction, scaler, classes, index, passes) for index in range(passes))
     parts = [part for task in tasks for part in training.rows.reduce(task)]
-    names = [part.ids for part in parts if part.ids is not None]
+    id_parts = [part.ids for part in parts if part.ids is not None]
     rows = concatenate([part.rows for part in parts])
     del parts
-    # The order settles ties.
-    order, ids, text = np.argsort(rows.key), np.arange(len(rows.w)), np.empty(0, np.uint8)
-    if names:
-        given = pa.concat_arrays(names)
-        if given.null_count:
-            raise InputError(f"idCol is null in {given.null_count:,} rows. Fill them in.")
-        order = pc.sort_indices(given).to_numpy()
-        given = given.take(order)
-        ids = np.frombuffer(given.buffers()[1], np.int64, len(given) + (given.type != pa.int64()))
-        text = text if given.type == pa.int64() else np.frombuffer(given.buffers()[2], np.uint8)
+    order, ids, text = _sort_ids(id_parts, rows.key)
     rows = rows.take(order)
     points = StoredMatrix.of(in_best_form(rows.x))
     state = NeighborState(scaler, points, rows.y, rows.w, ids, text, len(classes), metric, vote)
     return FitResult(state, "gather")
 
 
-def _take_share(
+def _sort_ids(id_parts: list[pa.Array], keys: Array) -> tuple[Array, Array, Array]:
+    """Return the order of the rows, which breaks ties, and `NeighborState`'s `ids` and `id_text`.
+
+    Rows are sorted by their ids. If they have none, they are sorted by key and then numbered.
+    """
+    no_text = np.empty(0, np.uint8)
+    if not id_parts:
+        return np.argsort(keys), np.arange(len(keys)), no_text
+    ids = pa.concat_arrays(id_parts)
+    if ids.null_count:
+        raise InputError(f"idCol is null in {ids.null_count:,} rows. Fill them in.")
+    order, is_text = pc.sort_indices(ids).to_numpy(), ids.type != pa.int64()
+    buffers = ids.take(order).buffers()
+    text = np.frombuffer(buffers[2], np.uint8) if is_text else no_text
+    return order, np.frombuffer(buffers[1], np.int64, len(ids) + is_text), text
+
+
+def _collect_fraction(
     scaler: FeatureScaler,
     classes: Sequence[Any],
-    number: int,
+    pass_index: int,
     passes: int,
     blocks: Iterable[RawBlock],
 ) -> list[_Part]:
+    """Return the scaled rows whose keys hash to this pass."""
     parts = []
     for block in blocks:
-        is_due = (mix(block.key) % np.uint64(passes) == number) & (block.w > 0)
-        raw = block.take(np.flatnonzero(is_due))
+        is_selected = (mix(block.key) % np.uint64(passes) == pass_index) & (block.w > 0)
+        raw = block.take(np.flatnonzero(is_selected))
         rows = Block(scaler.points(raw.features), labels_of(classes, raw), raw.w, raw.key)
         parts.append(_Part(rows, raw.ids))
     return parts

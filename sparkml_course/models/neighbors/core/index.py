@@ -1,8 +1,9 @@
-"""Find each query's nearest rows, exactly. Of equally near rows the earlier comes first.
+"""This module finds each query's k nearest rows, exactly. Ties go to the earlier row.
 
-A quick *screen* gives a lower bound on every distance, a tile at a time. Only a row whose bound
-could beat the query's k-th best is measured, from the differences and in double precision. In few
-dimensions a k-d tree names the rows to measure.
+A cheap lower bound on every distance is computed first, one tile of queries x rows at a time. Only
+a row whose bound could beat the query's k-th best gets an exact distance, computed from the
+differences in double precision. For dense rows of few dimensions, a k-d tree supplies the
+candidates instead. A search runs wholly in the process that scores the queries.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from sparkml_course.numerics.distances import Pairwise, squared_lengths
+from sparkml_course.numerics.distances import Pairwise, squared_norms
 from sparkml_course.numerics.jit import jit_inline, jit_inner, jit_no_alloc
 from sparkml_course.numerics.matrices import (
     Array,
@@ -23,217 +24,242 @@ from sparkml_course.numerics.matrices import (
     ratio,
     spans,
     stack_columns,
+    tile_slices,
 )
 
 METRICS = ("euclidean", "manhattan", "cosine")
-TILE_PAIRS = 3 << 15  # whose bounds stay in the L2 cache
+TILE_PAIRS = 3 << 15  # the bounds of this many pairs stay in the L2 cache
 _TILE_QUERIES = 256
 _SPARSE_TILE_ROWS = 1 << 16
 _MAX_TREE_DIMENSIONS = 8
-_RUN = 64  # bounds that are looked at together
-_SLACK = 1e-10  # for bounds in double precision
+_CHUNK_SIZE = 64  # this many bounds are tested together, in vector instructions
+_TOLERANCE = 1e-10  # the relative rounding error allowed for in double precision
 
-type Entries = tuple[Array, Array, Array]
-# The first row, the bounds (queries x rows) less each query's offset, and those offsets.
-type Tiles = Iterator[tuple[int, Array, Array]]
+type CsrArrays = tuple[Array, Array, Array]
+# A tile is its first row's index, its bounds (queries x rows) and an offset for each query. The
+# lower bound on a pair's distance is its entry in the tile plus the query's offset.
+type BoundTiles = Iterator[tuple[int, Array, Array]]
 
 
-class Index:
+class NeighborIndex:
+    """A neighbour index searches one dense or sparse matrix of rows, under one of `METRICS`."""
+
     def __init__(self, rows: Matrix, metric: str) -> None:
         self._metric, self._is_manhattan = metric, metric == "manhattan"
-        self._rows = rows = _on_sphere(rows, 0) if metric == "cosine" else rows
-        self._entries, self._unit = entries(rows), 1.0
+        self._rows = rows = _normalize(rows, 0) if metric == "cosine" else rows
+        self._csr, self._bound_scale = entries(rows), 1.0
         self._tree = None
         if not is_dense(rows):
-            starts = range(0, rows.shape[0], _SPARSE_TILE_ROWS)
-            self._parts = {
-                start: Pairwise(rows[start : start + _SPARSE_TILE_ROWS]) for start in starts
-            }
+            tiles = tile_slices(rows.shape[0], _SPARSE_TILE_ROWS)
+            self._sparse_tiles = {tile.start: Pairwise(rows[tile]) for tile in tiles}
         elif rows.shape[1] <= _MAX_TREE_DIMENSIONS:
-            self._plant_tree()
+            self._build_tree()
         elif not self._is_manhattan:
-            self._prepare_single_precision()
+            self._build_float32_rows()
 
     def search(self, x: Matrix, k: int) -> tuple[Array, Array]:
-        """Distances and row numbers, queries x k, nearest first."""
+        """Return the distances and the row indices, each as queries x k, nearest first."""
         count, k = x.shape[0], min(k, self._rows.shape[0])
-        best, places = np.full((count, k), np.inf), np.full((count, k), self._rows.shape[0])
+        best, indices = np.full((count, k), np.inf), np.full((count, k), self._rows.shape[0])
         step = _TILE_QUERIES if is_dense(self._rows) else _TILE_QUERIES // 16
-        for tile in (slice(start, start + step) for start in range(0, count, step)):
-            queries = _on_sphere(x[tile], 1) if self._metric == "cosine" else x[tile]
+        for tile in tile_slices(count, step):
+            queries = _normalize(x[tile], 1) if self._metric == "cosine" else x[tile]
             queries = in_form_of(self._rows, queries)
-            pair = entries(queries), self._entries, not is_dense(queries), self._is_manhattan
+            inputs = entries(queries), self._csr, not is_dense(queries), self._is_manhattan
+            outputs = best[tile], indices[tile]
             if self._tree is not None:
                 for query, candidates in self._tree_candidates(queries, k):
-                    _measure_listed(query, candidates, *pair, best[tile], places[tile])
+                    _check_pairs(query, candidates, *inputs, *outputs)
                 continue
-            for first, bounds, offsets in self._screen(queries):
-                _select(bounds, first, offsets, self._unit, *pair, best[tile], places[tile])
+            for first, bounds, offsets in self._lower_bounds(queries):
+                _check_bounded(bounds, first, offsets, self._bound_scale, *inputs, *outputs)
         if self._metric == "cosine":
-            return best / 2, places
-        return best if self._is_manhattan else np.sqrt(best), places
+            return best / 2, indices
+        return best if self._is_manhattan else np.sqrt(best), indices
 
-    def _plant_tree(self) -> None:
-        """On the distinct points, each of which stands for a run of `_order`."""
+    def _build_tree(self) -> None:
+        """Build a k-d tree on the distinct rows. Each stands for a range of `_order`."""
         self._order = np.lexsort(self._rows.T)
         ordered = self._rows[self._order]
-        self._runs = np.flatnonzero(np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1), True])
-        self._tree = cKDTree(ordered[self._runs[:-1]], balanced_tree=False)
+        differs = (ordered[1:] != ordered[:-1]).any(axis=1)
+        self._group_starts = np.flatnonzero(np.r_[True, differs, True])
+        self._tree = cKDTree(ordered[self._group_starts[:-1]], balanced_tree=False)
 
     def _tree_candidates(self, queries: Array, k: int) -> Iterator[tuple[Array, Array]]:
-        """Pairs of a query and a row, with all the rows that tie for the last place."""
+        """Yield query and row indices of candidate pairs, with every row tied for k-th place."""
         assert self._tree is not None
-        waiting, wanted, power = np.arange(len(queries)), k + 1, 2 - self._is_manhattan
-        while len(waiting):
-            wanted = min(wanted, self._tree.n)
-            distances, points = self._tree.query(queries[waiting], range(1, wanted + 1), p=power)
+        pending, count, power = np.arange(len(queries)), k + 1, 2 - self._is_manhattan
+        while len(pending):
+            count = min(count, self._tree.n)
+            distances, points = self._tree.query(queries[pending], range(1, count + 1), p=power)
             points = points.clip(max=self._tree.n - 1)  # past the end where a distance overflows
-            last = distances[:, min(k, wanted) - 1] * (1 + _SLACK)
-            is_done = (distances[:, -1] > last) | (wanted == self._tree.n)
-            firsts = self._runs[points[is_done]].ravel()
-            copies = np.minimum(self._runs[points[is_done] + 1].ravel() - firsts, k)
-            yield waiting[is_done].repeat(wanted).repeat(copies), self._order[spans(firsts, copies)]
-            waiting, wanted = waiting[~is_done], 2 * wanted
+            kth = distances[:, min(k, count) - 1] * (1 + _TOLERANCE)
+            is_done = (distances[:, -1] > kth) | (count == self._tree.n)
+            starts = self._group_starts[points[is_done]].ravel()
+            copies = np.minimum(self._group_starts[points[is_done] + 1].ravel() - starts, k)
+            rows = self._order[spans(starts, copies)]
+            yield pending[is_done].repeat(count).repeat(copies), rows
+            pending, count = pending[~is_done], 2 * count
 
-    def _prepare_single_precision(self) -> None:
-        """So that `[query, 1] @ screen.T` is `|row|² - 2 query.row`, less all rounding can add."""
+    def _build_float32_rows(self) -> None:
+        """Store the rows so that one float32 matrix product bounds their squared distances.
+
+        `[query, 1] @ stored.T` is `|row|² - 2 query.row`, less the most that rounding can add.
+        """
         rows, width = self._rows, self._rows.shape[1]
-        some = rows[:: max(1, len(rows) // 1000)]
-        self._origin, self._keep = np.median(some, axis=0), 1 - (width + 8) * 2.0**-22
-        self._scale = 1 / (
-            max(rows.max() - self._origin.min(), self._origin.max() - rows.min(), 1e-100)
-        )
-        self._scale *= 1e12  # well inside a float's range, at both ends
-        self._unit, self._single = self._scale**2, np.empty((len(rows), width + 1), np.float32)
-        step = max(1, (1 << 20) // width)
-        for tile in (slice(start, start + step) for start in range(0, len(rows), step)):
-            moved = (rows[tile] - self._origin) * self._scale
-            self._single[tile, :-1] = -2 * moved
-            self._single[tile, -1] = self._keep * squared_lengths(moved) - 1e-30
+        self._origin = np.median(rows[:: max(1, len(rows) // 1000)], axis=0)
+        self._shrink = 1 - (width + 8) * 2.0**-22  # takes the rounding error off a squared norm
+        extent = max(rows.max() - self._origin.min(), self._origin.max() - rows.min(), 1e-100)
+        self._scale = 1 / extent * 1e12  # well inside float32's range, at both ends
+        self._bound_scale = self._scale**2
+        self._float32_rows = np.empty((len(rows), width + 1), np.float32)
+        for tile in tile_slices(len(rows), max(1, (1 << 20) // width)):
+            scaled = (rows[tile] - self._origin) * self._scale
+            self._float32_rows[tile, :-1] = -2 * scaled
+            self._float32_rows[tile, -1] = self._shrink * squared_norms(scaled) - 1e-30
 
-    def _screen(self, queries: Matrix) -> Tiles:
-        rows, count = self._rows, queries.shape[0]
-        if not is_dense(rows):
-            own = abs(queries).sum(axis=1) if self._is_manhattan else squared_lengths(queries)
-            for first, part in self._parts.items():
-                if self._is_manhattan:
-                    yield first, part.manhattan(queries) - _SLACK * part.sizes, -_SLACK * own
-                else:
-                    bounds = part.dots(queries * -2) + (1 - _SLACK) * part.squared_lengths
-                    yield first, bounds, (1 - _SLACK) * own
-            return
-        step = max(TILE_PAIRS // count, 2 * min(rows.shape[1], 1024))
-        if self._is_manhattan:
-            step = max(_RUN, TILE_PAIRS // 3 // rows.shape[1])
-            for first in range(0, len(rows), step):
-                bounds = Pairwise(rows[first : first + step]).manhattan(queries)
-                yield first, bounds * (1 - _SLACK), np.zeros(count)
-            return
-        moved = (queries - self._origin) * self._scale
-        offsets = self._keep * squared_lengths(moved)
-        # A query too far out for a float is measured against every row.
+    def _lower_bounds(self, queries: Matrix) -> BoundTiles:
+        if not is_dense(self._rows):
+            return self._sparse_bounds(queries)
+        return (self._manhattan_bounds if self._is_manhattan else self._float32_bounds)(queries)
+
+    def _sparse_bounds(self, queries: Matrix) -> BoundTiles:
+        norms = abs(queries).sum(axis=1) if self._is_manhattan else squared_norms(queries)
+        for first, tile in self._sparse_tiles.items():
+            if self._is_manhattan:
+                bounds = tile.manhattan(queries) - _TOLERANCE * tile.l1_norms
+                yield first, bounds, -_TOLERANCE * norms
+            else:
+                bounds = tile.dots(queries * -2) + (1 - _TOLERANCE) * tile.squared_norms
+                yield first, bounds, (1 - _TOLERANCE) * norms
+
+    def _manhattan_bounds(self, queries: Array) -> BoundTiles:
+        count, width = self._rows.shape
+        for tile in tile_slices(count, max(_CHUNK_SIZE, TILE_PAIRS // 3 // width)):
+            bounds = Pairwise(self._rows[tile]).manhattan(queries)
+            yield tile.start, bounds * (1 - _TOLERANCE), np.zeros(len(queries))
+
+    def _float32_bounds(self, queries: Array) -> BoundTiles:
+        count, width = queries.shape
+        step = max(TILE_PAIRS // count, 2 * min(width, 1024))
+        scaled = (queries - self._origin) * self._scale
+        offsets = self._shrink * squared_norms(scaled)
+        # A query too large for float32 gets no bound, so it is compared with every row.
         is_far = ~(offsets < 1e36)
-        moved[is_far], offsets[is_far] = 0, -np.inf
-        single = np.column_stack([moved, np.ones(count)]).astype(np.float32)
-        room = np.empty(count * step, np.float32)
-        for first in range(0, len(rows), step):
-            tile = self._single[first : first + step]
-            bounds = room[: count * len(tile)].reshape(count, -1)
-            yield first, np.matmul(single, tile.T, out=bounds), offsets
+        scaled[is_far], offsets[is_far] = 0, -np.inf
+        padded = np.column_stack([scaled, np.ones(count)]).astype(np.float32)
+        buffer = np.empty(count * step, np.float32)
+        for first in range(0, len(self._rows), step):
+            tile = self._float32_rows[first : first + step]
+            bounds = buffer[: count * len(tile)].reshape(count, -1)
+            yield first, np.matmul(padded, tile.T, out=bounds), offsets
 
 
-def _on_sphere(x: Matrix, side: int) -> Matrix:
-    """Half the squared distance is then the cosine distance. A row of zeros is at 1 from all."""
-    inverse, extra = ratio(1, np.sqrt(squared_lengths(x))), np.zeros((x.shape[0], 2))
-    extra[:, side] = inverse == 0
-    scaled = x * inverse[:, None] if is_dense(x) else sparse.diags_array(inverse) @ x
+def _normalize(x: Matrix, zero_column: int) -> Matrix:
+    """Scale rows to unit norm, so that half the squared distance is the cosine distance.
+
+    Two columns are appended, and a row of zeros gets a one in `zero_column` of them. Queries and
+    reference rows use different columns, so a row of zeros is at cosine distance 1 from every row.
+    """
+    factors, extra = ratio(1, np.sqrt(squared_norms(x))), np.zeros((x.shape[0], 2))
+    extra[:, zero_column] = factors == 0
+    scaled = x * factors[:, None] if is_dense(x) else sparse.diags_array(factors) @ x
     return in_form_of(x, stack_columns([scaled, extra]))
 
 
 @jit_inner
-def _measure(
-    queries: Entries, query: int, rows: Entries, row: int, is_sparse: bool, is_manhattan: bool
+def _distance(
+    queries: CsrArrays, query: int, rows: CsrArrays, row: int, is_sparse: bool, is_manhattan: bool
 ) -> float:
-    (values, columns, starts), (other_values, other_columns, other_starts) = queries, rows
-    mine, theirs, total = starts[query], other_starts[row], 0.0
-    my_end, their_end = starts[query + 1], other_starts[row + 1]
+    """Return the Manhattan or squared Euclidean distance from one query to one row."""
+    (values, columns, indptr), (row_values, row_columns, row_indptr) = queries, rows
+    entry, row_entry, total = indptr[query], row_indptr[row], 0.0
+    end, row_end = indptr[query + 1], row_indptr[row + 1]
     if not is_sparse:
-        for column in range(my_end - mine):
-            gap = values[np.uint64(mine + column)] - other_values[np.uint64(theirs + column)]
-            total += abs(gap) if is_manhattan else gap * gap
+        for column in range(end - entry):
+            delta = values[np.uint64(entry + column)] - row_values[np.uint64(row_entry + column)]
+            total += abs(delta) if is_manhattan else delta * delta
         return total
-    while mine < my_end or theirs < their_end:
-        my_column = columns[mine] if mine < my_end else 1 << 40
-        their_column = other_columns[theirs] if theirs < their_end else 1 << 40
-        gap = 0.0
-        if my_column <= their_column:
-            gap, mine = values[mine], mine + 1
-        if their_column <= my_column:
-            gap, theirs = gap - other_values[theirs], theirs + 1
-        total += abs(gap) if is_manhattan else gap * gap
+    while entry < end or row_entry < row_end:
+        query_column = columns[entry] if entry < end else 1 << 40
+        row_column = row_columns[row_entry] if row_entry < row_end else 1 << 40
+        delta = 0.0
+        if query_column <= row_column:
+            delta, entry = values[entry], entry + 1
+        if row_column <= query_column:
+            delta, row_entry = delta - row_values[row_entry], row_entry + 1
+        total += abs(delta) if is_manhattan else delta * delta
     return total
 
 
 @jit_inline
-def _offer(best: Array, places: Array, distance: float, row: int) -> None:
+def _insert_neighbor(best: Array, indices: Array, distance: float, row: int) -> None:
+    """Insert a row into one query's sorted neighbours, if it is nearer than the last of them."""
     slot = len(best)
     while slot and (
-        distance < best[slot - 1] or (distance == best[slot - 1] and row < places[slot - 1])
+        distance < best[slot - 1] or (distance == best[slot - 1] and row < indices[slot - 1])
     ):
         slot -= 1
         if slot + 1 < len(best):
-            best[slot + 1], places[slot + 1] = best[slot], places[slot]
+            best[slot + 1], indices[slot + 1] = best[slot], indices[slot]
     if slot < len(best):
-        best[slot], places[slot] = distance, row
+        best[slot], indices[slot] = distance, row
 
 
 @jit_no_alloc
-def _measure_listed(
-    listed_queries: Array,
-    listed_rows: Array,
-    queries: Entries,
-    rows: Entries,
+def _check_pairs(
+    query_indices: Array,
+    row_indices: Array,
+    queries: CsrArrays,
+    rows: CsrArrays,
     is_sparse: bool,
     is_manhattan: bool,
     best: Array,
-    places: Array,
+    indices: Array,
 ) -> None:
-    for pair in range(len(listed_rows)):
-        query, row = listed_queries[pair], listed_rows[pair]
-        distance = _measure(queries, query, rows, row, is_sparse, is_manhattan)
-        _offer(best[query], places[query], distance, row)
+    """Update the neighbours with the exact distance of each listed pair of a query and a row."""
+    for pair in range(len(row_indices)):
+        query, row = query_indices[pair], row_indices[pair]
+        distance = _distance(queries, query, rows, row, is_sparse, is_manhattan)
+        _insert_neighbor(best[query], indices[query], distance, row)
 
 
 @jit_inline
 def _count_within(bounds: Array, limit: Any) -> Any:
+    """Count the bounds that do not exceed the limit, including any that are NaN."""
     count = np.int32(0)
-    for place in range(len(bounds)):
-        count = np.int32(count + np.int32(not bounds[place] > limit))
+    for index in range(len(bounds)):
+        count = np.int32(count + np.int32(not bounds[index] > limit))
     return count
 
 
 @jit_no_alloc
-def _select(
+def _check_bounded(
     bounds: Array,
     first: int,
     offsets: Array,
-    unit: float,
-    queries: Entries,
-    rows: Entries,
+    bound_scale: float,
+    queries: CsrArrays,
+    rows: CsrArrays,
     is_sparse: bool,
     is_manhattan: bool,
     best: Array,
-    places: Array,
+    indices: Array,
 ) -> None:
+    """Update the neighbours with each row of a tile whose bound could beat the k-th best.
+
+    `first` is the index of the tile's first row, and `bound_scale` converts a distance to the
+    bounds' units.
+    """
     for query in range(len(bounds)):
-        limit = bounds.dtype.type(best[query, -1] * unit - offsets[query])
+        limit = bounds.dtype.type(best[query, -1] * bound_scale - offsets[query])
         if not _count_within(bounds[query], limit):
             continue
-        for start in range(0, bounds.shape[1], _RUN):
-            run = bounds[query, start : start + _RUN]
-            for place in range(len(run) if _count_within(run, limit) else 0):
-                if not run[place] > limit:
-                    row = first + start + place
-                    distance = _measure(queries, query, rows, row, is_sparse, is_manhattan)
-                    _offer(best[query], places[query], distance, row)
-                    limit = bounds.dtype.type(best[query, -1] * unit - offsets[query])
+        for start in range(0, bounds.shape[1], _CHUNK_SIZE):
+            chunk = bounds[query, start : start + _CHUNK_SIZE]
+            for index in range(len(chunk) if _count_within(chunk, limit) else 0):
+                if not chunk[index] > limit:
+                    row = first + start + index
+                    distance = _distance(queries, query, rows, row, is_sparse, is_manhattan)
+                    _insert_neighbor(best[query], indices[query], distance, row)
+                    limit = bounds.dtype.type(best[query, -1] * bound_scale - offsets[query])

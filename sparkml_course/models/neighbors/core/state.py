@@ -1,4 +1,4 @@
-"""The reference rows, and their vote."""
+"""This module holds a fitted k-nearest-neighbours model, and turns neighbours into predictions."""
 
 import copy
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from sparkml_course.core.state import ScaledState
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.errors import InputError
-from sparkml_course.models.neighbors.core.index import METRICS, Index
+from sparkml_course.models.neighbors.core.index import METRICS, NeighborIndex
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.stored import StoredMatrix
 
@@ -22,29 +22,41 @@ WEIGHTINGS = ("uniform", "distance", "gaussian")
 
 @dataclass(frozen=True)
 class Vote:
+    """A vote says how many neighbours count, and how their distances weight them."""
+
     k: int
     weighting: str
     bandwidth: float | None  # None takes each query's distance to its last neighbour
 
     def weights(self, distances: Array) -> Array:
-        """Relative to the nearest neighbour's, so that they cannot all vanish."""
+        """Return each neighbour's weight, as queries x k.
+
+        Weights are relative to the nearest neighbour's, so that they cannot all underflow to zero.
+        """
         nearest = distances[:, :1]
         if self.weighting == "uniform":
             return np.ones_like(distances)
-        if self.weighting == "distance":  # rows at no distance share the whole vote
+        if self.weighting == "distance":  # rows at distance zero share the whole vote
             return np.where(distances == nearest, 1, ratio(nearest, distances))
-        width = np.full_like(nearest, self.bandwidth) if self.bandwidth else distances[:, -1:]
-        return np.exp(-ratio(distances - nearest, width) * ratio(distances + nearest, width) / 2)
+        bandwidth = np.full_like(nearest, self.bandwidth) if self.bandwidth else distances[:, -1:]
+        return np.exp(
+            -ratio(distances - nearest, bandwidth) * ratio(distances + nearest, bandwidth) / 2
+        )
 
 
 @dataclass(frozen=True)
 class NeighborState(ScaledState):
+    """A neighbour state holds the scaled reference rows, with their labels, weights and ids.
+
+    Every process that scores holds all the rows, and builds its own index on first use.
+    """
+
     points: StoredMatrix
-    labels: Array  # class numbers, or rows x outputs
+    labels: Array  # class indices, or rows x outputs
     weights: Array
-    ids: Array  # or, if they are text, where each starts in `id_text`, and then its end
-    id_text: Array
-    classes: int
+    ids: Array  # integer ids, or for text ids the rows + 1 offsets into `id_text`
+    id_text: Array  # UTF-8 bytes
+    classes: int  # how many there are; zero for regression
     metric: str
     vote: Vote
     has_vote_shares = True
@@ -70,11 +82,12 @@ class NeighborState(ScaledState):
 
     @property
     def has_text_ids(self) -> bool:
+        """Tell whether the ids are strings and not integers."""
         return len(self.ids) > self.points.rows
 
     @cached_property
-    def _index(self) -> Index:
-        return Index(self.points.matrix(), self.metric)
+    def _index(self) -> NeighborIndex:
+        return NeighborIndex(self.points.matrix(), self.metric)
 
     @cached_property
     def _id_array(self) -> pa.Array:
@@ -86,59 +99,62 @@ class NeighborState(ScaledState):
         return texts
 
     def with_options(self, options: Any) -> NeighborState:
-        """A copy for one batch, which shares the index and so may remember its search."""
+        """Return a copy for scoring one batch, with `options` as its vote if that is given.
+
+        The copy shares the index. It caches its last search, so several outputs cost one search.
+        """
         other = copy.copy(self)
-        shared = {"_index": self._index, "_id_array": self._id_array, "_found": {}}
+        shared = {"_index": self._index, "_id_array": self._id_array, "_last_search": {}}
         vars(other).update(shared, vote=options or self.vote)
         return other
 
     def _search(self, features: RawFeatures) -> tuple[Array, Array]:
-        found = vars(self).get("_found", {})
-        if found.get("features") is not features:
+        """Return the neighbours' distances and row indices, each as queries x k."""
+        cache = vars(self).get("_last_search", {})
+        if cache.get("features") is not features:
             result = self._index.search(self.scaler.points(features), self.vote.k)
             if not np.isfinite(result[0]).all():
                 raise InputError("A distance is too large for a double. Rescale the features.")
-            found.update(features=features, result=result)
-        return found["result"]
+            cache.update(features=features, result=result)
+        return cache["result"]
 
     def raw(self, features: RawFeatures) -> Array:
-        return self._tally(self.vote, *self._search(features))
+        return self._aggregate(self.vote, *self._search(features))
 
     def submodel_scores(self, features: RawFeatures, options: Sequence[Vote]) -> list[Array]:
-        found = self._search(features)
-        return [self._tally(vote, *found) for vote in options]
+        nearest = self._search(features)
+        return [self._aggregate(vote, *nearest) for vote in options]
 
     def submodel_scores_without(
         self, features: RawFeatures, ids: pa.Array, votes: Sequence[Vote]
     ) -> list[Array]:
-        """For reference rows, each without its own vote."""
-        distances, places = self.with_options(replace(self.vote, k=self.vote.k + 1))._search(
-            features
-        )
-        is_other = places != pc.index_in(ids, self._id_array).fill_null(-1).to_numpy()[:, None]
+        """Return leave-one-out scores under each vote, for the reference rows with these ids."""
+        with_one_more = self.with_options(replace(self.vote, k=self.vote.k + 1))
+        distances, indices = with_one_more._search(features)
+        is_other = indices != pc.index_in(ids, self._id_array).fill_null(-1).to_numpy()[:, None]
         is_other[is_other.all(axis=1), -1] = False
-        found = [part[is_other].reshape(len(places), -1) for part in (distances, places)]
-        return [self._tally(vote, *found) for vote in votes]
+        nearest = [part[is_other].reshape(len(indices), -1) for part in (distances, indices)]
+        return [self._aggregate(vote, *nearest) for vote in votes]
 
-    def _tally(self, vote: Vote, distances: Array, places: Array) -> Array:
-        """Each class's share of the vote, or the weighted mean of the labels."""
-        distances, places = distances[:, : vote.k], places[:, : vote.k]
-        votes = vote.weights(distances) * self.weights[places]
+    def _aggregate(self, vote: Vote, distances: Array, indices: Array) -> Array:
+        """Return each class's share of the vote, or the weighted mean of the labels."""
+        distances, indices = distances[:, : vote.k], indices[:, : vote.k]
+        votes = vote.weights(distances) * self.weights[indices]
         totals = votes.sum(axis=1, keepdims=True)
         if not self.classes:
-            return np.einsum("qk,qko->qo", votes, self.labels[places]) / totals
-        cells = self.labels[places] + self.classes * np.arange(len(places))[:, None]
-        sums = np.bincount(cells.ravel(), votes.ravel(), len(places) * self.classes)
-        return sums.reshape(len(places), -1) / totals
+            return np.einsum("qk,qko->qo", votes, self.labels[indices]) / totals
+        cells = self.labels[indices] + self.classes * np.arange(len(indices))[:, None]
+        sums = np.bincount(cells.ravel(), votes.ravel(), len(indices) * self.classes)
+        return sums.reshape(len(indices), -1) / totals
 
     def probability(self, raw: Array) -> Array:
         return raw
 
     def neighbors(self, features: RawFeatures) -> pa.Array:
-        distances, places = self._search(features)
-        ids = self._id_array.take(places.ravel())
+        """Return each row's neighbours, nearest first, as a list of `(id, distance)` structs."""
+        distances, indices = self._search(features)
+        ids = self._id_array.take(indices.ravel())
         ids = ids.cast(pa.string()) if self.has_text_ids else ids
         pairs = pa.StructArray.from_arrays([ids, distances.ravel()], ["id", "distance"])
-        return pa.ListArray.from_arrays(
-            np.arange(len(places) + 1, dtype=np.int32) * places.shape[1], pairs
-        )
+        offsets = np.arange(len(indices) + 1, dtype=np.int32) * indices.shape[1]
+        return pa.ListArray.from_arrays(offsets, pairs)

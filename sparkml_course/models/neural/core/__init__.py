@@ -1,1 +1,1 @@
-"""Neural networks. `training` knows them only as a `Network`, of which `perceptron` is one."""
+"""This package trains neural networks. `training` sees each of them only as a `Network`."""

@@ -1,4 +1,4 @@
-"""The forward and backward pass of fully connected layers."""
+"""This module implements the forward and backward passes of a multilayer perceptron, in NumPy."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,21 +16,28 @@ ACTIVATIONS = ("relu", "tanh", "sigmoid")
 INITIALIZATIONS = ("auto", "glorot", "he")
 
 
-class _Step(NamedTuple):
+class _SavedLayer(NamedTuple):
+    """A saved layer holds what one layer's forward pass leaves for the backward pass."""
+
     weights: Array
     inputs: Matrix
-    active: Array | None  # the inputs before dropout; None in the first layer
-    kept: Array | None
+    activations: Array | None  # the inputs before dropout; None in the first layer
+    dropout_mask: Array | None  # zero where a unit was dropped, and otherwise 1 / (1 - dropout)
 
 
 @dataclass(frozen=True)
 class Perceptron(Network):
-    """As in MLlib, each layer's weights (inputs x outputs) are followed by its biases."""
+    """A perceptron is a stack of fully connected layers, of which the last is linear.
 
-    sizes: tuple[int, ...]
+    As in MLlib, each layer's weights (inputs x outputs) are followed by its biases in the
+    parameters.
+    """
+
+    sizes: tuple[int, ...]  # the widths of the input, each hidden layer and the output
     activation: str
     dropout: float
-    # The mean squared length of an input, which for sparse rows is far less than their width.
+    # The mean squared norm of an input row serves as the first layer's fan-in. For sparse rows it
+    # is far less than their width.
     input_energy: float
 
     @property
@@ -38,38 +45,37 @@ class Perceptron(Network):
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
 
     def layers(self, parameters: Array) -> Iterator[tuple[Array, Array]]:
-        """Views of each layer's weights and biases."""
+        """Yield views of each layer's weights and biases within a flat array."""
         start = 0
         for inputs, outputs in pairwise(self.sizes):
-            middle = start + inputs * outputs
-            yield (
-                parameters[start:middle].reshape(inputs, outputs),
-                parameters[middle : middle + outputs],
-            )
-            start = middle + outputs
+            middle, end = start + inputs * outputs, start + (inputs + 1) * outputs
+            yield parameters[start:middle].reshape(inputs, outputs), parameters[middle:end]
+            start = end
 
     @property
-    def _fans(self) -> tuple[float, ...]:
+    def _fan_ins(self) -> tuple[float, ...]:
         return self.input_energy, *self.sizes[1:-1]
 
-    def initial(self, method: str, rng: np.random.Generator) -> Array:
+    def initial_parameters(self, method: str, rng: np.random.Generator) -> Array:
+        """Draw float32 parameters by He's or Glorot's uniform rule. "auto" takes He's for ReLU."""
         parameters = np.zeros(self.size, np.float32)
         is_he = method == "he" or (method == "auto" and self.activation == "relu")
-        for (weights, biases), fan in zip(self.layers(parameters), self._fans, strict=True):
-            limit = np.sqrt(6 / (fan if is_he else fan + len(biases)))
+        for (weights, biases), fan_in in zip(self.layers(parameters), self._fan_ins, strict=True):
+            limit = np.sqrt(6 / (fan_in if is_he else fan_in + len(biases)))
             weights[:] = rng.uniform(-limit, limit, weights.shape)
-            biases[:] = rng.uniform(-limit, limit, len(biases))  # or every unit would bend at zero
+            # Zero biases would put every unit's nonlinearity at the origin.
+            biases[:] = rng.uniform(-limit, limit, len(biases))
         return parameters
 
     @property
     def tile_rows(self) -> int:
         return max(64, _TILE_VALUES // max(self.sizes[1:]))
 
-    def step_scales(self) -> Array:
+    def learning_rate_scales(self) -> Array:
         counts = [(inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes)]
-        return np.repeat(np.array(self._fans, np.float32) ** -0.5, counts)
+        return np.repeat(np.array(self._fan_ins, np.float32) ** -0.5, counts)
 
-    def is_penalised(self) -> Array:
+    def penalty_mask(self) -> Array:
         flags = np.ones(self.size, bool)
         for _, biases in self.layers(flags):
             biases[:] = False
@@ -77,52 +83,56 @@ class Perceptron(Network):
 
     def forward(
         self, parameters: Array, x: Matrix, rng: np.random.Generator | None = None
-    ) -> tuple[Array, list[_Step]]:
-        tape: list[_Step] = []
+    ) -> tuple[Array, list[_SavedLayer]]:
+        saved: list[_SavedLayer] = []
         for weights, biases in self.layers(parameters):
-            active = kept = None
-            if tape:
-                x = active = self._activated(x)
+            activations = dropout_mask = None
+            if saved:
+                x = activations = self._activate(x)
                 if rng and self.dropout:
                     is_kept = rng.random(x.shape, np.float32) >= self.dropout
-                    kept = is_kept * np.float32(1 / (1 - self.dropout))
-                    x = x * kept
-            tape.append(_Step(weights, x, active, kept))
+                    dropout_mask = is_kept * np.float32(1 / (1 - self.dropout))
+                    x = x * dropout_mask
+            saved.append(_SavedLayer(weights, x, activations, dropout_mask))
             x = x @ weights
             x += biases
-        return x, tape
+        return x, saved
 
-    def _activated(self, sums: Array) -> Array:
+    def _activate(self, sums: Array) -> Array:
         if self.activation == "relu":
             return np.maximum(sums, 0, out=sums)
         if self.activation == "tanh":
             return np.tanh(sums, out=sums)
         return 0.5 + 0.5 * np.tanh(0.5 * sums)
 
-    def _slopes(self, tape: list[_Step], slope: Array) -> Iterator[tuple[_Step, Array]]:
-        """In each layer's outputs, from the last layer back."""
-        for step in reversed(tape):
-            yield step, slope
-            if (active := step.active) is not None:
-                slope = slope @ step.weights.T
+    def _backward(
+        self, saved: list[_SavedLayer], grad: Array
+    ) -> Iterator[tuple[_SavedLayer, Array]]:
+        """Yield each layer, last first, with the gradient for its outputs before activation."""
+        for layer in reversed(saved):
+            yield layer, grad
+            if (a := layer.activations) is not None:
+                grad = grad @ layer.weights.T
                 if self.activation == "relu":
-                    slope *= active > 0
+                    grad *= a > 0
                 else:
-                    slope *= (1 - active) * (1 + active if self.activation == "tanh" else active)
-                if step.kept is not None:
-                    slope *= step.kept
+                    grad *= (1 - a) * (1 + a if self.activation == "tanh" else a)
+                if layer.dropout_mask is not None:
+                    grad *= layer.dropout_mask
 
-    def gradient(self, tape: list[_Step], slope: Array) -> Array:
-        gradient, ones = np.empty(self.size, slope.dtype), np.ones(len(slope), slope.dtype)
-        layers = reversed(list(self.layers(gradient)))
-        for (weights, biases), (step, own) in zip(layers, self._slopes(tape, slope), strict=True):
-            if is_dense(step.inputs):
-                np.matmul(step.inputs.T, own, out=weights)
+    def gradient(self, saved: list[_SavedLayer], grad_output: Array) -> Array:
+        gradient = np.empty(self.size, grad_output.dtype)
+        ones = np.ones(len(grad_output), grad_output.dtype)
+        layers = list(self.layers(gradient))
+        for layer, grad in self._backward(saved, grad_output):
+            weights, biases = layers.pop()
+            if is_dense(layer.inputs):
+                np.matmul(layer.inputs.T, grad, out=weights)
             else:
-                weights[:] = step.inputs.T @ own
-            np.matmul(ones, own, out=biases)
+                weights[:] = layer.inputs.T @ grad
+            np.matmul(ones, grad, out=biases)
         return gradient
 
-    def input_gradient(self, tape: list[_Step], slope: Array) -> Array:
-        *_, (first, own) = self._slopes(tape, slope)
-        return own @ first.weights.T
+    def input_gradient(self, saved: list[_SavedLayer], grad_output: Array) -> Array:
+        *_, (first, grad) = self._backward(saved, grad_output)
+        return grad @ first.weights.T

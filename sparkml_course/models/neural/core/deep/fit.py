@@ -1,28 +1,37 @@
-"""Size a module to the rows, and hand it to the perceptron's training."""
+"""This module fits a PyTorch module, with the same training loop as the multilayer perceptron.
+
+Each row's features are reshaped to the input shape, channels first. The driver builds the module
+and tries it once. Training then takes one pass to count the rows, and the passes that
+`neural.core.training` describes. Last, the driver computes any batch normalisation's statistics
+from its sample of rows.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sparkml_course.core.state import FitResult
+from sparkml_course.data.encoding import Encoding
 from sparkml_course.data.scaling import FeatureScaler
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.models.neural.core.deep.network import Design, TorchNetwork
-from sparkml_course.models.neural.core.fit import MAX_PARAMETERS, output_scaling, trained
+from sparkml_course.models.neural.core.fit import MAX_PARAMETERS, fit_network, output_scaling
 from sparkml_course.models.neural.core.state import NetworkState
 from sparkml_course.models.neural.core.training import NetworkSettings
-from sparkml_course.numerics.matrices import in_form
+from sparkml_course.numerics.matrices import Array, in_form
 from sparkml_course.optim.losses import Loss
 
 
 @dataclass(frozen=True)
 class DeepState(NetworkState):
+    """A deep state is a fitted PyTorch network, with float32 parameters."""
+
     def __post_init__(self) -> None:
-        self._check(math.prod(self.network.design.shape), self.network.outputs)
+        self._check_shapes(math.prod(self.network.design.shape), self.network.outputs)
 
 
 def fit_deep(
@@ -32,50 +41,56 @@ def fit_deep(
     design: Design,
     settings: NetworkSettings,
 ) -> FitResult:
-    encoding, (offsets, scales, _) = training.encoding, output_scaling(training, classes, loss)
+    """Build a PyTorch module for the data's shape, and train it."""
+    offsets, scales, _ = output_scaling(training, classes, loss)
+    design, outputs = _with_input_shape(design, training.encoding), len(offsets)
+    if design.architecture == "unet":
+        positions = math.prod(design.shape[1:])
+        if classes or outputs % positions:
+            raise InputError(
+                "unet needs DeepRegressor, and an array label of "
+                f"{positions} values for each channel."
+            )
+        # Positions share their weights, so all of a channel's outputs share one scaling.
+        offsets = offsets.reshape(-1, positions).mean(axis=1).repeat(positions)
+        scales = scales.reshape(-1, positions).mean(axis=1).repeat(positions)
+    runner = design.runner(outputs, settings.seed)
+    layout = np.array(runner.layout(), int).reshape(-1, 2)
+    network = TorchNetwork(design, outputs, layout, settings.seed)
+    if not 0 < network.size <= MAX_PARAMETERS:
+        raise InputError(
+            f"The network trains {network.size:,} weights; 1 to {MAX_PARAMETERS:,} are allowed."
+        )
+    scaler = FeatureScaler.for_channels(training, design.shape[0])
+    initial = DeepState(scaler, network, runner.parameters(), offsets, scales, bool(classes))
+    # A module that cannot run should fail here on the driver, not in a task.
+    runner.forward(initial.parameters, np.zeros((2, training.encoding.width)), None)
+    result = fit_network(initial, training, classes, loss, settings)
+    assert isinstance(result.state, DeepState)
+    parameters = result.state.parameters.astype(np.float32)
+    tiles = _sample_tiles(training, scaler, network.tile_rows)
+    network = replace(network, rest=runner.compute_frozen_state(parameters, tiles))
+    return replace(result, state=replace(result.state, network=network, parameters=parameters))
+
+
+def _with_input_shape(design: Design, encoding: Encoding) -> Design:
+    """Check that the features suit the module, and give it one channel if it has no shape."""
     if encoding.levels or len(encoding.indicated):
         raise InputError(
-            "A deep network takes only numbers, without gaps. Fill them in, and drop categories."
+            "A deep network takes only numbers, with no missing values. "
+            "Fill them in, and drop categories."
         )
     design = replace(design, shape=design.shape or (1, encoding.width))
     if math.prod(design.shape) != encoding.width:
         raise InputError(
             f"inputShape {list(design.shape)} does not hold the {encoding.width} features."
         )
-    if design.architecture == "unet":
-        places = math.prod(design.shape[1:])
-        if classes or len(offsets) % places:
-            raise InputError(
-                f"unet needs DeepRegressor, and an array label of {places} values for each channel."
-            )
-        offsets, scales = (
-            np.repeat(part.reshape(-1, places).mean(axis=1), places) for part in (offsets, scales)
-        )
-    runner = design.runner(len(offsets), settings.seed)
-    network = TorchNetwork(
-        design, len(offsets), np.array(runner.layout(), int).reshape(-1, 2), settings.seed
-    )
-    if not 0 < network.size <= MAX_PARAMETERS:
-        raise InputError(
-            f"The network trains {network.size:,} weights; 1 to {MAX_PARAMETERS:,} are allowed."
-        )
-    scaler = FeatureScaler.for_channels(training, design.shape[0])
-    start = DeepState(scaler, network, runner.parameters(), offsets, scales, bool(classes))
-    runner.forward(
-        start.parameters, np.zeros((2, encoding.width)), None
-    )  # fail here, not in a task
-    outcome = trained(start, training, classes, loss, settings)
-    assert isinstance(outcome.state, DeepState)
-    parameters = outcome.state.parameters.astype(np.float32)
-    sample = (
-        in_form(False, scaler.points(block.features))[block.w > 0]
-        for block in training.sample.blocks
-    )
-    tiles = (
-        tile
-        for x in sample
-        if len(x) > 1
-        for tile in np.array_split(x, len(x) // network.tile_rows + 1)
-    )
-    network = replace(network, rest=runner.settle(parameters, tiles))
-    return replace(outcome, state=replace(outcome.state, network=network, parameters=parameters))
+    return design
+
+
+def _sample_tiles(training: TrainingData, scaler: FeatureScaler, tile_rows: int) -> Iterator[Array]:
+    """Yield the driver's sample of rows as dense, scaled tiles for batch normalisation."""
+    for block in training.sample.blocks:
+        x = in_form(False, scaler.points(block.features))[block.w > 0]
+        if len(x) > 1:
+            yield from np.array_split(x, len(x) // tile_rows + 1)

@@ -1,4 +1,4 @@
-"""A PyTorch module's design, and the module as a `Network`."""
+"""This module describes a PyTorch module, and presents it to the training loop as a `Network`."""
 
 import importlib.util
 import math
@@ -13,13 +13,15 @@ from sparkml_course.format import trust
 from sparkml_course.models.neural.core.network import Network
 from sparkml_course.numerics.matrices import Array, Matrix, in_form
 
-ARCHITECTURES = ("conv", "resnet", "unet", "rnn", "lstm", "transformer")
+_CONVOLUTIONAL = ("conv", "resnet", "unet")
+ARCHITECTURES = (*_CONVOLUTIONAL, "rnn", "lstm", "transformer")
 
 _TILE_VALUES = 1 << 22
-_MIN_FAN_IN = 25  # a step that suits one input would be far too long
+_MIN_FAN_IN = 25  # a learning rate scaled for a fan-in of one would be far too large
 
 
 def require_torch() -> None:
+    """Raise an error that says what to install if PyTorch is missing."""
     if not importlib.util.find_spec("torch"):
         raise InputError(
             "Deep networks need PyTorch, on the driver and the executors: "
@@ -29,53 +31,57 @@ def require_torch() -> None:
 
 @dataclass(frozen=True)
 class Design:
-    architecture: str  # one of ours, or module:name
-    shape: tuple[int, ...]  # of a row, channels first
+    """A module config holds what is needed to build the same PyTorch module in any process."""
+
+    architecture: str  # one of ARCHITECTURES, or the user's own as module:name
+    shape: tuple[int, ...]  # one row's shape, channels first; empty until it is inferred
     channels: int
     blocks: int
     kernel: int
     heads: int
     dropout: float
-    shift: int
-    flips: bool
+    shift: int  # augmentation shifts a row by up to this many positions along each axis
+    flips: bool  # whether augmentation mirrors rows along the last axis
 
     def __post_init__(self) -> None:
+        takes_images = self.architecture in _CONVOLUTIONAL
         if self.architecture not in ARCHITECTURES:
             trust.require(self.architecture)
-        elif (
-            self.shape
-            and len(self.shape) not in (2, 3)[: 1 + (self.architecture in ARCHITECTURES[:3])]
-        ):
-            images = " or [channels, height, width]" * (self.architecture in ARCHITECTURES[:3])
+        elif len(self.shape) not in ((0, 2, 3) if takes_images else (0, 2)):
+            images = " or [channels, height, width]" * takes_images
             raise InputError(f"For {self.architecture}, inputShape is [channels, steps]{images}.")
         if self.architecture == "transformer" and self.channels % self.heads:
             raise InputError("numChannels must be a multiple of numHeads.")
 
     def runner(self, outputs: int, seed: int = 0) -> Any:
+        """Build the module, with initial weights drawn from `seed`, and return its runner."""
         require_torch()
-        from sparkml_course.models.neural.core.deep.runner import Runner
+        from sparkml_course.models.neural.core.deep.runner import ModuleRunner
 
-        return Runner(self, outputs, seed)
+        return ModuleRunner(self, outputs, seed)
 
 
 @dataclass(frozen=True)
 class TorchNetwork(Network):
+    """A torch network is a `Network` that PyTorch computes. It pickles without its module."""
+
     design: Design
     outputs: int
-    layout: Array  # each tensor's size, and the inputs behind one of its outputs
-    seed: int  # which makes the weights that are not trained
-    rest: Array | None = None  # those, and any running statistics, once it is fitted
-    usual_batch_rows = 64
+    layout: Array  # trainable tensors x 2: each one's size and fan-in
+    seed: int  # lets every process initialise the frozen weights alike
+    rest: Array | None = None  # frozen weights and running statistics, once fitted
+    default_batch_size = 64
     min_replica_rows = 5000
 
     def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def runner(self) -> Any:
+        """The runner is built on first use in each process."""
         runner = self.design.runner(self.outputs, self.seed)
         if self.rest is not None:
-            runner.restore(self.rest)
+            runner.load_frozen_state(self.rest)
         return runner
 
     @property
@@ -83,51 +89,55 @@ class TorchNetwork(Network):
         return int(self.layout[:, 0].sum())
 
     @property
-    def row_work(self) -> float:
-        return self.size * math.prod(self.design.shape[1:]) ** 0.5  # weights are shared by places
+    def multiplications_per_row(self) -> float:
+        # Each weight is used at many positions.
+        return self.size * math.prod(self.design.shape[1:]) ** 0.5
 
     @property
     def tile_rows(self) -> int:
-        places = math.prod(self.design.shape[1:])
-        attention = places * self.design.heads * (self.design.architecture == "transformer")
-        return max(2, _TILE_VALUES // (places * max(self.design.channels, attention)))
+        positions = math.prod(self.design.shape[1:])
+        attention = positions * self.design.heads * (self.design.architecture == "transformer")
+        return max(2, _TILE_VALUES // (positions * max(self.design.channels, attention)))
 
-    def step_scales(self) -> Array:
+    def learning_rate_scales(self) -> Array:
         sizes, fan_in = self.layout.T
-        return np.repeat(
-            np.where(fan_in, np.maximum(fan_in, _MIN_FAN_IN), 100) ** -0.5, sizes
-        ).astype(np.float32)
+        scales = np.where(fan_in, np.maximum(fan_in, _MIN_FAN_IN), 100) ** -0.5
+        return np.repeat(scales, sizes).astype(np.float32)
 
-    def is_penalised(self) -> Array:
+    def penalty_mask(self) -> Array:
         return np.repeat(self.layout[:, 1] > 0, self.layout[:, 0])
 
     def augmented(self, x: Matrix, y: Array, rng: np.random.Generator) -> tuple[Matrix, Array]:
-        """Each row moves by its own draw, repeating its edges. A U-Net's label moves with it."""
+        """Shift and flip each row at random, padding with its edge values.
+
+        A U-Net's label is transformed in the same way as its row.
+        """
         design, count = self.design, len(y)
         if not (design.shift or design.flips):
             return x, y
         sources = np.zeros((count, 1), int)
         for axis, size in enumerate(design.shape[1:], 2):
-            own = (
-                np.arange(size) + rng.integers(-design.shift, design.shift + 1, (count, 1))
-            ).clip(0, size - 1)
+            shifts = rng.integers(-design.shift, design.shift + 1, (count, 1))
+            indices = (np.arange(size) + shifts).clip(0, size - 1)
             if design.flips and axis == len(design.shape):
-                own = np.where(rng.random((count, 1)) < 0.5, own[:, ::-1], own)
-            sources = (sources[:, :, None] * size + own[:, None, :]).reshape(count, -1)
+                indices = np.where(rng.random((count, 1)) < 0.5, indices[:, ::-1], indices)
+            sources = (sources[:, :, None] * size + indices[:, None, :]).reshape(count, -1)
 
-        def moved(values: Array) -> Array:
+        def transform(values: Array) -> Array:
             by_channel = values.reshape(count, -1, sources.shape[1])
             return np.take_along_axis(by_channel, sources[:, None, :], 2).reshape(count, -1)
 
-        return moved(x), moved(y) if design.architecture == "unet" else y
+        return transform(x), transform(y) if design.architecture == "unet" else y
 
     def forward(
         self, parameters: Array, x: Matrix, rng: np.random.Generator | None = None
     ) -> tuple[Array, Any]:
         return self.runner.forward(parameters, in_form(False, x), rng)
 
-    def gradient(self, tape: Any, slope: Array) -> Array:
-        return self.runner.backward(tape, slope, to_inputs=False)
+    def gradient(self, saved: Any, grad_output: Array) -> Array:
+        return self.runner.backward(saved, grad_output, to_inputs=False)
 
-    def input_gradient(self, tape: Any, slope: Array) -> Array:
-        return self.runner.backward(tape, slope, to_inputs=True).reshape(len(slope), -1)
+    def input_gradient(self, saved: Any, grad_output: Array) -> Array:
+        return self.runner.backward(saved, grad_output, to_inputs=True).reshape(
+            len(grad_output), -1
+        )
