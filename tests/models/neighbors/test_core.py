@@ -60,7 +60,7 @@ def test_predictions_match_scikit_learn(metric, width, weighting, monkeypatch):
 def test_ties_go_to_the_earlier_row_at_any_offset_and_scale(method, metric, grid, k, offset, scale):
     rows, queries = grid[::2], grid[1::2]
     distances = cdist(queries, rows, {"manhattan": "cityblock"}.get(metric, metric))
-    expected = np.argsort(distances, axis=1, to_matrix="stable")[:, :k]
+    expected = np.argsort(distances, axis=1, kind="stable")[:, :k]
     actual, indices = search(method, (rows + offset) * scale, (queries + offset) * scale, k, metric)
     assert_array_equal(indices, expected)
     assert_allclose(actual / scale, np.take_along_axis(distances, expected, 1))
