@@ -1,0 +1,1 @@
+"""This package builds the documentation site. It is not part of the installed library."""
