@@ -1,4 +1,7 @@
-"""PySpark's daemon with the package imported, since many tests cost Spark its Python workers."""
+"""This is PySpark's daemon with the package imported, so that new workers start quickly.
+
+Many tests make Spark discard its Python workers, and each new one would import it again.
+"""
 
 import gc
 

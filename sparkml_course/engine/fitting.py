@@ -1,6 +1,5 @@
-"""Run a learner on a DataFrame: read it once, choose the execution, and clean up after."""
+"""This module runs a learner on a DataFrame: it reads it once, picks an execution and cleans up."""
 
-import logging
 import uuid
 from collections.abc import Callable
 from contextlib import closing
@@ -12,17 +11,15 @@ from sparkml_course.data.columns.schema import TrainingSchema
 from sparkml_course.data.rows.base import LocalRows, Monitor
 from sparkml_course.data.statistics import compute_data_stats
 from sparkml_course.data.training import AccumulatorFactory, TrainingData
-from sparkml_course.engine.execution.jobs import JobRows, SnapshotLost, SourceChanged
+from sparkml_course.engine.execution.first_pass import FirstPass
+from sparkml_course.engine.execution.jobs import JobRows
+from sparkml_course.engine.execution.layout import Layout, plan_layout
+from sparkml_course.engine.execution.recovery import fit_with_restarts
 from sparkml_course.engine.execution.stores import CachedRows, FileRows
-from sparkml_course.engine.execution.tasks import FirstPass
-from sparkml_course.engine.frames.columns import check_frame, training_arrays
-from sparkml_course.engine.frames.identity import in_content_order
+from sparkml_course.engine.frames.columns import check_frame, training_columns
+from sparkml_course.engine.runtime.blas_threads import single_threaded_blas
 from sparkml_course.engine.runtime.cluster_errors import explain_cluster_errors
-from sparkml_course.engine.runtime.layout import is_enabled, plan_layout
-from sparkml_course.engine.runtime.threads import single_threaded_blas
 from sparkml_course.errors import InputError
-
-_log = logging.getLogger(__name__)
 
 # The first pass brings back a sample of this size. If that is all the rows, `auto` stays local.
 SAMPLE_BYTES = 8 << 20
@@ -37,58 +34,45 @@ def fit_frame[T](
     learn: Callable[[TrainingData], T],
     execution: str,
     monitor: Monitor,
-    streamed: AccumulatorFactory | None = None,
+    accumulator_factory: AccumulatorFactory | None = None,
     always_samples: bool = False,
 ) -> T:
+    """Read `frame` in a first pass, and return what `learn` makes of its rows.
+
+    `learn` is called again from the start if the rows are lost and cannot be rebuilt. With an
+    `accumulator_factory`, the first pass computes that statistic instead of staging the rows, and
+    takes a full sample only if `always_samples` is set.
+    """
     if check_frame(frame).isStreaming:
         raise InputError("A model cannot be fitted on a streaming DataFrame.")
-    layout = plan_layout(training_arrays(frame, schema))
+    layout = plan_layout(frame.select(*training_columns(frame, schema)))
     is_local = execution == "local"
     budget = 2 * MAX_LOCAL_BYTES if is_local else SAMPLE_BYTES
-    plan = FirstPass(
+    first_pass = FirstPass(
         schema,
         uuid.uuid4().hex,
-        stages=False,
-        streamed=None if is_local else streamed,
+        accumulator_factory=None if is_local else accumulator_factory,
         shard_sample_bytes=budget if is_local else max(budget // layout.likely_shards, 1 << 16),
         sample_bytes=budget,
         always_samples=always_samples,
     )
 
-    def attempt(rows: JobRows) -> T:
+    def open_rows(layout: Layout, uses_files: bool) -> JobRows:
+        return (FileRows if uses_files else CachedRows)(layout, first_pass, monitor, execution)
+
+    def fit(rows: JobRows) -> T:
         with closing(rows):
-            overview = rows.first_pass(MAX_LOCAL_BYTES if is_local else None)
-            data_stats, sample = overview.data_stats, overview.sample
+            summary = rows.run_first_pass(MAX_LOCAL_BYTES if is_local else None)
+            data_stats, sample = summary.data_stats, summary.sample
             data_stats.check()
             data_stats.check_label_is_no_id()
-            overview.ids.check(schema.id_name)
-            if overview.unsurveyed:
-                data_stats = rows.reduce(
-                    partial(compute_data_stats, schema), 25 * overview.unsurveyed
-                )
+            summary.ids.check(schema.id_name)
+            if summary.deferred_columns:
+                result_bytes = 25 * summary.deferred_columns  # three moments and a flag each
+                data_stats = rows.reduce(partial(compute_data_stats, schema), result_bytes)
                 data_stats.check()
             if execution in ("jobs", "barrier") or sum(map(len, sample.blocks)) < data_stats.rows:
-                return learn(TrainingData(rows, data_stats, sample, overview.accumulated))
+                return learn(TrainingData(rows, data_stats, sample, summary.accumulated))
         return learn(TrainingData(LocalRows([sample.blocks], monitor), data_stats, sample))
 
-    uses_files = not is_enabled(frame.sparkSession, "spark.io.encryption.enabled")
-    is_sorted = False
-    while True:
-        rows = (FileRows if uses_files else CachedRows)(layout, plan, monitor, execution)
-        try:
-            return attempt(rows)
-        except SnapshotLost as reason:
-            if isinstance(reason, SourceChanged) and not (is_sorted or schema.id_name):
-                # Most often only the order changed, as it does after a shuffle.
-                _log.warning("Starting the fit again on rows in a fixed order: %s", reason)
-                shards = layout.max_shards or max(rows.shard_count, layout.likely_shards)
-                layout = layout.rearranged(partial(in_content_order, partitions=shards))
-                is_sorted = True
-            elif uses_files:
-                _log.warning("Starting the fit again on rows cached by Spark: %s", reason)
-                uses_files = False
-            else:
-                raise InputError(
-                    f"The fit lost cached rows, and {reason}. It is not deterministic (a sample, "
-                    "rand() or a changing table): write it out or checkpoint it, and fit on that."
-                ) from None
+    return fit_with_restarts(fit, open_rows, layout, has_id=bool(schema.id_name))

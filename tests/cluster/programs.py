@@ -1,4 +1,4 @@
-"""What test_cluster.py submits. Executors cannot import the tests, so this stands alone."""
+"""test_cluster.py submits these programs, which stand alone since executors lack the tests."""
 
 import importlib.util
 import os
@@ -27,7 +27,7 @@ from sparkml_course import classification as C
 from sparkml_course import regression as R
 from sparkml_course.deep import DeepClassifier
 from sparkml_course.engine import fitting
-from sparkml_course.engine.execution import loops, staging, tasks
+from sparkml_course.engine.execution import first_pass, loops, staging, tasks
 from sparkml_course.engine.execution.stores import FileRows
 from sparkml_course.errors import ClusterError
 from sparkml_course.inspection import permutation_importance
@@ -62,8 +62,8 @@ def executor_of_this_task():
     return next(parent for parent in psutil.Process().parents() if parent.name() == "java")
 
 
-def assert_tidy():
-    """No staged file, no cached data, and no port that a task has opened."""
+def assert_nothing_left():
+    """Wait until no staged file, no cached data and no port that a task opened is left."""
     deadline = time.monotonic() + 20
     while True:
         shipped = [
@@ -83,14 +83,14 @@ def assert_tidy():
 
 
 @contextmanager
-def after_the_first_round(act):
-    """`act` is given a way to run a task on every shard."""
+def after_the_first_pass(action):
+    """Call `action` once during a fit, with a function that runs a task on every shard."""
     reduce, done = FileRows.reduce, []
 
-    def reduce_and_act(own, task, result_bytes=0):
-        result = reduce(own, task, result_bytes)
+    def reduce_and_act(job_rows, task, result_bytes=0):
+        result = reduce(job_rows, task, result_bytes)
         if not done:
-            done.append(act(lambda other: reduce(own, other)))
+            done.append(action(lambda other: reduce(job_rows, other)))
         return result
 
     with patch.object(FileRows, "reduce", reduce_and_act):
@@ -99,7 +99,7 @@ def after_the_first_round(act):
 
 
 def once(name):
-    """True for the first task that asks."""
+    """Return True to the first task that asks under this name, and False to the others."""
     try:
         (FOLDER / name).touch(exist_ok=False)
     except FileExistsError:
@@ -108,8 +108,8 @@ def once(name):
 
 
 @contextmanager
-def in_the_second_segment(name, act):
-    """Segments of one step, each of which notes where it started."""
+def in_the_second_segment(name, action):
+    """Run segments of one step, and call `action` on the last rank once two are done."""
     run_segment, log = loops.run_segment, FOLDER / f"{name}-starts"
 
     def segment(loop, state, seconds, communicator, blocks):
@@ -117,7 +117,7 @@ def in_the_second_segment(name, act):
             with log.open("a") as file:
                 file.write(f"{state.progress[0]} ")
         if state.progress[0] == 2 and communicator.rank == communicator.size - 1 and once(name):
-            act()
+            action()
             time.sleep(60)
         return run_segment(loop, state, 0, communicator, blocks)
 
@@ -136,40 +136,44 @@ def faults():
     network = C.MultilayerPerceptronClassifier(
         maxIter=3, hiddenLayers=[8], idCol="id", execution="barrier"
     )
-    expected = {own: scores(own.fit(data), data) for own in (logistic, boosting, network)}
+    expected = {
+        estimator: scores(estimator.fit(data), data) for estimator in (logistic, boosting, network)
+    }
     boosting.setExecution("barrier")
 
     def check(estimator):
         assert_allclose(scores(estimator.fit(data), data), expected[estimator], atol=1e-9)
 
-    def look(on_shards):
-        found = on_shards(
+    def check_executors(on_shards):
+        locations = on_shards(
             lambda _: [(executor_of_this_task().pid, sys.modules["sparkml_course"].__file__)]
         )
-        assert len({pid for pid, _ in found}) == 2
+        assert len({pid for pid, _ in locations}) == 2
         # Only what was shipped: not the driver's other packages, nor the checkout beside them.
         assert not any(on_shards(lambda _: [importlib.util.find_spec("clevercsv")]))
-        assert all(file.startswith(str(CLUSTER)) for _, file in found), found
+        assert all(file.startswith(str(CLUSTER)) for _, file in locations), locations
         assert {stat.S_IMODE(path.stat().st_mode) for path in staged()} == {0o600}
         assert {stat.S_IMODE(path.parent.stat().st_mode) for path in staged()} == {0o700}
-        return found[0][0]
+        return locations[0][0]
 
-    for act in (
+    for action in (
         lambda _: [path.unlink() for path in staged()],
         lambda on_shards: on_shards(
             lambda _: [once("worker") and os.kill(os.getpid(), signal.SIGKILL)]
         ),
     ):
-        with after_the_first_round(act):
+        with after_the_first_pass(action):
             check(logistic)
     assert (FOLDER / "worker").exists()
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(check, expected))
     with in_the_second_segment("network", lambda: os.kill(os.getpid(), signal.SIGKILL)):
         check(network)
-    assert_tidy()
-    ends(data)
-    with after_the_first_round(lambda on_shards: os.kill(look(on_shards), signal.SIGKILL)):
+    assert_nothing_left()
+    check_interruptions(data)
+    with after_the_first_pass(
+        lambda on_shards: os.kill(check_executors(on_shards), signal.SIGKILL)
+    ):
         check(logistic)
     while (
         spark.sparkContext.defaultParallelism < 2
@@ -180,18 +184,18 @@ def faults():
         check(boosting)
 
 
-def during_a_job(act):
-    """Spark cancels only what is running."""
+def during_a_job(action):
+    """Call `action` while a stage is active, since Spark cancels only what is running."""
     time.sleep(6)
     while not spark.sparkContext.statusTracker().getActiveStageIds():
         pass
-    act()
+    action()
 
 
-def ends(data):
-    """A full disk, a cancelled job and Ctrl-C."""
+def check_interruptions(data):
+    """Check that a full disk, a cancelled job and Ctrl-C each end a fit cleanly."""
 
-    class OnAFullDisk(tasks.FirstPass):
+    class OnAFullDisk(first_pass.FirstPass):
         def __call__(self, batches):
             add = staging.StagingWriter.add
 
@@ -200,42 +204,42 @@ def ends(data):
                 Path("/dev/full").write_text("x")
 
             with patch.object(staging.StagingWriter, "add", write):
-                yield from tasks.FirstPass.__call__(self, batches)
+                yield from first_pass.FirstPass.__call__(self, batches)
 
     with (
         patch.object(fitting, "FirstPass", OnAFullDisk),
         pytest.raises(ClusterError, match="disk is full"),
     ):
         C.LogisticRegression(execution="jobs").fit(data)
-    assert_tidy()
+    assert_nothing_left()
     interrupt = (lambda: os.kill(os.getpid(), signal.SIGINT)), KeyboardInterrupt, None
     for execution in "jobs", "barrier":
-        for end, kind, message in (
+        for end, error_type, message in (
             interrupt,
             (spark.sparkContext.cancelAllJobs, ClusterError, "cancelled"),
         ):
             started = time.monotonic()
             threading.Thread(target=during_a_job, args=[end]).start()
-            with pytest.raises(kind, match=message):
+            with pytest.raises(error_type, match=message):
                 C.GBTClassifier(maxIter=1_000_000, execution=execution).fit(data)
             assert time.monotonic() - started < 60
-            assert_tidy()
+            assert_nothing_left()
 
 
 def speculation():
     data, boosting = rows(20_000), C.GBTClassifier(maxIter=2, maxDepth=2, idCol="id")
-    expected, run_round = scores(boosting.fit(data), data), tasks.run_round
+    expected, run_pass = scores(boosting.fit(data), data), tasks.run_pass
 
-    def dawdling(find, task, batches):
+    def straggling(open_shards, task, batches):
         context = TaskContext.get()
         if context.attemptNumber():
             (FOLDER / "speculated").touch()
-        results = list(run_round(find, task, batches))
+        results = list(run_pass(open_shards, task, batches))
         if context.partitionId() and any(once(f"slow{n}") for n in range(4)):
             time.sleep(4)
         yield from results
 
-    with patch.object(tasks, "run_round", dawdling):
+    with patch.object(tasks, "run_pass", straggling):
         assert_array_equal(scores(boosting.setExecution("jobs").fit(data), data), expected)
     assert (FOLDER / "speculated").exists()
 

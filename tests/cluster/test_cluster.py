@@ -1,4 +1,4 @@
-"""On Spark's standalone master and two workers, whose Python has only what was shipped to it."""
+"""These tests use a standalone master and two workers that have only what is shipped to them."""
 
 import json
 import os
@@ -44,10 +44,10 @@ def cluster(tmp_path_factory):
         socket.create_connection(("127.0.0.1", int(variables["CLUSTER_PORT"])))
 
 
-def submit(cluster, *arguments, **how):
+def submit(cluster, *arguments, **options):
     folder, master = cluster
     command = ["scripts/submit", "conf/standalone.conf", "--master", master, *arguments]
-    return run(command, ARCHIVE=str(folder / "environment.tar.gz"), **how)
+    return run(command, ARCHIVE=str(folder / "environment.tar.gz"), **options)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def train(tmp_path):
 
 
 def test_executors_without_the_package_get_one_clear_error(cluster, train, tmp_path):
-    """They have all that it needs, and another release of it."""
+    """One Python has another release of the package, and the other has no packages at all."""
     (tmp_path / "old/sparkml_course").mkdir(parents=True)
     (tmp_path / "old/sparkml_course/__init__.py").write_text("__version__ = '0.0.1'")
     python = tmp_path / "python"
@@ -101,10 +101,10 @@ def test_executors_without_the_package_get_one_clear_error(cluster, train, tmp_p
         (python, "sparkml_course 0.0.1"),
         (sys._base_executable, "lacks a package"),
     ):
-        said = run(command, 2, PYSPARK_PYTHON=str(path), PYSPARK_DRIVER_PYTHON=sys.executable)
-        assert message in said
-        assert "Traceback" not in said
-        assert "\tat " not in said
+        output = run(command, 2, PYSPARK_PYTHON=str(path), PYSPARK_DRIVER_PYTHON=sys.executable)
+        assert message in output
+        assert "Traceback" not in output
+        assert "\tat " not in output
 
 
 def test_every_family_works_through_a_connect_server(cluster, tmp_path):
@@ -162,12 +162,12 @@ def test_the_wheel_and_a_git_url_run_the_train_job_outside_the_checkout(train, t
         shutil.rmtree(folder / "__pycache__", ignore_errors=True)
         (folder / "__pycache__").touch()
     (tmp_path / "tmp").mkdir()
-    homeless = {
+    unwritable = {
         "XDG_CACHE_HOME": "/dev/null/cache",
         "TMPDIR": str(tmp_path / "tmp"),
         "PYTHONPATH": str(site),
     }
-    run([sys.executable, site / "bin/sparkml-course", "train", *train], cwd=tmp_path, **homeless)
+    run([sys.executable, site / "bin/sparkml-course", "train", *train], cwd=tmp_path, **unwritable)
     assert json.loads((tmp_path / "out/metrics.json").read_text())["areaUnderROC"] > 0.7
     assert (tmp_path / "out/report.html").exists()
     assert list(tmp_path.glob("tmp/sparkml-course-kernels-*/**/*.nbi"))

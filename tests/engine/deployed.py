@@ -1,4 +1,4 @@
-"""Programs that need a Spark of their own; test_deployments.py runs each in a new process."""
+"""These programs need a Spark of their own; test_deployments.py runs each in a new process."""
 
 import os
 import signal
@@ -36,6 +36,12 @@ def _cluster(settings=None):
     return builder.config("spark.ui.enabled", "false").getOrCreate()
 
 
+def executor_pids(blocks):
+    import psutil
+
+    return [next(p.pid for p in psutil.Process().parents() if p.name() == "java")]
+
+
 def _check_trees(data, boosting):
     for estimator, execution in [
         (GBTClassifier(maxIter=2, maxDepth=2), boosting),
@@ -47,22 +53,17 @@ def _check_trees(data, boosting):
 
 
 def executors(folder):
-    """Two executor JVMs, one of which is killed in the middle of a fit."""
+    """One of two executor JVMs is killed in the middle of a fit."""
     spark = _cluster()
     data = frame(spark, *problem(20_000, classes=3), partitions=4)
     expected = LogisticRegression(execution="local").fit(data)
-
-    def executor_ids(blocks):
-        import psutil
-
-        return [next(p.pid for p in psutil.Process().parents() if p.name() == "java")]
 
     reduce, seen = FileRows.reduce, []
 
     def reduce_and_kill(rows, task, result_bytes=0):
         result = reduce(rows, task, result_bytes)
         if not seen:
-            seen.extend(reduce(rows, executor_ids))
+            seen.extend(reduce(rows, executor_pids))
             os.kill(seen[0], signal.SIGKILL)
         return result
 
@@ -78,18 +79,13 @@ def shuffled(folder):
     """An executor is killed between fitting and scoring, and its rows come back in a new order."""
     spark, rng = _cluster(), np.random.default_rng(0)
     rows = frame(spark, rng.normal(size=(4000, 2)), rng.integers(2, size=4000), partitions=8)
-    reduce, rounds = FileRows.reduce, []
+    reduce, passes = FileRows.reduce, []
 
-    def executor_ids(blocks):
-        import psutil
-
-        return [next(p.pid for p in psutil.Process().parents() if p.name() == "java")]
-
-    def kill_and_reduce(own, task, result_bytes=0):
-        rounds.append(own)
-        if len(rounds) == 4:  # after the cut, the survey and the fit
-            os.kill(reduce(own, executor_ids)[0], signal.SIGKILL)
-        return reduce(own, task, result_bytes)
+    def kill_and_reduce(job_rows, task, result_bytes=0):
+        passes.append(job_rows)
+        if len(passes) == 4:  # after the folds, the data statistics and the fit
+            os.kill(reduce(job_rows, executor_pids)[0], signal.SIGKILL)
+        return reduce(job_rows, task, result_bytes)
 
     FileRows.reduce = kill_and_reduce
     nearest = KNNClassifier(k=1, execution="jobs")
@@ -100,13 +96,13 @@ def shuffled(folder):
 
     rows = rows.repartition(2, "row").mapInArrow(reorder, rows.schema)
     (accuracy,) = validator.fit(rows).validationMetrics
-    assert len(set(rounds)) == 2  # the fit started again
+    assert len(set(passes)) == 2  # the fit started again
     assert 0.44 < accuracy < 0.56, accuracy
     spark.stop()
 
 
 def barrier(folder):
-    """Boosting on two executor JVMs, one of which dies in the second segment."""
+    """Boosting runs on two executor JVMs, one of which dies in the second segment."""
     spark = _cluster()
     data = frame(spark, *problem(20_000, classes=3), partitions=4)
     estimator = GBTClassifier(maxIter=4, idCol="row", subsamplingRate=0.5)
@@ -164,7 +160,7 @@ def small_results(folder):
 
 
 def connect(folder):
-    """Through a Connect server."""
+    """Fits, folds, saves and loads work through a Spark Connect server."""
     builder = SparkSession.builder.remote("local[2]").config("spark.local.dir", str(folder))
     builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
     spark = builder.config("spark.ui.enabled", "false").getOrCreate()

@@ -1,3 +1,5 @@
+"""These tests run each program of deployed.py in a Spark of its own."""
+
 import os
 import subprocess
 import sys

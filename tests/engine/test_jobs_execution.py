@@ -1,4 +1,4 @@
-"""The `jobs` execution under stress, in local mode."""
+"""These tests stress the `jobs` execution, in local mode."""
 
 import io
 import logging
@@ -13,14 +13,12 @@ from pyspark.sql import functions as F
 from scipy import sparse
 
 from sparkml_course.classification import LogisticRegression
-from sparkml_course.data.columns.schema import TrainingSchema
-from sparkml_course.data.rows.base import Monitor
 from sparkml_course.engine import fitting
-from sparkml_course.engine.execution import staging, stores
-from sparkml_course.engine.frames.columns import target_of, vector_schema
-from sparkml_course.engine.runtime import exchange, layout, progress
+from sparkml_course.engine.execution import layout, staging, stores
+from sparkml_course.engine.runtime import exchange, progress
 from sparkml_course.errors import InputError
 from sparkml_course.regression import LinearRegression
+from tests.engine.support import fit_on
 from tests.support import counting_jobs, frame, problem, sparse_problem, staged_files
 
 pytestmark = pytest.mark.usefixtures("leaves_nothing_behind")
@@ -31,22 +29,17 @@ def data(spark):
     return frame(spark, *problem(2000), partitions=5)
 
 
-def run(data, learn):
-    schema = TrainingSchema(vector_schema(data, "features"), target_of(data, "label", False))
-    return fitting.fit_frame(data, schema, learn, "jobs", Monitor())
-
-
 def totals(blocks):
     return sum(np.array([len(block), block.features.x.sum()]) for block in blocks)
 
 
 def counting_reads(data, log):
-    def note(batches):
+    def record(batches):
         with open(log, "a") as file:
             file.write("x")
         yield from batches
 
-    return data.mapInArrow(note, data.schema)
+    return data.mapInArrow(record, data.schema)
 
 
 def test_the_input_is_read_once_and_least_squares_takes_one_pass(data, tmp_path):
@@ -61,7 +54,7 @@ def test_auto_is_distributed_once_the_sample_is_not_everything(data, monkeypatch
     monkeypatch.setattr(fitting, "SAMPLE_BYTES", 30_000)
     model = LogisticRegression().fit(data)
     assert (local.fitReport.execution, model.fitReport.execution) == ("local", "jobs")
-    assert model.fitReport.passes < local.fitReport.passes  # thanks to the pilot
+    assert model.fitReport.passes < local.fitReport.passes  # thanks to a first fit on the sample
     assert_allclose(model.coefficients, local.coefficients, atol=1e-5)
 
 
@@ -99,19 +92,21 @@ def test_large_results_are_merged_on_executors_in_order(spark, monkeypatch):
     def first_keys(blocks):
         return [int(block.key[0]) >> layout.PARTITION_SHIFT for block in blocks]
 
-    assert run(data, lambda training: training.rows.reduce(first_keys, 1000)) == list(range(11))
+    assert fit_on(data, lambda training: training.rows.reduce(first_keys, 1000)) == list(range(11))
     monkeypatch.setattr(exchange, "DRIVER_BYTES", 1000)
     model = LogisticRegression(execution="jobs").fit(data)
     assert_allclose(model.coefficients, expected.coefficients, atol=1e-5)
     assert max(fetched) <= 2
 
 
-def test_very_wide_rows_are_surveyed_later_and_their_results_travel_in_chunks(spark, monkeypatch):
+def test_very_wide_rows_get_their_statistics_later_and_their_results_travel_in_chunks(
+    spark, monkeypatch
+):
     x, y = sparse_problem(300, 50, 5)
     wide = sparse.csr_array((x.data, x.indices * 30_000, x.indptr), (300, 1_500_000))
     estimator = LogisticRegression(regParam=0.1, execution="jobs")
     monkeypatch.setattr(exchange, "DRIVER_BYTES", 16 << 20)
-    model, narrow = (estimator.fit(frame(spark, own, y)) for own in (wide, x))
+    model, narrow = (estimator.fit(frame(spark, features, y)) for features in (wide, x))
     assert_allclose(model.coefficients[::30_000], narrow.coefficients, atol=1e-3)
 
 
@@ -122,8 +117,8 @@ def test_retried_tasks_count_no_row_twice(data):
             raise RuntimeError("the first attempt fails")
 
     flaky = data.mapInArrow(fail_first, data.schema)
-    result = run(flaky, lambda training: training.rows.reduce(lambda b: totals(fail_first(b))))
-    assert_allclose(result, run(data, lambda training: training.rows.reduce(totals)))
+    result = fit_on(flaky, lambda training: training.rows.reduce(lambda b: totals(fail_first(b))))
+    assert_allclose(result, fit_on(data, lambda training: training.rows.reduce(totals)))
 
 
 def test_staged_files_are_private_and_are_rebuilt_when_lost(data, scratch, tmp_path):
@@ -138,19 +133,19 @@ def test_staged_files_are_private_and_are_rebuilt_when_lost(data, scratch, tmp_p
         assert_allclose(training.rows.reduce(totals), before)
         return training.rows
 
-    assert isinstance(run(data, learn), stores.FileRows)
+    assert isinstance(fit_on(data, learn), stores.FileRows)
 
 
-def test_lost_handles_are_staged_again_by_lineage(scratch, data):
+def test_lost_descriptors_are_staged_again_by_lineage(scratch, data):
     def learn(training):
         before = training.rows.reduce(totals)
-        handles = training.rows._first._jdf.queryExecution().withCachedData().cacheBuilder()
-        handles.cachedColumnBuffers().unpersist(True)
+        cache = training.rows._persisted[0]._jdf.queryExecution().withCachedData().cacheBuilder()
+        cache.cachedColumnBuffers().unpersist(True)
         after = training.rows.reduce(totals)
         assert len(staged_files(scratch)) == 4
         return before, after
 
-    assert_allclose(*run(data, learn))
+    assert_allclose(*fit_on(data, learn))
 
 
 def changing(data):
@@ -167,7 +162,7 @@ def test_an_input_that_changes_restarts_on_one_snapshot(data, scratch):
             path.unlink()
         return training.rows, training.data_stats.rows, [training.rows.reduce(totals) for _ in "ab"]
 
-    rows, count, (first, second) = run(changing(data), learn)
+    rows, count, (first, second) = fit_on(changing(data), learn)
     assert isinstance(rows, stores.CachedRows)
     assert first[0] == count
     assert_allclose(first, second)
@@ -182,10 +177,10 @@ def test_losing_that_snapshot_too_names_the_cause(spark, data, scratch):
         return training.rows.reduce(totals)
 
     with pytest.raises(InputError, match="not deterministic"):
-        run(changing(data), learn)
+        fit_on(changing(data), learn)
 
 
-def test_a_gap_late_in_a_streamed_shard_is_handled(spark):
+def test_a_missing_value_late_in_an_unstaged_shard_is_handled(spark):
     x = F.when(F.col("id") != 29_999, F.col("id") % 10).alias("x")
     data = spark.range(0, 30_000, 1, 2).select(x, F.coalesce(2 * x, F.lit(-7)).alias("label"))
     model = LinearRegression(featureCols=["x"]).fit(data)
@@ -194,22 +189,22 @@ def test_a_gap_late_in_a_streamed_shard_is_handled(spark):
 
 def test_a_failing_learner_or_input_leaves_nothing(data):
     with pytest.raises(ZeroDivisionError):
-        run(data, lambda training: 1 / 0)
+        fit_on(data, lambda training: 1 / 0)
     broken = data.withColumn(
         "label", F.when(F.col("row") < 1999, 1.0).otherwise(F.raise_error("boom"))
     )
     with pytest.raises(Exception, match="boom"):
-        run(broken, lambda training: None)
+        fit_on(broken, lambda training: None)
 
 
-def test_only_lapsed_files_of_other_fits_are_swept(tmp_path, monkeypatch):
+def test_only_expired_files_of_other_fits_are_swept(tmp_path, monkeypatch):
     monkeypatch.setenv("SPARK_LOCAL_DIRS", str(tmp_path))
-    old, young = (
-        staging.StagingWriter(staging.new_path(fit, 0)).finish().path for fit in ("old", "young")
+    old, recent = (
+        staging.StagingWriter(staging.new_path(fit, 0)).finish().path for fit in ("old", "recent")
     )
     os.utime(old, (0, time.time() - staging.LEASE_SECONDS - 5))
     staging.new_path("new", 0)
-    assert list(map(str, staged_files(tmp_path))) == [young]
+    assert list(map(str, staged_files(tmp_path))) == [recent]
 
 
 @pytest.mark.parametrize("terminal", [True, False])

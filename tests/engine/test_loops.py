@@ -1,4 +1,4 @@
-"""Trees and boosting on the distributed executions, under stress, in local mode."""
+"""These tests stress trees and boosting on the distributed executions, in local mode."""
 
 import os
 import threading
@@ -13,9 +13,9 @@ from pyspark import TaskContext
 
 from sparkml_course.classification import GBTClassifier, RandomForestClassifier
 from sparkml_course.engine import fitting
-from sparkml_course.engine.execution import barrier, jobs, loops
+from sparkml_course.engine.execution import barrier, jobs, layout, loops, recovery
 from sparkml_course.engine.execution.mesh import Mesh
-from sparkml_course.engine.runtime import exchange, layout
+from sparkml_course.engine.runtime import exchange
 from sparkml_course.models.trees.core import boosting_loop, forest
 from sparkml_course.regression import AdaBoostRegressor, DecisionTreeRegressor, GBTRegressor
 from tests.support import assert_same_trees, counting_jobs, frame, mixed_problem, staged_files
@@ -30,13 +30,20 @@ def data(spark):
 
 
 def boosting(**params):
-    usual = {"maxIter": 2, "maxDepth": 2, "subsamplingRate": 0.6, "idCol": "row", "weightCol": "w"}
-    return GBTClassifier(**usual | params)
+    defaults = {
+        "maxIter": 2,
+        "maxDepth": 2,
+        "subsamplingRate": 0.6,
+        "idCol": "row",
+        "weightCol": "w",
+    }
+    return GBTClassifier(**defaults | params)
 
 
-def check(estimator, data, asked, ran=None):
-    model = estimator.copy().setExecution(asked).fit(data)
-    assert model.fitReport.execution == (ran or asked)
+def check_against_local(estimator, data, requested, expected=None):
+    """Check that the `requested` execution gives the same trees as a local fit."""
+    model = estimator.copy().setExecution(requested).fit(data)
+    assert model.fitReport.execution == (expected or requested)
     local = estimator.copy().setExecution("local").fit(data.repartition(3))
     assert_same_trees(model._state.trees, local._state.trees)
     assert model.fitReport.objectiveHistory == local.fitReport.objectiveHistory
@@ -45,9 +52,9 @@ def check(estimator, data, asked, ran=None):
 
 @pytest.fixture
 def is_large(monkeypatch):
-    """Makes `auto` take the rows for many."""
+    """Make `auto` treat the test's few rows as a large data set."""
     monkeypatch.setattr(fitting, "SAMPLE_BYTES", 1000)
-    monkeypatch.setattr(loops, "_SECONDS_PER_MEMBER", 1e-9)
+    monkeypatch.setattr(loops, "_SECONDS_PER_WORKER", 1e-9)
 
 
 @pytest.mark.parametrize("execution", ["jobs", "barrier"])
@@ -61,25 +68,23 @@ def is_large(monkeypatch):
     ids=lambda each: type(each).__name__,
 )
 def test_every_execution_gives_the_same_bits(data, estimator, execution):
-    check(estimator, data, execution)
+    check_against_local(estimator, data, execution)
 
 
 @pytest.mark.parametrize(
     "estimator",
     [RandomForestClassifier(numTrees=2, idCol="row"), DecisionTreeRegressor(maxDepth=8)],
 )
-def test_subtrees_are_handed_over_in_waves_and_come_back_in_instalments(
-    data, estimator, monkeypatch
-):
+def test_subtrees_are_shuffled_in_waves_and_collected_in_batches(data, estimator, monkeypatch):
     monkeypatch.setattr(forest, "TASK_BYTES", 120_000)
     monkeypatch.setattr(exchange, "DRIVER_BYTES", 30_000)
-    assert check(estimator, data, "barrier", "jobs").fitReport.passes > 6
+    assert check_against_local(estimator, data, "barrier", "jobs").fitReport.passes > 6
 
 
-def test_many_shards_deal_their_rows_with_receipts(data, monkeypatch):
+def test_many_shards_persist_their_pieces_before_a_shuffle(data, monkeypatch):
     monkeypatch.setattr(layout, "count_slots", lambda _: None)
-    monkeypatch.setattr(jobs, "_MAX_SHARDS_ON_TRUST", 2)
-    check(boosting(), data, "barrier")
+    monkeypatch.setattr(recovery, "_MAX_OPTIMISTIC_SHARDS", 2)
+    check_against_local(boosting(), data, "barrier")
 
 
 def test_a_thousand_rounds_are_a_handful_of_jobs(spark, data, is_large):
@@ -89,14 +94,14 @@ def test_a_thousand_rounds_are_a_handful_of_jobs(spark, data, is_large):
     assert len(ran) < 12
 
 
-def test_a_round_on_jobs_carries_no_history(data, monkeypatch):
+def test_a_pass_on_jobs_carries_no_history(data, monkeypatch):
     sent, reduce = [], jobs.JobRows.reduce
 
-    def noting(rows, task, result_bytes=0):
-        sent.append(len(exchange.binary(task)[0].as_py()))
+    def recording(rows, task, result_bytes=0):
+        sent.append(len(exchange.pickle_cell(task)[0].as_py()))
         return reduce(rows, task, result_bytes)
 
-    monkeypatch.setattr(jobs.JobRows, "reduce", noting)
+    monkeypatch.setattr(jobs.JobRows, "reduce", recording)
     GBTRegressor(maxIter=6, maxDepth=1, execution="jobs").fit(data)
     assert sent[-2:] == sent[-10:-8]
 
@@ -113,7 +118,7 @@ def test_jobs_go_on_after_files_are_lost(data, scratch, monkeypatch, pattern):
         return step(booster, name, rows, course)
 
     monkeypatch.setattr(boosting_loop, "_step", losing)
-    check(boosting(), data, "jobs")
+    check_against_local(boosting(), data, "jobs")
     assert lost
 
 
@@ -130,7 +135,7 @@ def test_a_task_that_fails_after_keeping_its_scores_does_not_add_them_twice(
         return sums
 
     monkeypatch.setattr(boosting_loop, "_settle", failing)
-    check(boosting(), data, "jobs")
+    check_against_local(boosting(), data, "jobs")
     assert (tmp_path / "failed").exists()
 
 
@@ -147,14 +152,14 @@ def test_a_failed_barrier_stage_is_run_again_from_the_last_segment(
         return run_segment(loop, state, 0, communicator, blocks)
 
     monkeypatch.setattr(loops, "run_segment", failing)
-    check(boosting(), data, "barrier", ran)
+    check_against_local(boosting(), data, "barrier", ran)
     assert len(os.listdir(tmp_path)) == min(failures, 3)
 
 
 def test_too_few_slots_never_mean_a_long_wait(data, monkeypatch, is_large):
     counts = iter([3])
     monkeypatch.setattr(barrier, "registered_slots", lambda _: next(counts, 2))
-    check(boosting(), data, "auto", "jobs")
+    check_against_local(boosting(), data, "auto", "jobs")
 
 
 def test_busy_slots_never_mean_a_long_wait(spark, data, monkeypatch, tmp_path, is_large):
@@ -164,20 +169,20 @@ def test_busy_slots_never_mean_a_long_wait(spark, data, monkeypatch, tmp_path, i
             time.sleep(0.1)
 
     monkeypatch.setattr(barrier, "MAX_IDLE_SECONDS", 2)
-    hog = threading.Thread(target=spark.sparkContext.parallelize([0], 1).foreach, args=[hold])
-    hog.start()
+    blocker = threading.Thread(target=spark.sparkContext.parallelize([0], 1).foreach, args=[hold])
+    blocker.start()
     try:
         while not (tmp_path / "held").exists():
             time.sleep(0.1)
-        check(boosting(), data, "auto", "jobs")
+        check_against_local(boosting(), data, "auto", "jobs")
     finally:
         (tmp_path / "done").touch()
-        hog.join()
+        blocker.join()
 
 
 def test_rows_too_many_for_the_slots_memory_go_to_jobs(data, monkeypatch, is_large):
-    monkeypatch.setattr(loops, "MEMBER_BYTES", 1000)
-    check(boosting(maxIter=1), data, "auto", "jobs")
+    monkeypatch.setattr(loops, "WORKER_BYTES", 1000)
+    check_against_local(boosting(maxIter=1), data, "auto", "jobs")
 
 
 def test_parallel_fits_do_not_deadlock(data, is_large):
@@ -206,18 +211,18 @@ def test_a_cancelled_fit_is_not_run_again(spark, data, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("encrypts", [False, True])
 @pytest.mark.parametrize("is_stranger", [False, True])
-def test_a_mesh_hears_a_peer_and_no_stranger(encrypts, is_stranger):
-    with closing(Mesh(0, "127.0.0.1", encrypts)) as mesh, zmq.Context() as context:
-        mesh.meet(lambda card: [card])
-        with context.socket(zmq.PUSH) as caller:
-            caller.linger = 0
+def test_a_communicator_admits_a_peer_and_no_stranger(encrypts, is_stranger):
+    with closing(Mesh(0, "127.0.0.1", encrypts)) as communicator, zmq.Context() as context:
+        communicator.meet(lambda endpoint: [endpoint])
+        with context.socket(zmq.PUSH) as client:
+            client.linger = 0
             if encrypts:
-                caller.curve_serverkey = mesh._public
-                caller.curve_publickey, caller.curve_secretkey = public, _ = zmq.curve_keypair()
-                mesh._peer_keys |= set() if is_stranger else {public}
+                client.curve_serverkey = communicator._public_key
+                client.curve_publickey, client.curve_secretkey = public, _ = zmq.curve_keypair()
+                communicator._peer_keys |= set() if is_stranger else {public}
             else:
-                password = b"guess" if is_stranger else mesh._password.encode()
-                caller.plain_username, caller.plain_password = b"peer", password
-            caller.connect(mesh.address)
-            caller.send_multipart([bytes(16), np.ones(1).tobytes()])
-            assert bool(mesh._inbox.poll(1000 if is_stranger else 30_000)) != is_stranger
+                password = b"guess" if is_stranger else communicator._password.encode()
+                client.plain_username, client.plain_password = b"peer", password
+            client.connect(communicator.address)
+            client.send_multipart([bytes(16), np.ones(1).tobytes()])
+            assert bool(communicator._inbox.poll(1000 if is_stranger else 30_000)) != is_stranger

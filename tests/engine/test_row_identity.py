@@ -13,16 +13,14 @@ from pyspark.sql import functions as F
 
 from sparkml_course import classification as C
 from sparkml_course import regression as R
-from sparkml_course.data.columns.schema import TrainingSchema
 from sparkml_course.data.ids import IdCounts
-from sparkml_course.data.rows.base import Monitor
 from sparkml_course.engine.execution.stores import FileRows
-from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.frames import derived_columns, identity
-from sparkml_course.engine.frames.columns import KEY, target_of, vector_schema
+from sparkml_course.engine.frames.columns import KEY
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator
 from sparkml_course.tuning import CrossValidator, TrainValidationSplit
+from tests.engine.support import fit_on, reordered
 from tests.support import frame, problem, staged_files
 
 pytestmark = pytest.mark.usefixtures("leaves_nothing_behind")
@@ -38,16 +36,6 @@ def noise(spark, tmp_path_factory):
         pa.table(table | {"label": rng.integers(2, size=ROWS)}), path, row_group_size=200
     )
     return spark.read.parquet(str(path))
-
-
-def reordered(data):
-    """The same rows in the same partitions, in another order at every reading."""
-
-    def shuffle(batches):
-        for batch in batches:
-            yield batch.take(np.random.default_rng().permutation(len(batch)))
-
-    return data.mapInArrow(shuffle, data.schema)
 
 
 def ids(rows):
@@ -116,8 +104,8 @@ def test_content_keys_follow_the_values_of_any_columns(spark):
 
     def keyed(rows, *others):
         data = spark.createDataFrame(rows, "a int, b int").coalesce(1).selectExpr("*", *others)
-        found = identity.with_content_keys(data, KEY).collect()
-        return {row[KEY]: row[:2] for row in found}
+        collected = identity.with_content_keys(data, KEY).collect()
+        return {row[KEY]: row[:2] for row in collected}
 
     for others in ["map(1, a + b) AS `odd.name`"], ["1 AS twice", "2 AS twice"]:
         forwards = keyed(rows, *others)
@@ -131,21 +119,22 @@ def test_cached_keys_survive_the_loss_of_the_cache(noise, is_cached):
     source = reordered(noise.repartition(2, "id"))
     with derived_columns.cached(
         derived_columns.with_keys(source.cache() if is_cached else source, None)
-    ) as held:
-        before = dict(held.select("id", KEY).collect())
+    ) as cached:
+        before = dict(cached.select("id", KEY).collect())
     source.unpersist()
-    assert before == dict(held.select("id", KEY).collect())
+    assert before == dict(cached.select("id", KEY).collect())
     assert len(set(before.values())) == ROWS
 
 
-def losing_files(scratch, before_rounds):
-    reduce, rounds = FileRows.reduce, itertools.count()
+def losing_files(scratch, before_passes):
+    """Delete the staged files just before each of these passes, counted from zero."""
+    reduce, passes = FileRows.reduce, itertools.count()
 
-    def lose_and_reduce(own, task, result_bytes=0):
-        if next(rounds) in before_rounds:
+    def lose_and_reduce(rows, task, result_bytes=0):
+        if next(passes) in before_passes:
             for path in staged_files(scratch):
                 path.unlink()
-        return reduce(own, task, result_bytes)
+        return reduce(rows, task, result_bytes)
 
     return patch.object(FileRows, "reduce", lose_and_reduce)
 
@@ -154,7 +143,7 @@ def test_losing_files_between_fitting_and_scoring_leaks_no_row(noise, scratch, c
     validator = TrainValidationSplit(
         estimator=NEAREST.copy().setExecution("jobs"), evaluator=ClassificationEvaluator()
     )
-    with losing_files(scratch, {3}):  # after the cut, the survey and the fit
+    with losing_files(scratch, {3}):  # after the folds, the data statistics and the fit
         (accuracy,) = validator.fit(reordered(noise)).validationMetrics
     assert 0.43 < accuracy < 0.57
     assert "in a fixed order" in caplog.text
@@ -171,9 +160,8 @@ def test_a_row_keeps_its_key_through_every_later_loss(spark, scratch):
     def learn(training):
         return training.rows, [sorted(training.rows.reduce(keys_of)) for _ in range(2)]
 
-    schema = TrainingSchema(vector_schema(data, "features"), target_of(data, "label", False))
     with losing_files(scratch, {1, 3}):
-        rows, (before, after) = fit_frame(data, schema, learn, "jobs", Monitor())
+        rows, (before, after) = fit_on(data, learn)
     assert isinstance(rows, FileRows)
     assert before == after
     assert len(dict(before)) == 600

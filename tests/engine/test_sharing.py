@@ -8,11 +8,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from sparkml_course.data.columns.schema import TrainingSchema
-from sparkml_course.data.rows.base import Monitor
-from sparkml_course.engine.fitting import fit_frame
-from sparkml_course.engine.frames.columns import target_of, vector_schema
+from sparkml_course.engine.runtime import sharing
 from sparkml_course.regression import KNNRegressor
+from tests.engine.support import fit_on
 from tests.support import column_of, frame, problem
 
 
@@ -23,7 +21,7 @@ def data(spark):
 
 @pytest.fixture
 def blocks(scratch):
-    """Lists the files in which Spark holds the broadcasts of Python values."""
+    """Give a function that lists the files in which Spark holds Python broadcasts."""
     return lambda: set(scratch.glob("blockmgr-*/*/broadcast_*_python"))
 
 
@@ -41,14 +39,14 @@ def test_a_model_is_freed_after_the_last_dataframe_that_uses_it(spark, data, blo
     blocks_before, files_before = blocks(), files(spark)
     model = KNNRegressor(k=1).fit(data)
     scored = model.transform(data.where("row < 5")).select("row", "label", "prediction")
-    held = blocks() - blocks_before
+    added = blocks() - blocks_before
     del model
     collect_garbage(spark)
-    assert held & blocks()
+    assert added & blocks()
     assert_array_equal(column_of(scored), column_of(scored, "label"))
     del scored
     deadline = time.monotonic() + 60
-    while held & blocks():
+    while added & blocks():
         assert time.monotonic() < deadline
         collect_garbage(spark)
     assert files(spark) == files_before
@@ -72,16 +70,34 @@ def test_a_fit_frees_what_it_shared_and_leaves_no_file_of_a_large_task(spark, bl
     def learn(training):
         before = blocks()
         shared = training.rows.share(large)
-        held = blocks() - before
+        added = blocks() - before
         total = training.rows.reduce(lambda _: shared().sum() + large.sum())
-        return shared, held, total
+        return shared, added, total
 
-    schema = TrainingSchema(vector_schema(data, "features"), target_of(data, "label", False))
-    _still_referenced, held, total = fit_frame(data, schema, learn, "jobs", Monitor())
+    _still_referenced, added, total = fit_on(data, learn)
     assert total == pytest.approx(4 * large.sum())
-    assert held
+    assert added
     deadline = time.monotonic() + 60
-    while held & blocks():
+    while added & blocks():
         assert time.monotonic() < deadline
         time.sleep(0.1)
     assert files(spark) == files_before
+
+
+def test_a_large_task_leaves_the_jvm_as_soon_as_its_pass_ends(spark, monkeypatch):
+    data, large = frame(spark, *problem(50, classes=0)), np.arange(200_000.0)
+    broadcast, variables = sharing.broadcast, []  # referenced, so Spark's cleaner cannot free them
+
+    def recording(*arguments):
+        variables.append(broadcast(*arguments))
+        return variables[-1]
+
+    def learn(training):
+        total = training.rows.reduce(lambda _: large[1])
+        sums = training.rows.shuffle(
+            lambda _: [([0], large[2])], lambda _, pieces: sum(pieces) + large[3], 1, 0
+        )
+        return total, sums, [variable._jbroadcast.isValid() for variable in variables]
+
+    monkeypatch.setattr(sharing, "broadcast", recording)
+    assert fit_on(data, learn) == (2, [7], [False] * 3)

@@ -1,4 +1,4 @@
-"""The `barrier` execution: one stage whose tasks all run a program and speak to each other."""
+"""This module runs a barrier stage, whose tasks all run one program and exchange arrays."""
 
 import threading
 import time
@@ -15,8 +15,9 @@ from pyspark.sql import SparkSession
 from sparkml_course.data.rows.communicator import Communicator
 from sparkml_course.engine.execution import shuffle
 from sparkml_course.engine.execution.mesh import Mesh
-from sparkml_course.engine.execution.tasks import Batches
+from sparkml_course.engine.runtime.internals import optional_internals
 from sparkml_course.engine.runtime.layout import is_connect, is_enabled, registered_slots
+from sparkml_course.engine.runtime.workers import Batches
 
 # Spark itself would wait ten minutes for missing slots, and for busy ones without end.
 MAX_IDLE_SECONDS = 30.0
@@ -28,15 +29,16 @@ _ENCRYPTION_SETTINGS = (
     "spark.io.encryption.enabled",
 )
 
+# Every rank runs the program on its own pieces.
 type Program = Callable[[Communicator, list[Any]], Any]
 
 
-class Stalled(Exception):
-    """The stage cannot get its slots."""
+class SlotsUnavailable(Exception):
+    """A barrier stage cannot get all its task slots at once."""
 
 
-def obstacle(spark: SparkSession) -> str | None:
-    """Why no barrier stage can run, if none can."""
+def unsupported_reason(spark: SparkSession) -> str | None:
+    """Return why this session can run no barrier stage, or None if it can."""
     if is_connect(spark):
         return "Spark Connect does not tell how many task slots there are"
     if is_enabled(spark, "spark.dynamicAllocation.enabled"):
@@ -44,69 +46,82 @@ def obstacle(spark: SparkSession) -> str | None:
     return None
 
 
+def usable_slots(spark: SparkSession) -> int:
+    """Return how many tasks a barrier stage could have now."""
+    return 0 if unsupported_reason(spark) else registered_slots(spark)
+
+
 def run_stage(plan: shuffle.Shuffle, program: Program) -> list[Any]:
-    """Runs the stage from another thread, since a wait for slots cannot be interrupted."""
+    """Run `program` with one rank for each group. Rank 0's result comes first; the rest are None.
+
+    The stage runs from another thread, since a wait for slots cannot be interrupted.
+    """
     spark, tag = plan.pieces.sparkSession, f"sparkml-course-{uuid.uuid4().hex}"
     encrypts = any(is_enabled(spark, setting) for setting in _ENCRYPTION_SETTINGS)
-    outcome: Future[list[Any]] = Future()
+    future: Future[list[Any]] = Future()
 
     def run() -> None:
         try:
             spark.sparkContext.addJobTag(tag)
-            task = partial(_take_part, program, plan.expected, encrypts)
-            outcome.set_result(plan.results(task, barrier=True))
+            task = partial(_run_rank, program, plan.checksums, encrypts)
+            future.set_result(plan.run(task, barrier=True))
         except BaseException as error:
-            outcome.set_exception(error)
+            future.set_exception(error)
 
     threading.Thread(target=inheritable_thread_target(spark)(run), daemon=True).start()
     last_active = time.monotonic()
     try:
-        while not wait([outcome], _POLL_SECONDS).done:
+        while not wait([future], _POLL_SECONDS).done:
             if _is_running(spark, tag):
                 last_active = time.monotonic()
             elif registered_slots(spark) < plan.groups:
-                raise Stalled(f"there are no longer {plan.groups} task slots")
+                raise SlotsUnavailable(f"there are no longer {plan.groups} task slots")
             elif time.monotonic() - last_active > MAX_IDLE_SECONDS:
-                raise Stalled(f"{plan.groups} task slots were never free together")
-        return outcome.result()
+                raise SlotsUnavailable(f"{plan.groups} task slots were never free together")
+        return future.result()
     finally:
-        if not outcome.done():
-            threading.Thread(target=_cancel, args=[spark, tag, outcome], daemon=True).start()
+        if not future.done():
+            threading.Thread(target=_cancel, args=[spark, tag, future], daemon=True).start()
 
 
 def _is_running(spark: SparkSession, tag: str) -> bool:
-    context = spark.sparkContext
-    tracker = context.statusTracker()
-    jobs = map(tracker.getJobInfo, context._jsc.sc().statusTracker().getJobIdsForTag(tag))
-    stages = (tracker.getStageInfo(stage) for job in jobs if job for stage in job.stageIds)
-    return any(stage.numActiveTasks for stage in stages if stage)
+    """Tell whether a job with this tag has active tasks. If Spark cannot say, it counts as idle."""
+    with optional_internals("watch a barrier stage"):
+        tracker = spark.sparkContext.statusTracker()
+        job_ids = spark.sparkContext._jsc.sc().statusTracker().getJobIdsForTag(tag)
+        jobs = filter(None, map(tracker.getJobInfo, job_ids))
+        stages = (tracker.getStageInfo(stage) for job in jobs for stage in job.stageIds)
+        return any(stage.numActiveTasks for stage in stages if stage)
+    return False
 
 
-def _cancel(spark: SparkSession, tag: str, outcome: Future[Any]) -> None:
-    """Over and over: a job that waits for missing slots is not yet one that Spark can cancel."""
+def _cancel(spark: SparkSession, tag: str, future: Future[Any]) -> None:
+    """Cancel the job repeatedly, since Spark cannot yet cancel one that waits for missing slots."""
     with suppress(Exception):  # Spark may stop meanwhile
-        while not outcome.done():
+        while not future.done():
             spark.sparkContext.cancelJobsWithTag(tag)
-            wait([outcome], _POLL_SECONDS)
+            wait([future], _POLL_SECONDS)
 
 
-def _take_part(
-    program: Program, expected: dict[int, int], encrypts: bool, batches: Batches
+def _run_rank(
+    program: Program, checksums: dict[int, int], encrypts: bool, batches: Batches
 ) -> Batches:
+    """Connect to the other ranks, and run `program` if every rank has all its pieces."""
     context = BarrierTaskContext.get()
     rank = context.partitionId()
     host = context.getTaskInfos()[rank].address.rsplit(":", 1)[0]
 
-    def work() -> Any:
-        with closing(Mesh(rank, host, encrypts)) as mesh, ThreadPoolExecutor(1) as pool:
-            meeting = pool.submit(mesh.meet, context.allGather)  # takes a second: read meanwhile
+    def compute() -> Any:
+        with closing(Mesh(rank, host, encrypts)) as peers, ThreadPoolExecutor(1) as pool:
+            # Connecting takes a second, so the pieces are read meanwhile.
+            connecting = pool.submit(peers.meet, context.allGather)
             pieces = None
-            with suppress(shuffle.Incomplete):
-                pieces = shuffle.read_pieces(expected, batches)
-            meeting.result()
-            if mesh.any(pieces is None) or pieces is None:
-                raise shuffle.Incomplete
-            result = program(mesh, pieces)
+            with suppress(shuffle.IncompleteShuffle):
+                pieces = shuffle.read_pieces(checksums, batches)
+            connecting.result()
+            if peers.any(pieces is None) or pieces is None:
+                raise shuffle.IncompleteShuffle
+            result = program(peers, pieces)
             return None if rank else result
 
-    return shuffle.answer(work)
+    return shuffle.emit_result(compute)

@@ -1,12 +1,11 @@
-"""The `jobs` execution: every round is an ordinary Spark job over persisted handles.
+"""This module is the driver's side of the `jobs` execution, where each pass is a Spark job.
 
-The handles give a round's tasks their locality, and their lineage stages a lost executor's share
-again.
+The first pass leaves a persisted DataFrame with one descriptor for each shard. Jobs over it get
+their locality from it, and its lineage stages a lost executor's shards again.
 """
 
-import logging
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial, reduce
@@ -27,157 +26,139 @@ from sparkml_course.data.rows.base import (
     Work,
     itself,
 )
-from sparkml_course.engine.execution import loops, shuffle, tasks
-from sparkml_course.engine.execution.tasks import FirstPass, Handle, Overview, RoundResult, Task
+from sparkml_course.engine.execution import barrier, loops, recovery, shuffle, tasks
+from sparkml_course.engine.execution.first_pass import Descriptors, FirstPass, Summary, checksums_of
+from sparkml_course.engine.execution.layout import Layout
+from sparkml_course.engine.execution.tasks import PassResult
 from sparkml_course.engine.runtime import exchange, sharing
-from sparkml_course.engine.runtime.layout import Layout
 from sparkml_course.engine.runtime.workers import map_batches
 from sparkml_course.errors import InputError
 
-_log = logging.getLogger(__name__)
-# With more shards than this, some task is likely to run away from its file.
-_MAX_SHARDS_ON_TRUST = 8
-
-# Given the frame that leads to some shards, and their numbers, visits those that it can.
-type Ask = Callable[[DataFrame, list[int]], RoundResult]
-
-
-class SnapshotLost(Exception):
-    """The rows of the first pass can no longer be had."""
-
-
-class SourceChanged(SnapshotLost):
-    """The source was read again, and gave other rows or the same rows under other keys."""
-
-    def __init__(self) -> None:
-        super().__init__("the input gave other rows, or another order, when it was read again")
+# A job takes the DataFrame of some shards and their numbers. Its result covers those it reached.
+type Job = Callable[[DataFrame, list[int]], PassResult]
 
 
 class JobRows(Rows[RawBlock]):
-    """Holds what a fit keeps on the cluster; `close` lets go of it."""
+    """These rows stay on the cluster until `close`. A subclass in `stores.py` says where."""
 
-    def __init__(self, layout: Layout, plan: FirstPass, monitor: Monitor, asked: str) -> None:
+    _shards: DataFrame  # what each job maps over, from the first pass on
+    _open_shards: tasks.ShardOpener
+
+    def __init__(self, layout: Layout, first_pass: FirstPass, monitor: Monitor, mode: str) -> None:
+        """`mode` is the execution that the user asked for, which may be `auto`."""
         super().__init__("jobs", 0, monitor)
-        self._layout, self._plan, self._asked = layout, plan, asked
-        self._shards: DataFrame | None = None
+        self._layout, self._first_pass, self._mode = layout, first_pass, mode
+        self._spark = layout.source.sparkSession
+        self._descriptors: Descriptors = {}
+        self._staged_paths: set[str] = set()
         self._persisted: list[DataFrame] = []
-        self.handles: dict[int, Handle] = {}
-        self._paths: set[str] = set()
-        self._shared = ExitStack()
+        self._broadcasts = ExitStack()
 
     @property
     def slots(self) -> int:
         return self._layout.slots or min(self.shard_count, self._layout.likely_shards)
 
-    @property
     @abstractmethod
-    def _find(self) -> tasks.Finder: ...
+    def _start_first_pass(self) -> DataFrame:
+        """Set `_shards` and `_open_shards`, and return the first pass's persisted output."""
 
     @abstractmethod
-    def _visit_all(self, ask: Ask) -> Any:
-        """Ask until every shard has answered for the rows of the first pass."""
+    def _run_on_all_shards(self, job: Job) -> Any:
+        """Run `job` until it has covered the rows of the first pass, and return its value."""
 
     def _persist(self, frame: DataFrame) -> DataFrame:
         self._persisted.append(frame.persist(StorageLevel.MEMORY_AND_DISK))
         return frame
 
-    def _source(self) -> DataFrame:
-        return self._layout.sharded()
-
-    def first_pass(self, max_bytes: int | None = None) -> Overview:
-        self._first = self._persist(map_batches(self._source(), self._plan, tasks.HANDLE_SCHEMA))
-        # Small overviews come along with the handles, which spares a second job.
-        allowance = exchange.DRIVER_BYTES // self._layout.likely_shards
+    def run_first_pass(self, max_bytes: int | None = None) -> Summary:
+        """Read the source and return its summary. Rows of more than `max_bytes` are refused."""
+        output = self._start_first_pass()
+        # Small summaries are collected with the descriptors, which spares a second job.
+        inline_bytes = exchange.DRIVER_BYTES // self._layout.likely_shards
         if max_bytes or not self._layout.max_shards:
-            allowance = min(allowance, 1 << 16)
+            inline_bytes = min(inline_bytes, 1 << 16)
         size = F.length("result")
-        small = F.when(size <= allowance, F.col("result")).alias("result")
-        table = self._first.select("shard", "handle", size.alias("size"), small).toArrow()
+        inline = F.when(size <= inline_bytes, F.col("result")).alias("result")
+        table = output.select("shard", "descriptor", size.alias("size"), inline).toArrow()
         self.monitor.on_pass()
-        self._adopt(table)
-        if not self.handles:
+        if not self._register(table):
             raise InputError("There are no rows to learn from.")
-        nbytes = sum(handle.nbytes for handle in self.handles.values())
+        nbytes = sum(descriptor.nbytes for descriptor in self._descriptors.values())
         if max_bytes and nbytes > max_bytes:
             raise InputError(
                 f"execution='local' takes up to {max_bytes >> 20} MB, and these rows are "
                 f"{nbytes >> 20} MB. Use execution='auto'."
             )
-        if table["result"].null_count:
-            results, largest = self._first.select("shard", "result"), table["size"].to_numpy().max()
-            overview = exchange.merge_results(results, max(self.handles) + 1, int(largest))
-        else:
-            overview = exchange.merge_table(table)
-        if isinstance(overview, InputError):
-            raise overview
-        return overview
+        if not table["result"].null_count:
+            return exchange.merge_table(table)
+        count, largest = max(self._descriptors) + 1, int(table["size"].to_numpy().max())
+        return exchange.merge_results(output.select("shard", "result"), count, largest)
 
-    def _adopt(self, table: Any) -> dict[int, Handle]:
-        found = dict(zip(table["shard"].to_pylist(), exchange.values(table["handle"]), strict=True))
-        self.handles |= found
-        self._paths |= {handle.file.path for handle in found.values() if handle.file}
-        self.shard_count = len(self.handles)
-        return found
+    def _register(self, table: Any) -> Descriptors:
+        """Record the shards in an Arrow table of the first pass's output, and return them."""
+        numbers = table["shard"].to_pylist()
+        added = dict(zip(numbers, exchange.unpickle_cells(table["descriptor"]), strict=True))
+        self._descriptors |= added
+        self._staged_paths |= {shard.file.path for shard in added.values() if shard.file}
+        self.shard_count = len(self._descriptors)
+        return added
 
-    def reduce(self, task: Task, result_bytes: int = 0) -> Any:
-        def ask(shards: DataFrame, wanted: list[int]) -> RoundResult:
-            run = partial(tasks.run_round, self._find, task)
-            return _merged(map_batches(shards, run, exchange.RESULT_SCHEMA), wanted, result_bytes)
+    def reduce(self, task: tasks.Task, result_bytes: int = 0) -> Any:
+        def job(shards: DataFrame, numbers: list[int]) -> PassResult:
+            run = partial(tasks.run_pass, self._open_shards, task)
+            with ExitStack() as cleanup:
+                results = map_batches(shards, run, exchange.RESULT_SCHEMA, cleanup)
+                return _merge(results, numbers, result_bytes)
 
-        return self._visit_all(ask)
+        return self._run_on_all_shards(job)
 
     def shuffle[R](
         self,
-        deal: Partitioner[RawBlock],
+        partitioner: Partitioner[RawBlock],
         work: Work[R],
         groups: int,
         result_bytes: int,
-        run: shuffle.Run = shuffle.run_tasks,
+        run_stage: shuffle.StageRunner = shuffle.run_stage,
     ) -> list[R]:
-        assert self._shards is not None
-        dealer = partial(shuffle.deal_pieces, self._find, deal, groups)
-        held: list[DataFrame] = []
+        """Shuffle as `Rows.shuffle` does. `run_stage` runs `work` on the receiving side."""
+        write = partial(shuffle.write_pieces, self._open_shards, partitioner, groups)
 
-        def ask(shards: DataFrame, wanted: list[int]) -> RoundResult:
-            pieces = map_batches(shards, dealer, shuffle.PIECE_SCHEMA)
-            held.append(pieces.persist(StorageLevel.DISK_ONLY))
-            found = _merged(shuffle.receipts(pieces), wanted, 0)
-            return replace(found, value=[pieces.where(F.col("shard").isin(list(found.checksums)))])
+        def persist_pieces(cleanup: ExitStack, shards: DataFrame, numbers: list[int]) -> PassResult:
+            pieces = map_batches(shards, write, shuffle.PIECE_SCHEMA, cleanup)
+            cleanup.callback(pieces.persist(StorageLevel.DISK_ONLY).unpersist)
+            manifest = _merge(shuffle.manifests(pieces), numbers, 0)
+            reached = F.col("shard").isin(list(manifest.checksums))
+            return replace(manifest, value=[pieces.where(reached)])
 
-        # Holding the pieces lets missed shards be asked for again, at the price of a job.
-        for on_trust in (self.shard_count <= _MAX_SHARDS_ON_TRUST, False, False):
-            try:
-                if on_trust:
-                    pieces = map_batches(self._shards, dealer, shuffle.PIECE_SCHEMA)
+        def attempt(is_optimistic: bool) -> list[R]:
+            with ExitStack() as cleanup:
+                if is_optimistic:
+                    pieces = map_batches(self._shards, write, shuffle.PIECE_SCHEMA, cleanup)
                     self.monitor.on_pass()
                 else:
-                    pieces = reduce(lambda one, other: one.union(other), self._visit_all(ask))
-                expected = {shard: handle.checksum for shard, handle in self.handles.items()}
-                return run(shuffle.Shuffle(pieces, expected, groups, result_bytes), work)
-            except shuffle.Incomplete:
-                _log.info("Some shards were missed; dealing the rows again")
-            finally:
-                while held:
-                    held.pop().unpersist()
-        raise SnapshotLost("staged files keep going missing")
+                    parts = self._run_on_all_shards(partial(persist_pieces, cleanup))
+                    pieces = reduce(lambda one, other: one.union(other), parts)
+                checksums = checksums_of(self._descriptors)
+                return run_stage(shuffle.Shuffle(pieces, checksums, groups, result_bytes), work)
+
+        return recovery.shuffle_with_retries(attempt, self.shard_count)
 
     def share[R](self, value: R) -> Callable[[], R]:
-        return sharing.share(self._layout.source.sparkSession, value, self._shared)
+        return sharing.share(self._spark, value, self._broadcasts)
 
-    def iterate[S: LoopState](self, loop: Loop[S], state: S, see: ShardView = itself) -> S:
-        spark = self._layout.source.sparkSession
-        state, self._execution = loops.run_in_tasks(spark, self, self._asked, loop, state, see)
-        return super().iterate(loop, state, see)
+    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = itself) -> S:
+        to_barrier = partial(self.shuffle, run_stage=barrier.run_stage)
+        state, self._execution = loops.run_in_tasks(
+            self._spark, self, to_barrier, self._mode, loop, state, view
+        )
+        return super().iterate(loop, state, view)
 
     def close(self) -> None:
-        for frame in self._persisted:
-            frame.unpersist()
-        self._persisted = []
-        self._shared.close()
+        """Release what the fit has kept on the cluster."""
+        while self._persisted:
+            self._persisted.pop(0).unpersist()
+        self._broadcasts.close()
 
 
-def _merged(results: DataFrame, shards: Iterable[int], result_bytes: int) -> RoundResult:
-    result = exchange.merge_results(results, max(shards) + 1, result_bytes)
-    if isinstance(result, InputError):
-        raise result
-    return result or RoundResult(None, {})
+def _merge(results: DataFrame, shards: list[int], result_bytes: int) -> PassResult:
+    return exchange.merge_results(results, max(shards) + 1, result_bytes) or PassResult(None, {})

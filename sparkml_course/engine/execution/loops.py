@@ -1,112 +1,102 @@
-"""Where a learner of hundreds of rounds runs, when a Spark job for each round would be slow.
+"""This module runs a learner of hundreds of passes inside tasks, where a job each would be slow.
 
-The rows go to the tasks of a barrier stage, or to one ordinary task, which then take many steps in
-memory. They hand the state back after a while, so a failure loses only that segment.
+The rows are shuffled to the workers: the tasks of a barrier stage, or one ordinary task. These take
+steps in memory for one segment of about 90 seconds, and then hand the state back to the driver, so
+a failure loses only that segment.
 """
 
-import logging
 import math
-import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkml_course.data.rows.base import LocalRows, Loop, LoopState, ShardView
+from sparkml_course.data.rows.base import LocalRows, Loop, LoopState, Rows, ShardView
 from sparkml_course.data.rows.communicator import Communicator
 from sparkml_course.data.rows.shards import Shard, drained, partition_blocks
-from sparkml_course.engine.execution import barrier
-from sparkml_course.engine.runtime.cluster_errors import CANCELLED
+from sparkml_course.engine.execution import barrier, recovery
 from sparkml_course.errors import InputError
 
-if TYPE_CHECKING:
-    from sparkml_course.engine.execution.jobs import JobRows
-
-_log = logging.getLogger(__name__)
-
 SEGMENT_SECONDS = 90.0
-MEMBER_BYTES = 512 << 20
-MAX_MEMBERS = 64  # every member speaks to every other
-_SECONDS_PER_MEMBER = 2.0  # less work than this does not repay a member's share of the talk
+WORKER_BYTES = 512 << 20
+MAX_WORKERS = 64  # every worker sends to every other
+_SECONDS_PER_WORKER = 2.0  # less work than this does not repay a worker's communication
 _SECONDS_PER_JOB = 0.15
-_ATTEMPTS = 3
 
 
 def run_in_tasks[S: LoopState](
-    spark: SparkSession, rows: JobRows, asked: str, loop: Loop[S], state: S, see: ShardView
+    spark: SparkSession,
+    rows: Rows[Any],
+    shuffle_to_barrier: Callable[..., list[Any]],
+    mode: str,
+    loop: Loop[S],
+    state: S,
+    view: ShardView,
 ) -> tuple[S, str]:
-    """Take the loop as far as it goes inside tasks; also name the execution that ends it."""
+    """Take the loop as far as it goes inside tasks. Return its state and the execution to report.
+
+    `shuffle_to_barrier` is like `rows.shuffle`, but runs a `barrier.Program` in a barrier stage.
+    `mode` is the execution that the user asked for. The caller takes any steps that remain.
+    """
     failures, execution = 0, "jobs"
-    while (asked != "jobs" or loop.max_members == 1) and not state.is_done:
-        may_use_barrier = asked != "jobs" and failures < _ATTEMPTS and not barrier.obstacle(spark)
-        slots = min(barrier.registered_slots(spark), MAX_MEMBERS) if may_use_barrier else 0
-        members = _count_members(loop, slots, rows.slots, asked == "barrier")
-        if not members:
+    while (mode != "jobs" or loop.max_members == 1) and not state.is_done:
+        slots = 0
+        if mode != "jobs" and failures < recovery.MAX_BARRIER_FAILURES:
+            slots = min(barrier.usable_slots(spark), MAX_WORKERS)
+        workers = _count_workers(loop, slots, rows.slots, mode == "barrier")
+        if not workers:
             return state, "jobs"
-        execution = "barrier" if members > 1 or (slots and asked == "barrier") else "jobs"
-        deal = partial(_deal_blocks, see, members)
+        execution = "barrier" if workers > 1 or (slots and mode == "barrier") else "jobs"
+        partitioner = partial(_partition, view, workers)
         segment = partial(run_segment, loop, state, SEGMENT_SECONDS)
-        try:
-            if execution == "barrier":
-                results = rows.shuffle(deal, segment, members, 0, barrier.run_stage)
-            else:
-                results = rows.shuffle(deal, partial(_alone, segment), 1, 0)
-        except barrier.Stalled as reason:
-            _log.warning("Going on without a barrier stage: %s", reason)
-            failures = _ATTEMPTS
-        except Exception as error:
-            if execution != "barrier" or not _is_failed_stage(error):
-                raise
-            _log.warning("A barrier stage failed; going on from step %d", state.progress[0])
-            failures += 1
+        if execution == "jobs":
+            results = rows.shuffle(partitioner, partial(_run_alone, segment), 1, 0)
         else:
-            (state, passes), failures = results[0], 0 if execution == "barrier" else failures
-            rows.monitor.passes += passes
-            rows.monitor.on_step(*state.progress)
+            try:
+                results, failures = shuffle_to_barrier(partitioner, segment, workers, 0), 0
+            except Exception as error:
+                failures = recovery.count_barrier_failures(error, failures, state.progress[0])
+                continue
+        state, passes = results[0]
+        rows.monitor.passes += passes
+        rows.monitor.on_step(*state.progress)
     return state, execution
 
 
 def check_barrier(spark: SparkSession) -> None:
-    if reason := barrier.obstacle(spark):
+    """Raise an `InputError` if this session can never run a barrier stage."""
+    if reason := barrier.unsupported_reason(spark):
         raise InputError(f"execution='barrier' cannot run: {reason}. Use execution='auto'.")
 
 
-def _count_members(loop: Loop[Any], barrier_slots: int, slots: int, insists: bool) -> int:
-    """Zero where rounds of ordinary jobs are the only way, or the quicker."""
-    needed = max(1, math.ceil(loop.nbytes / MEMBER_BYTES))
+def _count_workers(loop: Loop[Any], barrier_slots: int, slots: int, uses_all_slots: bool) -> int:
+    """Return how many tasks should hold the rows, or 0 if ordinary jobs are needed or faster."""
+    needed = max(1, math.ceil(loop.nbytes / WORKER_BYTES))
     if needed == loop.max_members == 1:
         return 1
     if needed <= barrier_slots:
-        useful = barrier_slots if insists else int(loop.seconds / _SECONDS_PER_MEMBER)
+        useful = barrier_slots if uses_all_slots else int(loop.seconds / _SECONDS_PER_WORKER)
         return max(needed, min(useful, barrier_slots, loop.max_members))
-    by_jobs = loop.rounds * _SECONDS_PER_JOB + loop.seconds / slots
-    return int(needed == 1 and loop.seconds < by_jobs)
+    seconds_as_jobs = loop.rounds * _SECONDS_PER_JOB + loop.seconds / slots
+    return int(needed == 1 and loop.seconds < seconds_as_jobs)
 
 
-def _is_failed_stage(error: Exception) -> bool:
-    """As opposed to one that the user cancelled. Spark has no type of error for it."""
-    return "barrier" in str(error).lower() and not re.search(CANCELLED, str(error))
+def _partition(view: ShardView, workers: int, shard: Shard[Any]) -> Iterator[tuple[list[int], Any]]:
+    return partition_blocks(workers, view(shard))
 
 
-def _deal_blocks(
-    see: ShardView, members: int, shard: Shard[Any]
-) -> Iterator[tuple[list[int], Any]]:
-    return partition_blocks(members, see(shard))
-
-
-def _alone(segment: barrier.Program, group: int, blocks: list[Any]) -> Any:
+def _run_alone(segment: barrier.Program, group: int, blocks: list[Any]) -> Any:
     return segment(Communicator(), blocks)
 
 
 def run_segment[S: LoopState](
     loop: Loop[S], state: S, seconds: float, communicator: Communicator, blocks: list[Any]
 ) -> tuple[S, int]:
-    rows, started = (
-        LocalRows([list(loop.arrange(drained(blocks)))], communicator=communicator),
-        time.monotonic(),
-    )
+    """Take steps on one worker's blocks for about `seconds`. Return the state and the passes."""
+    rows = LocalRows([list(loop.arrange(drained(blocks)))], communicator=communicator)
+    started = time.monotonic()
     state = loop.step(rows, state)
     # The first step catches up on all the earlier ones, which must stay a small share of the time.
     deadline = started + seconds * max(1, (time.monotonic() - started) / 10)

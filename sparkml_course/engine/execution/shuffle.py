@@ -1,11 +1,12 @@
-"""Deal pieces of the shards out to groups, shuffle them, and work on each group in one task.
+"""This module partitions the shards into pieces, and shuffles each group of pieces to one task.
 
-A shard sends every group a receipt, so a group can tell that it has all its pieces, and one with
-no pieces still gets a task.
+Each shard also sends every group a manifest with its checksum. So a group can tell whether it has
+heard from every shard, and a group with no pieces still gets a task.
 """
 
 import pickle
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,108 +18,109 @@ from pyspark.sql import functions as F
 
 from sparkml_course.data.rows.base import Partitioner, Work
 from sparkml_course.engine.execution import tasks
-from sparkml_course.engine.execution.tasks import Batches
 from sparkml_course.engine.runtime import exchange
-from sparkml_course.engine.runtime.versions import placed
-from sparkml_course.engine.runtime.workers import map_batches
+from sparkml_course.engine.runtime.versions import repartition_by_id
+from sparkml_course.engine.runtime.workers import Batches, map_batches, partition_id
 from sparkml_course.errors import InputError
 from sparkml_course.numerics import chunks
 
-PIECE_SCHEMA = "shard long, groups array<int>, receipt boolean, piece binary"
+PIECE_SCHEMA = "shard long, groups array<int>, is_manifest boolean, piece binary"
 
 
-class Incomplete(Exception):
+class IncompleteShuffle(Exception):
     """A group lacks the pieces of some shard."""
 
 
-def deal_pieces(
-    find: tasks.Finder, deal: Partitioner[Any], groups: int, batches: Batches
+def write_pieces(
+    open_shards: tasks.ShardOpener, partitioner: Partitioner[Any], groups: int, batches: Batches
 ) -> Batches:
-    def row(shard: int, to: Sequence[int], is_receipt: bool, value: Any) -> pa.RecordBatch:
-        columns = [pa.array([shard], pa.int64()), pa.array([to], pa.list_(pa.int32()))]
-        columns += [pa.array([is_receipt]), exchange.binary(value)]
-        return pa.record_batch(columns, ["shard", "groups", "receipt", "piece"])
+    """Emit each shard's pieces and then its manifest, as rows of `PIECE_SCHEMA`."""
 
-    for visit in find(batches):
-        pieces = deal(visit.shard)
-        # Much output while input still flows can block both directions.
-        for to, piece in pieces if find is tasks.find_files else list(pieces):
-            yield row(visit.number, list(to), False, piece)
-        yield row(visit.number, list(range(groups)), True, replace(visit.receipt(), value=0))
+    def row(shard: int, targets: Sequence[int], is_manifest: bool, value: Any) -> pa.RecordBatch:
+        columns = [pa.array([shard], pa.int64()), pa.array([targets], pa.list_(pa.int32()))]
+        columns += [pa.array([is_manifest]), exchange.pickle_cell(value)]
+        return pa.record_batch(columns, ["shard", "groups", "is_manifest", "piece"])
+
+    for number, shard, manifest in open_shards(batches):
+        pieces = partitioner(shard)
+        # Cached rows are still flowing in, and much output meanwhile can block both directions.
+        for targets, piece in pieces if open_shards is tasks.open_staged_shards else list(pieces):
+            yield row(number, list(targets), False, piece)
+        yield row(number, list(range(groups)), True, replace(manifest(), value=0))
 
 
-def receipts(pieces: DataFrame) -> DataFrame:
-    return pieces.where("receipt").select("shard", F.col("piece").alias("result"))
+def manifests(pieces: DataFrame) -> DataFrame:
+    """Select the manifests among `pieces`, as results that the driver can merge."""
+    return pieces.where("is_manifest").select("shard", F.col("piece").alias("result"))
 
 
 def read_pieces(expected: dict[int, int], batches: Batches) -> list[Any]:
+    """Return a group's pieces, after checking its manifests against the `expected` checksums."""
     pieces, checksums = [], []
     for batch in batches:
-        rows = zip(batch["receipt"].to_pylist(), exchange.values(batch["piece"]), strict=True)
-        for is_receipt, value in rows:
-            if is_receipt:
+        values = exchange.unpickle_cells(batch["piece"])
+        for is_manifest, value in zip(batch["is_manifest"].to_pylist(), values, strict=True):
+            if is_manifest:
                 checksums += value.checksums.items()
             else:
                 pieces.append(value)
     if sorted(checksums) != sorted(expected.items()):
-        raise Incomplete
+        raise IncompleteShuffle
     return pieces
 
 
-def answer(work: Callable[[], Any]) -> Batches:
-    """A group's result in chunks. A refusal travels as one: raised, it would be retried."""
+def emit_result(compute: Callable[[], Any]) -> Batches:
+    """Emit what `compute` returns for this task's group, compressed and cut into chunks."""
     try:
-        result = work()
-    except (InputError, Incomplete) as refusal:
-        result = refusal
+        result = compute()
+    except (InputError, IncompleteShuffle) as error:  # if it were raised, Spark would retry
+        result = error
     stream = pa.BufferOutputStream()
     with pa.CompressedOutputStream(stream, "lz4") as compressed:
         pickle.dump(result, compressed, protocol=5)
     for start, part in chunks.cut(stream.getvalue()):
-        yield pa.record_batch({"buffer": [tasks.partition()], "start": [start], "bytes": [part]})
+        yield pa.record_batch({"buffer": [partition_id()], "start": [start], "bytes": [part]})
 
 
 @dataclass(frozen=True)
 class Shuffle:
-    pieces: DataFrame
-    expected: dict[int, int]  # each shard's checksum
-    groups: int
-    result_bytes: int
+    """A shuffle holds the pieces of all the shards, ready to be sent to their groups."""
 
-    def results(self, task: Callable[[Batches], Batches], barrier: bool = False) -> list[Any]:
-        """`task` gives an `answer`."""
-        spread = self.pieces.select(F.explode("groups").alias("group"), "receipt", "piece")
-        answers = map_batches(
-            placed(spread, self.groups, "group"), task, exchange.CHUNK_SCHEMA, barrier
-        )
-        if self.result_bytes <= exchange.DRIVER_BYTES:
-            results = _assembled([answers.toArrow()])
-        else:
-            try:
-                results = _assembled(
-                    exchange.in_instalments(answers.persist(StorageLevel.DISK_ONLY))
-                )
-            finally:
-                answers.unpersist()
-        for kind in (Incomplete, InputError):
+    pieces: DataFrame
+    checksums: dict[int, int]  # by shard number
+    groups: int
+    result_bytes: int  # a bound on all the groups' results together
+
+    def run(self, task: Callable[[Batches], Batches], barrier: bool = False) -> list[Any]:
+        """Run `task`, which ends in `emit_result`, on each group. Return the results in order."""
+        copies = self.pieces.select(F.explode("groups").alias("group"), "is_manifest", "piece")
+        grouped = repartition_by_id(copies, self.groups, "group")
+        with ExitStack() as cleanup:
+            output = map_batches(grouped, task, exchange.CHUNK_SCHEMA, cleanup, barrier)
+            if self.result_bytes <= exchange.DRIVER_BYTES:
+                results = _unpickle_results([output.toArrow()])
+            else:
+                cleanup.callback(output.persist(StorageLevel.DISK_ONLY).unpersist)
+                results = _unpickle_results(exchange.collect_in_batches(output))
+        for error_type in (IncompleteShuffle, InputError):
             for result in results:
-                if isinstance(result, kind):
+                if isinstance(result, error_type):
                     raise result
         return results
 
 
-type Run = Callable[[Shuffle, Any], list[Any]]
+type StageRunner = Callable[[Shuffle, Any], list[Any]]
 
 
-def run_tasks(regrouping: Shuffle, work: Work[Any]) -> list[Any]:
-    return regrouping.results(partial(_work_on_group, work, regrouping.expected))
+def run_stage(shuffle: Shuffle, work: Work[Any]) -> list[Any]:
+    """Run `work` on each group in an ordinary stage, and return the results in order."""
+    return shuffle.run(partial(_work_on_group, work, shuffle.checksums))
 
 
-def _work_on_group(work: Work[Any], expected: dict[int, int], batches: Batches) -> Batches:
-    return answer(lambda: work(tasks.partition(), read_pieces(expected, batches)))
+def _work_on_group(work: Work[Any], checksums: dict[int, int], batches: Batches) -> Batches:
+    return emit_result(lambda: work(partition_id(), read_pieces(checksums, batches)))
 
 
-def _assembled(tables: Iterable[pa.Table]) -> list[Any]:
-    wholes = chunks.joined(tables)
-    streams = (pa.CompressedInputStream(pa.BufferReader(whole), "lz4") for whole in wholes)
-    return [pickle.loads(stream.read()) for stream in streams]
+def _unpickle_results(tables: Iterable[pa.Table]) -> list[Any]:
+    readers = map(pa.BufferReader, chunks.joined(tables))
+    return [pickle.loads(pa.CompressedInputStream(reader, "lz4").read()) for reader in readers]

@@ -1,4 +1,4 @@
-"""A shard's blocks in a file on its executor, mapped into memory one block at a time.
+"""This module stages a shard's blocks in a file on its executor, and maps them back one by one.
 
 The files lie in a folder that only their owner can enter, under Spark's own scratch folder, which
 Spark removes when the executor ends. Losing one costs time only: the shard is staged again.
@@ -19,21 +19,23 @@ from typing import Any, BinaryIO
 
 from sparkml_course.data.rows.shards import Scratch
 
-# Every pass renews a file's lease. Fits run side by side, so only lapsed files are swept.
+# Every pass renews a file's lease. Fits run side by side, so only expired files are swept.
 LEASE_SECONDS = 3600
 _ALIGNMENT = 64
 
-type Span = tuple[int, int]
+type Span = tuple[int, int]  # a start and an end, in bytes
 
 
 @dataclass(frozen=True)
 class StagedFile:
+    """A staged file holds pickled blocks, with their arrays aligned so that they can be mapped."""
+
     path: str
     size: int
     blocks: tuple[tuple[Span, ...], ...]  # each block's header and then its arrays
 
     def open(self) -> BinaryIO | None:
-        """None if the file is not on this machine, whole."""
+        """Open the file and renew its lease. Return None if it is not on this machine, whole."""
         try:
             os.utime(self.path)
             return open(self.path, "rb") if os.path.getsize(self.path) == self.size else None
@@ -41,17 +43,18 @@ class StagedFile:
             return None
 
     def read(self, file: BinaryIO) -> Iterator[Any]:
+        """Yield each block, with its arrays as read-only views of the mapped file."""
         for spans in self.blocks:
             first = spans[0][0] - spans[0][0] % mmap.ALLOCATIONGRANULARITY
             length = spans[-1][1] - first
-            view = memoryview(mmap.mmap(file.fileno(), length, offset=first, **_MAPPING))
+            view = memoryview(mmap.mmap(file.fileno(), length, offset=first, **_MMAP_OPTIONS))
             header, *arrays = (view[start - first : end - first] for start, end in spans)
             yield pickle.loads(header, buffers=arrays)
 
 
 @dataclass(frozen=True)
 class OpenBlocks:
-    """Can be read again and again."""
+    """These are the blocks of an open staged file, which can be iterated many times."""
 
     staged: StagedFile
     file: BinaryIO
@@ -61,32 +64,36 @@ class OpenBlocks:
 
 
 # Faulting a block's pages in with one call is quicker than page by page.
-_MAPPING: dict[str, Any] = (
+_MMAP_OPTIONS: dict[str, Any] = (
     {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE, "prot": mmap.PROT_READ}
     if hasattr(mmap, "MAP_POPULATE")
     else {"access": mmap.ACCESS_READ}
 )
 
 
-def new_path(fit: str, shard: int) -> Path:
+def new_path(fit_id: str, shard: int) -> Path:
+    """Return a path for a new file in one of Spark's local folders, and sweep expired files."""
     folders = _folders()
     folder = folders[shard % len(folders)]
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     sweep()
-    return folder / f"{fit}-{uuid.uuid4().hex}"
+    return folder / f"{fit_id}-{uuid.uuid4().hex}"
 
 
-def _private(path: str, flags: int) -> int:
+def _open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
 class StagingWriter:
+    """A writer appends blocks to a new staged file, which only its owner can read."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._file = open(path, "xb", opener=_private)  # noqa: SIM115
+        self._file = open(path, "xb", opener=_open_private)  # noqa: SIM115
         self._blocks: list[tuple[Span, ...]] = []
 
     def add(self, block: Any) -> None:
+        """Append a block, which may be any object that can be pickled."""
         arrays: list[pickle.PickleBuffer] = []
         header = pickle.dumps(block, protocol=5, buffer_callback=arrays.append)
         spans = []
@@ -97,17 +104,22 @@ class StagingWriter:
         self._blocks.append(tuple(spans))
 
     def finish(self) -> StagedFile:
+        """Close the file, and return the index by which it is read."""
         with self._file:
             return StagedFile(str(self._path), self._file.tell(), tuple(self._blocks))
 
     def discard(self) -> None:
+        """Close the file and remove it."""
         with suppress(OSError):
             self._file.close()
         remove(self._path)
 
 
 class FileScratch(Scratch):
-    """Files beside a staged one. Each counts only once its index has been renamed into place."""
+    """This scratch keeps each entry in a file beside the shard's staged file.
+
+    An entry exists only once its index has been renamed into place, so none is read half written.
+    """
 
     def __init__(self, staged: StagedFile) -> None:
         self._prefix = staged.path
@@ -116,15 +128,15 @@ class FileScratch(Scratch):
         index = Path(f"{self._prefix}.{name}.index")
         try:
             os.utime(index)
-            kept = pickle.loads(index.read_bytes())
+            staged = pickle.loads(index.read_bytes())
         except FileNotFoundError:
             return None
-        file = kept.open()
-        return file and _read_and_close(kept, file)
+        file = staged.open()
+        return file and _read_and_close(staged, file)
 
     def keep(self, name: str, make: Callable[[], Iterable[Any]]) -> Iterable[Any]:
-        if (found := self.find(name)) is not None:
-            return found
+        if (blocks := self.find(name)) is not None:
+            return blocks
         path = Path(f"{self._prefix}.{name}.{uuid.uuid4().hex}")
         writer = StagingWriter(path)
         try:
@@ -133,12 +145,12 @@ class FileScratch(Scratch):
         except BaseException:
             writer.discard()
             raise
-        kept = writer.finish()
+        staged = writer.finish()
         file = path.open("rb")
-        with open(f"{path}.index", "xb", opener=_private) as index:
-            pickle.dump(kept, index)
+        with open(f"{path}.index", "xb", opener=_open_private) as index:
+            pickle.dump(staged, index)
         os.replace(index.name, f"{self._prefix}.{name}.index")
-        return _read_and_close(kept, file)
+        return _read_and_close(staged, file)
 
     def drop(self, name: str, sparing: str | None = None) -> None:
         prefix = Path(self._prefix)
@@ -147,9 +159,9 @@ class FileScratch(Scratch):
                 path.unlink(missing_ok=True)
 
 
-def _read_and_close(kept: StagedFile, file: BinaryIO) -> Iterator[Any]:
+def _read_and_close(staged: StagedFile, file: BinaryIO) -> Iterator[Any]:
     with file:
-        yield from kept.read(file)
+        yield from staged.read(file)
 
 
 def _folders() -> list[Path]:
@@ -158,6 +170,7 @@ def _folders() -> list[Path]:
 
 
 def remove(path: Path) -> None:
+    """Remove a file, if it is on this machine."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except OSError:
@@ -167,20 +180,20 @@ def remove(path: Path) -> None:
     threading.Thread(target=os.close, args=[descriptor], daemon=True).start()
 
 
-def remove_with_kin(paths: set[str], fit: str) -> bool:
-    """Remove a fit's files from the folders of `paths`; say whether all those were here."""
-    are_here = [os.path.exists(path) for path in paths]
+def remove_local_files(paths: set[str], fit_id: str) -> bool:
+    """Remove a fit's files from the folders of `paths`. Tell whether all `paths` were local."""
+    are_local = [os.path.exists(path) for path in paths]
     for folder in {Path(path).parent for path in paths}:
         with suppress(OSError):
-            for kin in folder.glob(f"{fit}-*"):
-                remove(kin)
-    return all(are_here)
+            for file in folder.glob(f"{fit_id}-*"):
+                remove(file)
+    return all(are_local)
 
 
-def sweep(ended_fit: str | None = None) -> None:
-    """Remove this executor's lapsed files, and those of a fit that has ended."""
+def sweep(ended_fit_id: str | None = None) -> None:
+    """Remove this executor's expired files, and those of a fit that has ended."""
     for path in (path for folder in _folders() for path in folder.glob("*")):
         with suppress(OSError):
-            lapsed = path.stat().st_mtime < time.time() - LEASE_SECONDS
-            if lapsed or path.name.split("-")[0] == ended_fit:
+            is_expired = path.stat().st_mtime < time.time() - LEASE_SECONDS
+            if is_expired or path.name.split("-")[0] == ended_fit_id:
                 path.unlink()

@@ -1,4 +1,4 @@
-"""From a DataFrame's columns to a schema, and to the flat arrays that cross to Python."""
+"""This module reads a schema off a DataFrame, and selects the flat arrays that go to Python."""
 
 import difflib
 from collections import Counter
@@ -42,13 +42,13 @@ def check_frame(dataset: Any) -> DataFrame:
     """Return the dataset if it is a Spark DataFrame, and otherwise say how to make it one."""
     if isinstance(dataset, DataFrame):
         return dataset
-    kind = type(dataset)
-    package, advice = kind.__module__.partition(".")[0], "Make one with spark.createDataFrame."
-    if hasattr(kind, "to_spark"):
+    cls = type(dataset)
+    package, advice = cls.__module__.partition(".")[0], "Make one with spark.createDataFrame."
+    if hasattr(cls, "to_spark"):
         package, advice = "pyspark.pandas", "Convert it with its to_spark method."
     elif isinstance(dataset, str | PathLike):
         advice = "Read a file with sparkml_course.io.read, or a table with spark.table."
-    name = kind.__name__ if package == "builtins" else f"{package}.{kind.__name__}"
+    name = cls.__name__ if package == "builtins" else f"{package}.{cls.__name__}"
     raise InputError(f"The dataset must be a Spark DataFrame, not {name}. {advice}")
 
 
@@ -77,24 +77,25 @@ def _substitutes_variables() -> bool:
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:
+    """Return a sentence that offers the closest of the `known` names, or else lists them."""
     close = difflib.get_close_matches(name, known, n=1)
     listed = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {listed}."
 
 
 def find_field(schema: T.StructType, name: str) -> T.StructField:
-    """Letter case counts only where it tells columns apart, as in Spark."""
-    found = [f for f in schema if f.name == name] or [
-        f for f in schema if f.name.lower() == name.lower()
-    ]
-    if not found:
+    """Return the field of this name. Letter case counts only where it tells columns apart."""
+    exact = [f for f in schema if f.name == name]
+    matches = exact or [f for f in schema if f.name.lower() == name.lower()]
+    if not matches:
         raise InputError(f"There is no column '{name}'. {suggestion(name, schema.names)}")
-    if len(found) > 1:
-        raise InputError(f"{len(found)} columns are named '{name}'. Rename or drop all but one.")
-    return found[0]
+    if len(matches) > 1:
+        raise InputError(f"{len(matches)} columns are named '{name}'. Rename or drop all but one.")
+    return matches[0]
 
 
 def kind_of(field: T.StructField) -> Kind:
+    """Return the kind of feature that a column holds, or raise if its type is not supported."""
     data_type = field.dataType
     if isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, _NUMBERS):
         return "vector"
@@ -108,27 +109,30 @@ def kind_of(field: T.StructField) -> Kind:
 
 
 def vector_schema(frame: DataFrame, name: str) -> FeatureSchema:
+    """Return the schema of a `featuresCol`: one vector, with no missing values."""
     field = find_field(frame.schema, name)
     if kind_of(field) != "vector":
         raise InputError(
             f"featuresCol '{name}' is of type {field.dataType.simpleString()}, not a vector or an "
             "array of numbers. Pass raw columns as featureCols=[...]."
         )
-    return FeatureSchema((_feature(field),), allows_missing=False)
+    return FeatureSchema((_describe_feature(field),), allows_missing=False)
 
 
 def raw_schema(frame: DataFrame, names: Sequence[str]) -> FeatureSchema:
+    """Return the schema of `featureCols`: columns of any kind, which may have missing values."""
     schema = frame.schema
     fields = [find_field(schema, name) for name in names]
     name, count = Counter(field.name for field in fields).most_common(1)[0]
     if count > 1:
         raise InputError(f"featureCols names '{name}' {count} times.")
-    features = tuple(_feature(field, frame) for field in fields)
+    features = tuple(_describe_feature(field, frame) for field in fields)
     zone = str(frame.sparkSession.conf.get("spark.sql.session.timeZone"))
     return FeatureSchema(features, allows_missing=True, time_zone=zone)
 
 
-def _feature(field: T.StructField, to_measure: DataFrame | None = None) -> Feature:
+def _describe_feature(field: T.StructField, to_measure: DataFrame | None = None) -> Feature:
+    """Describe a column. A vector of unknown width is measured in `to_measure`, if given."""
     kind = kind_of(field)
     with_names = (slot for slot in _nominal_slots(field) if "vals" in slot)
     indexed = tuple(Nominal(slot["idx"], tuple(slot["vals"])) for slot in with_names)
@@ -137,7 +141,7 @@ def _feature(field: T.StructField, to_measure: DataFrame | None = None) -> Featu
     attributes = field.metadata.get("ml_attr", {})
     width = attributes.get("num_attrs")
     if width is None and to_measure is not None:
-        width = _measure(to_measure, field)
+        width = _measure_width(to_measure, field)
     groups = attributes.get("attrs", {}).values()
     named = {slot["idx"]: slot["name"] for group in groups for slot in group if "name" in slot}
     names = (named.get(i, f"{field.name}_{i}") for i in range(width if named and width else 0))
@@ -145,6 +149,7 @@ def _feature(field: T.StructField, to_measure: DataFrame | None = None) -> Featu
 
 
 def _nominal_slots(field: T.StructField) -> list[dict[str, Any]]:
+    """Return the ML attributes of the column's categorical slots."""
     attributes = field.metadata.get("ml_attr", {})
     if attributes.get("type") == "nominal":
         return [attributes | {"idx": 0}]
@@ -155,19 +160,19 @@ def _check_order(fitted: Feature, field: T.StructField) -> None:
     """Refuse a column whose ML attributes put slots or levels in another order than in training."""
     if not (fitted.slot_names or fitted.indexed_slots):
         return
-    given, what = _feature(field), f"Column '{field.name}'"
-    check_name_order(what, fitted.slot_names, given.slot_names)
+    current, subject = _describe_feature(field), f"Column '{field.name}'"
+    check_name_order(subject, fitted.slot_names, current.slot_names)
     # The slots of a one-hot vector are levels, so not even a shift is harmless.
     binary = field.metadata.get("ml_attr", {}).get("attrs", {}).get("binary", [])
     is_binary = {slot["idx"] for slot in binary}
-    one_hot = [name if i in is_binary else "" for i, name in enumerate(given.slot_names)]
-    check_level_order(what, fitted.slot_names, one_hot)
+    one_hot = [name if i in is_binary else "" for i, name in enumerate(current.slot_names)]
+    check_level_order(subject, fitted.slot_names, one_hot)
     levels = {slot.column: slot.names for slot in fitted.indexed_slots}
-    for slot in given.indexed_slots:
-        if given.kind == "vector":
-            name = given.slot_names[slot.column] if given.slot_names else slot.column
-            what = f"Slot {name!r} of column '{field.name}'"
-        check_level_order(what, levels.get(slot.column, ()), slot.names)
+    for slot in current.indexed_slots:
+        if current.kind == "vector":
+            name = current.slot_names[slot.column] if current.slot_names else slot.column
+            subject = f"Slot {name!r} of column '{field.name}'"
+        check_level_order(subject, levels.get(slot.column, ()), slot.names)
 
 
 def check_label_order(frame: DataFrame, target: Target) -> None:
@@ -177,8 +182,8 @@ def check_label_order(frame: DataFrame, target: Target) -> None:
         check_level_order(f"Label column '{target.name}'", target.levels, attribute.get("vals", ()))
 
 
-def _measure(frame: DataFrame, field: T.StructField) -> int:
-    """Among other columns a vector's width must be known before a block of nulls is met."""
+def _measure_width(frame: DataFrame, field: T.StructField) -> int:
+    """Return the first vector's width, which must be known before a block of nulls is read."""
     values, _, size = _vector_arrays(field)
     width = F.when(size < 0, F.size(values)).otherwise(size)
     first = frame.where(column(field.name).isNotNull()).select(width).first()
@@ -188,39 +193,41 @@ def _measure(frame: DataFrame, field: T.StructField) -> int:
 
 
 def nominals_of(frame: DataFrame, schema: FeatureSchema) -> tuple[Nominal, ...]:
-    found, start, available = [], 0, frame.schema
+    """Return the numeric columns that ML attributes declare categorical, with their levels."""
+    nominals, start, frame_schema = [], 0, frame.schema
     for feature in schema.numeric_features:
-        for slot in _nominal_slots(find_field(available, feature.name)):
+        for slot in _nominal_slots(find_field(frame_schema, feature.name)):
             if names := slot.get("vals") or range(slot.get("num_vals", 0)):
-                found.append(Nominal(start + slot["idx"], tuple(map(str, names))))
+                nominals.append(Nominal(start + slot["idx"], tuple(map(str, names))))
         start += feature.numeric_width
-    return tuple(found)
+    return tuple(nominals)
 
 
 def target_of(frame: DataFrame, name: str, is_class: bool) -> Target:
+    """Describe the label column, with any classes that its ML attributes declare."""
     field = find_field(frame.schema, name)
-    found = "boolean" if isinstance(field.dataType, T.BooleanType) else kind_of(field)
+    kind = "boolean" if isinstance(field.dataType, T.BooleanType) else kind_of(field)
     kinds: dict[str, LabelKind] = {"number": "number", "boolean": "number", "vector": "vector"}
     if is_class:
         kinds = {"number": "number", "boolean": "boolean", "category": "string"}
-    if found not in kinds:
+    if kind not in kinds:
         wanted = "numbers, booleans or strings" if is_class else "a number or an array of numbers"
         raise InputError(
             f"Label column '{name}' is of type {field.dataType.simpleString()}; a "
             f"{'classifier' if is_class else 'regressor'} needs {wanted}."
         )
     declared, attribute = 0, field.metadata.get("ml_attr", {})
-    if is_class and kinds[found] == "number" and attribute.get("type") in ("nominal", "binary"):
+    if is_class and kinds[kind] == "number" and attribute.get("type") in ("nominal", "binary"):
         declared = attribute.get("num_vals") or len(attribute.get("vals", ()))
         declared = 2 if attribute["type"] == "binary" else declared
     levels = tuple(attribute.get("vals", ())) if declared else ()
-    return Target(field.name, kinds[found], is_class, declared, levels)
+    return Target(field.name, kinds[kind], is_class, declared, levels)
 
 
 def feature_arrays(frame: DataFrame, schema: FeatureSchema) -> list[Column]:
-    """In the order that `inputs.reader` expects."""
-    available = frame.schema
-    fields = {f.name: find_field(available, f.name) for f in schema.features}
+    """Check the feature columns against `schema`, and select them as `read_block` expects."""
+    frame_schema = frame.schema
+    fields = {f.name: find_field(frame_schema, f.name) for f in schema.features}
     for feature in schema.features:
         field = fields[feature.name]
         if kind_of(field) != feature.kind and not isinstance(field.dataType, T.NullType):
@@ -246,6 +253,7 @@ def feature_arrays(frame: DataFrame, schema: FeatureSchema) -> list[Column]:
 
 
 def _vector_arrays(field: T.StructField) -> list[Column]:
+    """Return a vector's values, indices and size. A dense one has no indices, and size -1."""
     no_indices, dense = F.expr("CAST(array() AS ARRAY<INT>)"), F.lit(-1)
     if not isinstance(field.dataType, VectorUDT):
         return [column(field.name).cast("array<double>"), no_indices, dense]
@@ -255,11 +263,8 @@ def _vector_arrays(field: T.StructField) -> list[Column]:
     return [vector["values"], indices, size]
 
 
-def training_arrays(frame: DataFrame, schema: TrainingSchema) -> DataFrame:
-    return frame.select(*training_columns(frame, schema))
-
-
 def training_columns(frame: DataFrame, schema: TrainingSchema) -> list[Column]:
+    """Select the features, the label, and any weight, id and holdout columns of `schema`."""
     arrays = feature_arrays(frame, schema.features)
     selected = [array.alias(f"feature{i}") for i, array in enumerate(arrays)]
     field = find_field(frame.schema, schema.target.name)
@@ -267,27 +272,27 @@ def training_columns(frame: DataFrame, schema: TrainingSchema) -> list[Column]:
     if isinstance(field.dataType, VectorUDT):
         raise InputError(f"Label column '{field.name}' is a Vector. Apply vector_to_array to it.")
     types = {"number": "double", "vector": "array<double>"}
-    selected.append(
-        column(field.name).cast(types.get(schema.target.kind, schema.target.kind)).alias("label")
-    )
+    label_type = types.get(schema.target.kind, schema.target.kind)
+    selected.append(column(field.name).cast(label_type).alias("label"))
     if schema.weight_name:
         weight = find_field(frame.schema, schema.weight_name)
         if kind_of(weight) != "number":
             raise InputError(f"weightCol '{weight.name}' must hold numbers.")
         selected.append(column(weight.name).cast("double").alias("weight"))
     if schema.id_name:
-        identity = find_field(frame.schema, schema.id_name)
-        key = column(identity.name)
-        selected.append((key if identity.name == KEY else F.xxhash64(key)).alias("id"))
+        id_field = find_field(frame.schema, schema.id_name)
+        key = column(id_field.name)
+        selected.append((key if id_field.name == KEY else F.xxhash64(key)).alias("id"))
         if schema.keeps_ids:
-            kind = "long" if isinstance(identity.dataType, T.IntegralType) else "string"
-            selected.append(column(identity.name).cast(kind).alias("name"))
+            id_type = "long" if isinstance(id_field.dataType, T.IntegralType) else "string"
+            selected.append(column(id_field.name).cast(id_type).alias("name"))
     for number, holdout in enumerate(schema.marked):
-        selected.append(_mark(frame, holdout).cast("double").alias(f"mark{number}"))
+        selected.append(_holdout_column(frame, holdout).cast("double").alias(f"mark{number}"))
     return selected
 
 
-def _mark(frame: DataFrame, holdout: Holdout) -> Column:
+def _holdout_column(frame: DataFrame, holdout: Holdout) -> Column:
+    """Return the number by which a row is held out: its group's hash, its time or its fold."""
     field = find_field(frame.schema, holdout.name)
     source = column(field.name)
     if holdout.kind == "group":

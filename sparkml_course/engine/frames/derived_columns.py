@@ -1,4 +1,4 @@
-"""Functions of raw blocks as columns of a DataFrame, for stages that only take DataFrames."""
+"""This module appends keys, folds and other functions of a row to a DataFrame."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -26,42 +26,51 @@ NO_FEATURES = FeatureSchema((Feature(NOTHING, "number"),), allows_missing=True)
 
 
 def with_keys(frame: DataFrame, id_name: str | None, is_snapshot: bool = True) -> DataFrame:
-    """Add the rows' keys, as `with_row_keys` does, and a constant for the reader."""
+    """Add the rows' keys, as `with_row_keys` does, and the placeholder column."""
     return with_nothing(with_row_keys(frame, id_name, is_snapshot))
 
 
 def with_nothing(frame: DataFrame) -> DataFrame:
+    """Add a constant column, which stands in for a feature or a label that is not needed."""
     return frame.withColumn(NOTHING, F.lit(0.0))
 
 
 @contextmanager
 def cached(frame: DataFrame) -> Iterator[DataFrame]:
-    """Equal plans share a cache entry, so a constant keeps this one apart from any other."""
+    """Persist the frame until the block ends, without touching any cache entry of the user's.
+
+    Equal plans share a cache entry, so a constant column keeps this one apart from any other.
+    """
     tag = f"__{uuid.uuid4().hex}"
-    held = frame.withColumn(tag, F.lit(True)).persist(StorageLevel.MEMORY_AND_DISK)
+    tagged = frame.withColumn(tag, F.lit(True)).persist(StorageLevel.MEMORY_AND_DISK)
     try:
-        yield held.drop(tag)
+        yield tagged.drop(tag)
     finally:
-        held.unpersist()
+        tagged.unpersist()
 
 
 def with_part(frame: DataFrame, name: str, schema: TrainingSchema, folds: Folds) -> DataFrame:
-    """In SQL where that is short, which spares the rows a wait for Python."""
-    folding = folds.folding
-    if folding.column or len(folds.starts) > FEW_STRETCHES:
+    """Add the number of the part of `folds` that each row belongs to.
+
+    It is computed in SQL where the expression is short, which spares the transfer to Python.
+    """
+    plan = folds.folding
+    if plan.column or len(folds.starts) > FEW_STRETCHES:
         return with_number(frame, name, schema, folds)
-    seed = F.lit((folding.seed + 2**63) % 2**64 - 2**63).cast("long")
-    place = F.shiftrightunsigned(F.xxhash64(seed, KEY), 64 - DRAW_BITS) * F.lit(2.0**-DRAW_BITS)
-    if folding.strata:
-        place += class_place(column(schema.target.name), folding.strata)
-    stretch = sum(((place >= start).cast("int") for start in folds.starts[1:].tolist()), F.lit(0))
-    return frame.withColumn(name, F.get(F.lit((folds.parts * 1.0).tolist()), stretch))
+    seed = F.lit((plan.seed + 2**63) % 2**64 - 2**63).cast("long")
+    position = F.shiftrightunsigned(F.xxhash64(seed, KEY), 64 - DRAW_BITS) * F.lit(2.0**-DRAW_BITS)
+    if plan.strata:
+        position += class_place(column(schema.target.name), plan.strata)
+    is_past = ((position >= start).cast("int") for start in folds.starts[1:].tolist())
+    return frame.withColumn(
+        name, F.get(F.lit((folds.parts * 1.0).tolist()), sum(is_past, F.lit(0)))
+    )
 
 
 def with_number(
     frame: DataFrame, name: str, schema: TrainingSchema, function: Callable[[RawBlock], Array]
 ) -> DataFrame:
-    """`schema` must take the keys from a column."""
+    """Add a column of what `function` gives for each row. `schema` must name an id column."""
 
     def compute(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
         for batch in filter(len, batches):

@@ -1,4 +1,4 @@
-"""Row keys that hold when a DataFrame is read again.
+"""This module gives each row a key that stays the same when the DataFrame is read again.
 
 Folds, bags and other random draws follow a row's key. Without an id column, the key is the row's
 position, which costs nothing. A position identifies a row only while the source keeps its order and
@@ -12,11 +12,12 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from sparkml_course.engine.frames.columns import KEY, column, find_field
+from sparkml_course.engine.runtime.internals import optional_internals
 from sparkml_course.engine.runtime.layout import is_connect
 from sparkml_course.errors import InputError
 
 _CONTENT = "__sparkml_course_content"
-# In an RDD's lineage: a shuffle, whose blocks arrive in any order, or a source such as a database.
+# This finds a shuffle, whose blocks arrive in any order, or a database in an RDD's lineage.
 _UNORDERED = re.compile(r"\+-\(\d+\)|JDBCRDD|DataSourceRDD")
 _RUNS_PYTHON = re.compile(r"Python|InArrow|InPandas")
 _NOT_COMPARABLE = re.compile(r"\bmap<|\bvariant\b")
@@ -31,25 +32,23 @@ def with_row_keys(frame: DataFrame, id_name: str | None, is_snapshot: bool = Tru
     if frame.isStreaming:
         raise InputError("The rows of a streaming DataFrame cannot be split or sampled.")
     if id_name:
-        identity = column(find_field(frame.schema, id_name).name)
-        keyed = frame.withColumn(KEY, identity if id_name == KEY else F.xxhash64(identity))
+        id_column = column(find_field(frame.schema, id_name).name)
+        keyed = frame.withColumn(KEY, id_column if id_name == KEY else F.xxhash64(id_column))
         if is_snapshot or is_connect(frame.sparkSession) or _has_deterministic_keys(keyed):
             return keyed
         return _with_fixed_plan(keyed.repartition(KEY))  # whose files hold one reading
     if is_connect(frame.sparkSession):
-        if not (is_snapshot or _reads_alike(frame)):
+        if not (is_snapshot or _is_repeatable(frame)):
             raise InputError(
                 "The input gives other rows each time it is read, so its folds would overlap. "
                 "Set idCol, or write it out and read that."
             )
         return with_content_keys(frame, KEY)
     frame = frame.select("*")  # the caller's own may hold a plan of older files or tables
-    execution = frame._jdf.queryExecution()
-    lineage = execution.toRdd().toDebugString()
-    if not _UNORDERED.search(lineage):
+    is_ordered, runs_python = _inspect_lineage(frame)
+    if is_ordered:
         keyed = with_positions(frame)
-        may_change = _RUNS_PYTHON.search(lineage + execution.executedPlan().toString())
-        if is_snapshot or not may_change or _reads_alike(keyed):
+        if is_snapshot or not runs_python or _is_repeatable(keyed):
             return keyed
     # With fixed plans, the source is read once, and later reads come from the shuffle's files.
     return _with_fixed_plan(with_content_keys(_with_fixed_plan(frame), KEY))
@@ -68,23 +67,23 @@ def with_fixed_partitions(frame: DataFrame) -> DataFrame:
 def with_content_keys(frame: DataFrame, name: str) -> DataFrame:
     """Add a hash of each row's values and of its number among its duplicates. It takes a shuffle.
 
-    Duplicates may trade their keys from one reading to the next, which changes nothing.
+    Duplicates may swap their keys from one reading to the next, which changes nothing.
     """
-    cells = _cells(frame)
-    # Unequal rows can hash alike, since the hash skips nulls. Sorting by the values parts them.
-    copy = F.row_number().over(Window.partitionBy(_CONTENT).orderBy(*cells))
-    hashed = frame.withColumn(_CONTENT, F.xxhash64(*cells))
+    columns = _comparable_columns(frame)
+    # Unequal rows can hash alike, since the hash skips nulls. Sorting by the values separates them.
+    copy = F.row_number().over(Window.partitionBy(_CONTENT).orderBy(*columns))
+    hashed = frame.withColumn(_CONTENT, F.xxhash64(*columns))
     return hashed.withColumn(name, F.xxhash64(_CONTENT, copy)).drop(_CONTENT)
 
 
 def in_content_order(frame: DataFrame, partitions: int) -> DataFrame:
     """Give the rows partitions and an order that depend on their values alone."""
-    cells = _cells(frame)
-    content = F.xxhash64(*cells)
-    return frame.repartition(partitions, content).sortWithinPartitions(content, *cells)
+    columns = _comparable_columns(frame)
+    content = F.xxhash64(*columns)
+    return frame.repartition(partitions, content).sortWithinPartitions(content, *columns)
 
 
-def _cells(frame: DataFrame) -> list[Column]:
+def _comparable_columns(frame: DataFrame) -> list[Column]:
     """List a row's values in forms that Spark can hash and sort."""
     types = frame.dtypes
     if len({name.lower() for name, _ in types}) < len(types):  # a join may repeat a name
@@ -92,20 +91,31 @@ def _cells(frame: DataFrame) -> list[Column]:
         formats = {"timestampFormat": f"{micros}XXX", "timestampNTZFormat": micros}
         return [F.to_json(F.struct("*"), formats)]
     return [
-        F.to_json(column(name)) if _NOT_COMPARABLE.search(kind) else column(name)
-        for name, kind in types
+        F.to_json(column(name)) if _NOT_COMPARABLE.search(dtype) else column(name)
+        for name, dtype in types
     ]
+
+
+def _inspect_lineage(frame: DataFrame) -> tuple[bool, bool]:
+    """Tell whether Spark keeps the rows' order, and whether Python code runs, which may not."""
+    with optional_internals("tell whether the input's order is fixed"):
+        execution = frame._jdf.queryExecution()
+        lineage, plan = execution.toRdd().toDebugString(), execution.executedPlan().toString()
+        return not _UNORDERED.search(lineage), bool(_RUNS_PYTHON.search(lineage + plan))
+    return False, True
 
 
 def _has_deterministic_keys(keyed: DataFrame) -> bool:
     """Tell whether the id is data, as opposed to `monotonically_increasing_id` or the like."""
-    return keyed.select(KEY)._jdf.queryExecution().optimizedPlan().deterministic()
+    with optional_internals("tell whether the id column is deterministic"):
+        return keyed.select(KEY)._jdf.queryExecution().optimizedPlan().deterministic()
+    return False
 
 
-def _reads_alike(frame: DataFrame) -> bool:
+def _is_repeatable(frame: DataFrame) -> bool:
     """Tell whether two readings give the same rows, in whatever order."""
-    hashes = frame.select(F.xxhash64(*_cells(frame)).cast("decimal(20, 0)").alias("hash"))
-    first, second = (hashes.agg(F.sum("hash")).first() for _ in range(2))
+    checksum = F.sum(F.xxhash64(*_comparable_columns(frame)).cast("decimal(20, 0)"))
+    first, second = (frame.agg(checksum).first() for _ in range(2))
     return first == second
 
 
@@ -113,16 +123,24 @@ def _with_fixed_plan(frame: DataFrame) -> DataFrame:
     """Plan the frame now, so that every later query reads the same partitions. Not for Connect.
 
     It is `localCheckpoint` without the copy: lineage still makes a lost partition again. Any
-    shuffle in the plan runs now.
+    shuffle in the plan runs now. If Spark does not allow this, the rows are checkpointed after all,
+    and losing an executor then fails the query.
     """
+    with optional_internals("fix a DataFrame's partitions without a copy"):
+        return _as_logical_rdd(frame)
+    return frame.localCheckpoint()
+
+
+def _as_logical_rdd(frame: DataFrame) -> DataFrame:
+    """Wrap the frame's RDD in a new DataFrame, as `localCheckpoint` does with its copy."""
     spark, source = frame.sparkSession, frame._jdf
 
     def scala_object(name: str) -> Any:
         return getattr(getattr(spark._jvm, f"org.apache.spark.sql.{name}$"), "MODULE$")
 
-    maker = scala_object("execution.LogicalRDD")
+    logical_rdd = scala_object("execution.LogicalRDD")
     # Later Sparks take more arguments, whose defaults Scala keeps in methods.
-    defaults = sorted(name for name in dir(maker) if name.startswith("fromDataset$default$"))
-    others = [getattr(maker, name)() for name in defaults]
-    plan = maker.fromDataset(source.queryExecution().toRdd(), source, False, *others)
+    defaults = sorted(name for name in dir(logical_rdd) if name.startswith("fromDataset$default$"))
+    others = [getattr(logical_rdd, name)() for name in defaults]
+    plan = logical_rdd.fromDataset(source.queryExecution().toRdd(), source, False, *others)
     return DataFrame(scala_object("classic.Dataset").ofRows(spark._jsparkSession, plan), spark)

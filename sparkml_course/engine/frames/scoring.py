@@ -1,4 +1,4 @@
-"""Score a DataFrame lazily, with one evaluation of the model for each Arrow batch."""
+"""This module scores a DataFrame lazily, with one call of the model for each Arrow batch."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from sparkml_course.data.columns.schema import FeatureSchema
 from sparkml_course.engine.frames.columns import feature_arrays
 from sparkml_course.engine.frames.vectors import list_array, vector_array
-from sparkml_course.engine.runtime.versions import with_computed
+from sparkml_course.engine.runtime.versions import with_computed_column
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Matrix
 
@@ -25,28 +25,33 @@ _INPUTS, _SCORES = "__sparkml_course_inputs", "__sparkml_course_scores"
 
 @dataclass(frozen=True)
 class Output:
-    attribute: str  # of what the scorer returns
+    """This describes one column that scoring appends."""
+
+    attribute: str  # the key in what the scorer returns
     name: str
     data_type: T.DataType
-    size: int | None = None  # of a vector
+    size: int | None = None  # the width, if the column holds vectors
     slot_names: Sequence[str] = ()
-    classes: Sequence[Any] = ()  # noted for the evaluator
+    classes: Sequence[Any] = ()  # recorded in the metadata, for evaluators
 
     @property
     def metadata(self) -> dict[str, Any]:
-        noted = {_CLASSES: json.dumps(list(self.classes))} if self.classes else {}
+        """This is the column's metadata: its classes, and its ML attributes if it is a vector."""
+        metadata = {_CLASSES: json.dumps(list(self.classes))} if self.classes else {}
         if self.size is None:
-            return noted
-        slots = [{"idx": place, "name": name} for place, name in enumerate(self.slot_names)]
+            return metadata
+        slots = [{"idx": index, "name": name} for index, name in enumerate(self.slot_names)]
         attributes = {"num_attrs": self.size} | ({"attrs": {"numeric": slots}} if slots else {})
-        return noted | {"ml_attr": attributes}
+        return metadata | {"ml_attr": attributes}
 
 
 def classes_of(field: T.StructField) -> list[Any]:
+    """Return the classes that a model recorded in an output column, or an empty list."""
     return json.loads(field.metadata.get(_CLASSES, "[]"))
 
 
 def check_free(frame: DataFrame, outputs: Sequence[Output]) -> None:
+    """Raise an `InputError` if an output's name is taken, in any letter case."""
     taken = {name.lower() for name in frame.columns}
     for output in outputs:
         if output.name.lower() in taken:
@@ -61,7 +66,11 @@ def score_frame(
     outputs: Sequence[Output],
     row_values: Callable[[Sequence[pa.Array]], int] | None = None,
 ) -> DataFrame:
-    """`row_values` tells how much a row of a batch makes, where the outputs' sizes do not."""
+    """Append the `outputs`, which `scorer` computes from the arrays of `feature_arrays`.
+
+    `row_values` gives the number of values that one row of a batch makes, where the outputs' sizes
+    do not tell.
+    """
     check_free(frame, outputs)
     arrays = feature_arrays(frame, schema)
     if not outputs:
@@ -90,11 +99,14 @@ def with_python_column(
     compute: Callable[[Iterator[pa.Array]], Iterator[pa.Array]],
     data_type: T.DataType,
 ) -> DataFrame:
-    """`compute` is given structs of the fields, and of one more that it should ignore."""
+    """Append the column that `compute` makes in Python.
+
+    `compute` is given structs of the `fields`, and of one more field that it should ignore.
+    """
     # Spark 4.3 fails on Vectors when a UDF sits directly on a columnar scan, such as Parquet's.
     # The last field, being nondeterministic, keeps a projection between the two.
     packed = F.struct(*fields, F.spark_partition_id().alias("partition")).alias(_INPUTS)
-    return with_computed(frame.select("*", packed), name, compute, data_type)
+    return with_computed_column(frame.select("*", packed), name, compute, data_type)
 
 
 def _to_arrow(values: Matrix, data_type: T.DataType) -> pa.Array:

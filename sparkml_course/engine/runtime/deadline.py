@@ -1,4 +1,4 @@
-"""End the fits of this thread at a given time, whether they run on Spark or on the driver."""
+"""This module ends a thread's fits at a given time, whether they run on Spark or on the driver."""
 
 import threading
 import time
@@ -9,16 +9,17 @@ from contextvars import ContextVar
 
 from pyspark.sql import SparkSession
 
-# By `time.monotonic`. A fit's monitor reads it at every pass and step.
+# This is a time by `time.monotonic`. A fit's monitor reads it at every pass and step.
 DEADLINE: ContextVar[float] = ContextVar("deadline", default=float("inf"))
 
 
 class OutOfTime(Exception):
-    pass
+    """A fit was ended because its time limit had passed."""
 
 
 @contextmanager
 def time_limit(spark: SparkSession, seconds: float | None) -> Iterator[None]:
+    """Cancel the block's Spark jobs and raise `OutOfTime` after `seconds`, unless that is None."""
     if seconds is None:
         yield
         return

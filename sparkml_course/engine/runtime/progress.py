@@ -1,4 +1,4 @@
-"""A progress bar on a terminal or in a notebook, and log lines anywhere else."""
+"""This module shows a fit's progress: as a bar on a terminal or in a notebook, else in the log."""
 
 import logging
 import sys
@@ -10,7 +10,7 @@ from sparkml_course.engine.runtime.deadline import DEADLINE, OutOfTime
 
 _log = logging.getLogger(__name__)
 
-# Short fits say nothing.
+# A fit that is shorter than this shows no progress.
 QUIET_SECONDS = 3.0
 SECONDS_BETWEEN_LINES = 10.0
 
@@ -21,6 +21,8 @@ def _is_notebook() -> bool:
 
 
 class Progress(Monitor):
+    """This monitor shows each pass and step, and ends the fit once its deadline has passed."""
+
     def __init__(self, name: str) -> None:
         super().__init__()
         self._name, self._status, self._bar = name, "", None
@@ -57,5 +59,6 @@ class Progress(Monitor):
             _log.info("%s: %s", self._name, status)
 
     def close(self) -> None:
+        """Remove the progress bar, if there is one."""
         if self._bar is not None:
             self._bar.close()

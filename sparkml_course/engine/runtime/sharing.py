@@ -1,4 +1,4 @@
-"""Send a large value to each executor once, and unpickle it once in each Python worker.
+"""This module sends a large value to each executor once, and unpickles it once in each worker.
 
 What a task's function holds is unpickled in every task, and may not pass 2 GB, or 128 MB under
 Spark Connect.
@@ -20,6 +20,7 @@ import numpy as np
 from pyspark.sql import SparkSession
 
 from sparkml_course.data.rows.base import itself
+from sparkml_course.engine.runtime.internals import optional_internals
 from sparkml_course.engine.runtime.layout import is_connect
 
 # Past 1 MB, PySpark would broadcast a task's function itself, and never remove its file.
@@ -44,42 +45,53 @@ def share[T](spark: SparkSession, value: T, cleanup: ExitStack | None = None) ->
         return partial(_from_artifact, _add_artifact(spark, parts), tuple(sizes))
     pieces = [
         [
-            broadcast(spark, [bytes(part[start : start + _PIECE_BYTES])])
+            broadcast(spark, [bytes(part[start : start + _PIECE_BYTES])], cleanup)
             for start in range(0, len(part), _PIECE_BYTES)
         ]
         for part in parts
     ]
-    if cleanup is not None:
-        cleanup.callback(_destroy, spark, [piece for own in pieces for piece in own])
     return partial(_from_broadcasts, pieces, sizes)
 
 
-def broadcast(spark: SparkSession, value: Any) -> Any:
-    """Broadcast a value for tasks alone to read, in a form that Spark's cleaner frees whole.
+def broadcast(spark: SparkSession, value: Any, cleanup: ExitStack | None = None) -> Any:
+    """Broadcast a value for tasks alone to read. It is destroyed when `cleanup` closes."""
+    variable = spark.sparkContext.broadcast(value)
+    if cleanup is not None:
+        cleanup.callback(_destroy, spark, variable)
+    with optional_internals("free a broadcast's file before Spark stops"):
+        _move_to_block_store(spark.sparkContext, variable)
+    return variable
+
+
+def _move_to_block_store(context: Any, variable: Any) -> None:
+    """Move a broadcast's file to where Spark's cleaner frees it along with the broadcast.
 
     PySpark passes the value to the JVM in a file, which stays until Spark stops. An executor
     deserialises the broadcast into a block of Spark's own instead, which goes with the broadcast.
     The driver is made to do the same, and so needs that file no longer.
     """
-    context: Any = spark.sparkContext
-    made = context.broadcast(value)
-    original, aside = made._python_broadcast, f"{made._path}.aside"
+    path, jvm_broadcast = variable._path, variable._python_broadcast
+    set_path, aside, target = getattr(jvm_broadcast, "path_$eq"), f"{path}.aside", path
+    set_path(path)  # if Spark has no such setter, this fails before anything has changed
     # The block is made of an empty file and filled by a move, which spares copying the value.
-    os.rename(made._path, aside)
-    Path(made._path).touch()
-    stored = context._jvm.org.apache.commons.lang3.SerializationUtils.clone(original)
-    shutil.move(aside, stored.path())
-    getattr(original, "path_$eq")(stored.path())
-    os.unlink(made._path)
-    return made
+    os.rename(path, aside)
+    try:
+        Path(path).touch()
+        serialization = context._jvm.org.apache.commons.lang3.SerializationUtils
+        target = serialization.clone(jvm_broadcast).path()
+    finally:
+        Path(path).unlink(missing_ok=True)
+        shutil.move(aside, target)
+    set_path(target)
 
 
-def _destroy(spark: SparkSession, pieces: list[Any]) -> None:
-    with suppress(Exception):  # Spark may have stopped, and so have freed them
+def _destroy(spark: SparkSession, variable: Any) -> None:
+    """Free a broadcast now, as its own `destroy` would, had its file not been moved."""
+    # Spark may have stopped, and so have freed it. On any other failure, its cleaner does so later.
+    with suppress(Exception), optional_internals("free a broadcast at once"):
         # One that was pickled for a task that never ran would otherwise join the next task.
         spark.sparkContext._pickled_broadcast_vars.clear()
-        for piece in pieces:
-            piece._jbroadcast.destroy(False)
+        variable._jbroadcast.destroy(False)
 
 
 def _add_artifact(spark: SparkSession, parts: list[memoryview]) -> str:
@@ -107,14 +119,18 @@ def _from_artifact(name: str, sizes: tuple[int, ...]) -> Any:
 
 
 def _from_broadcasts(pieces: list[list[Any]], sizes: list[int]) -> Any:
-    """A worker keeps a broadcast's list between tasks; the first list comes to hold the value."""
-    home = pieces[0][0].value
-    if isinstance(home[0], bytes):
+    """Join and unpickle the pieces at a worker's first call, and return the cached value after.
+
+    Each broadcast is a list, which a worker keeps between tasks. The pieces are popped from their
+    lists, and the first list then holds the value.
+    """
+    cache = pieces[0][0].value
+    if isinstance(cache[0], bytes):
         header, *arrays = parts = [np.empty(size, np.uint8) for size in sizes]
-        for part, own in zip(parts, pieces, strict=True):
+        for part, part_pieces in zip(parts, pieces, strict=True):
             start = 0
-            for piece in own:
+            for piece in part_pieces:
                 chunk = np.frombuffer(piece.value.pop(), np.uint8)
                 part[start : start + len(chunk)], start = chunk, start + len(chunk)
-        home.append([pickle.loads(header.data, buffers=arrays)])
-    return home[0][0]
+        cache.append([pickle.loads(header.data, buffers=arrays)])
+    return cache[0][0]

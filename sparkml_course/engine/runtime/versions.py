@@ -20,23 +20,22 @@ if SPARK < (4, 0):  # spark-submit puts the cluster's own PySpark first, whateve
 type Compute = Callable[[Iterator[pa.Array]], Iterator[pa.Array]]
 
 
-def placed(frame: DataFrame, partitions: int, name: str) -> DataFrame:
-    """Each row in the partition whose number is in that column, modulo their count."""
+def repartition_by_id(frame: DataFrame, partitions: int, name: str) -> DataFrame:
+    """Send each row to the partition whose number is in column `name`, modulo `partitions`."""
     if SPARK >= (4, 1):
         return frame.repartitionById(partitions, name)
-    # For each partition, a number that Spark's hash sends there.
-    tried = frame.sparkSession.range(0, 40 * partitions, 1, 1)
-    found = {
-        row[0]: row[1] for row in tried.selectExpr(f"pmod(hash(id), {partitions})", "id").collect()
-    }
-    keys = F.expr(f"array({', '.join(f'{found[place]}L' for place in range(partitions))})")
+    # Find for each partition a number that Spark's hash sends there.
+    candidates = frame.sparkSession.range(0, 40 * partitions, 1, 1)
+    hashed = candidates.selectExpr(f"pmod(hash(id), {partitions})", "id")
+    key_of = {row[0]: row[1] for row in hashed.collect()}
+    keys = F.expr(f"array({', '.join(f'{key_of[index]}L' for index in range(partitions))})")
     return frame.repartition(partitions, keys[F.col(name) % partitions])
 
 
-def with_computed(
+def with_computed_column(
     frame: DataFrame, name: str, compute: Compute, data_type: T.DataType
 ) -> DataFrame:
-    """Replaces the last column by what `compute` makes of it, in as many pieces as it likes."""
+    """Replace the last column by what `compute` makes of it, in as many arrays as it likes."""
     if SPARK >= (4, 1):
         source, run = frame.columns[-1], as_task(frame.sparkSession, compute)
         run.__annotations__ = {"batches": Iterator[pa.Array], "return": Iterator[pa.Array]}
@@ -44,22 +43,18 @@ def with_computed(
         udf = F.arrow_udf(run, data_type).asNondeterministic()  # type: ignore[call-overload]
         return frame.select("*", udf(source).alias(name)).drop(source)
 
-    # Without that kind of UDF, the other columns cross to Python and back as well.
-    def carry(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    # Without that kind of UDF, the other columns go to Python and back as well.
+    def pass_through(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, batches):
             start = 0
-            for made in compute(iter(batch.columns[-1:])):
-                others = batch.slice(start, len(made)).columns[:-1]
-                yield pa.record_batch([*others, made], batch.schema.names)
-                start += len(made)
+            for computed in compute(iter(batch.columns[-1:])):
+                others = batch.slice(start, len(computed)).columns[:-1]
+                yield pa.record_batch([*others, computed], batch.schema.names)
+                start += len(computed)
 
-    kept = frame.schema.fields[:-1]
-    places = [f"column{place}" for place in range(len(kept) + 1)]  # names may repeat, or hold dots
-    fields = [*kept, T.StructField(name, data_type)]
-    schema = T.StructType(
-        [
-            T.StructField(p, f.dataType, True, f.metadata)
-            for p, f in zip(places, fields, strict=True)
-        ]
-    )
-    return map_batches(frame.toDF(*places), carry, schema).toDF(*(f.name for f in fields))
+    fields = [*frame.schema.fields[:-1], T.StructField(name, data_type)]
+    schema = T.StructType()
+    for index, field in enumerate(fields):  # their own names may repeat, or hold dots
+        schema.add(f"column{index}", field.dataType, True, field.metadata)
+    computed = map_batches(frame.toDF(*schema.names), pass_through, schema)
+    return computed.toDF(*(field.name for field in fields))

@@ -1,7 +1,7 @@
-"""Keep the driver's BLAS to one thread while fits run.
+"""This module keeps the driver's BLAS to one thread while fits run.
 
-NumPy and SciPy each bring a pool whose threads spin between calls. They slowed the driver's share
-of a round tenfold, and in local mode they take cores from the executors.
+NumPy and SciPy each bring a pool whose threads spin between calls. That makes the driver's share of
+a pass ten times slower, and in local mode it takes cores from the executors.
 """
 
 import threading
@@ -23,6 +23,7 @@ def _controller() -> ThreadpoolController:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
+    """Limit BLAS to one thread, until the last of the fits that run at once has ended."""
     with _lock:
         _limits.append(_controller().limit(limits=1, user_api="blas"))
     try:
