@@ -1,4 +1,4 @@
-"""What the library raises and warns."""
+"""This module defines the errors that the library raises, and its warning."""
 
 
 class InputError(ValueError):
@@ -10,7 +10,7 @@ class ClusterError(RuntimeError):
 
 
 class UntrustedCode(Exception):
-    """A saved stage would import code that the caller has not agreed to."""
+    """A saved stage would import code that the caller has not declared as trusted."""
 
 
 class ConvergenceWarning(UserWarning):

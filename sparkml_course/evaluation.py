@@ -1,4 +1,7 @@
-"""Evaluators that take every figure in one pass. MLlib's others are passed through."""
+"""This module has evaluators that compute all their metrics in one pass over the predictions.
+
+MLlib's other evaluators are re-exported unchanged. The arithmetic is in `metrics/`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,12 +28,10 @@ from sparkml_course.engine.evaluation import evaluate_frame
 from sparkml_course.engine.frames.columns import check_frame, column, find_field
 from sparkml_course.engine.frames.scoring import classes_of
 from sparkml_course.errors import InputError
-from sparkml_course.metrics import classification as of_classes
-from sparkml_course.metrics import regression
+from sparkml_course.metrics import classification, regression
 from sparkml_course.metrics.classification import ClassificationMetric, ClassificationTotals
-from sparkml_course.metrics.predictions import Predicted
+from sparkml_course.metrics.predictions import NO_ROWS_MESSAGE, Predicted
 from sparkml_course.metrics.regression import RegressionMetric
-from sparkml_course.numerics.matrices import ratio
 
 __all__ = [
     "BinaryClassificationEvaluator",
@@ -44,30 +45,35 @@ __all__ = [
     "RegressionEvaluator",
 ]
 
-_CURVE_POINTS = 1000
 
-
-def _label(value: Any) -> Any:
+def _check_label(value: Any) -> Any:
     value = np.asarray(value).item()
     return value if isinstance(value, str | bool) else Number()(value)
 
 
 class _Evaluator(Persistent, pyspark_bases.Evaluator):
-    labelCol: TypedParam[str] = declare(default="label", check=checks.text, doc="The true values.")
+    """This base class declares the columns that both evaluators read."""
+
+    labelCol: TypedParam[str] = declare(
+        default="label", check=checks.text, doc="The column of true values."
+    )
     predictionCol: TypedParam[str] = declare(
-        default="prediction", check=checks.text, doc="The predicted values."
+        default="prediction", check=checks.text, doc="The column of predicted values."
     )
     weightCol: TypedParam[str | None] = declare(
-        default=None, check=checks.text, doc="How much each row counts."
+        default=None, check=checks.text, doc="The column of row weights. If unset, each is one."
     )
 
     def _columns(self) -> dict[str, str | None]:
+        """Return the column for each field of a `PredictionBatch`."""
         names = {"label": "labelCol", "prediction": "predictionCol", "w": "weightCol"}
         return {role: value_of(self, name) for role, name in names.items()}
 
 
 class RegressionEvaluator(_Evaluator):
-    """As MLlib's; it also takes array labels, and `metrics` gives every figure at once.
+    """This evaluator measures a regressor's predictions, as MLlib's does.
+
+    It also takes array labels, and `metrics` returns all the usual metrics from one pass.
 
     >>> frame = spark.createDataFrame([(1.0, 2.0), (5.0, 4.0)], ["label", "prediction"])
     >>> RegressionEvaluator().evaluate(frame), RegressionEvaluator().metrics(frame)["r2"]
@@ -83,30 +89,31 @@ class RegressionEvaluator(_Evaluator):
         default=False, check=checks.flag, doc="Whether r2 is about zero, not about the mean."
     )
     quantile: TypedParam[float] = declare(
-        default=0.5, check=Number(0, 1), doc="The quantile that pinballLoss judges."
+        default=0.5, check=Number(0, 1), doc="The quantile that pinballLoss evaluates."
     )
     epsilon: TypedParam[float] = declare(
         default=1.0,
         check=Number(0, above_low=True),
-        doc="The error at which huberLoss turns straight, or up to which epsilonInsensitiveLoss "
+        doc="The error at which huberLoss becomes linear, or up to which epsilonInsensitiveLoss "
         "is zero.",
     )
 
     def isLargerBetter(self) -> bool:
+        """Return whether a larger value of `metricName` is better, as it is for r2 and var."""
         return self._value(self.metricName) in ("r2", "var")
 
     def metrics(self, dataset: DataFrame) -> dict[str, float]:
-        """Return the usual figures and `metricName`; `r2` only where the label varies."""
+        """Return rmse, mse, mae, var and `metricName` by name, and r2 if the label varies."""
         return self._judge().figures(self._totals(dataset))
 
-    def _judge(self, known: Sequence[Any] = ()) -> RegressionMetric:
+    def _judge(self, classes: Sequence[Any] = ()) -> RegressionMetric:
+        """Return the Spark-free metric. `classes` is unused, but tuning passes it to both kinds."""
         names = "metricName", "throughOrigin", "quantile", "epsilon"
         return RegressionMetric(*(value_of(self, name) for name in names))
 
     def _totals(self, dataset: DataFrame) -> regression.RegressionTotals:
-        return evaluate_frame(
-            check_frame(dataset), self._judge(), Predicted, self._columns(), False
-        )
+        frame, metric = check_frame(dataset), self._judge()
+        return evaluate_frame(frame, metric, Predicted, self._columns(), is_class=False)
 
     def _evaluate(self, dataset: DataFrame) -> float:
         return self._judge().value(self._totals(dataset))
@@ -114,64 +121,69 @@ class RegressionEvaluator(_Evaluator):
 
 @dataclass(frozen=True)
 class ClassificationReport:
-    """Everything that one pass over the predictions tells. Tables are pandas DataFrames."""
+    """A classification report holds all that one pass over the predictions tells.
 
-    _judge: ClassificationMetric
+    `ClassificationEvaluator.report` returns it. Its tables are pandas DataFrames.
+    """
+
+    _metric: ClassificationMetric
     _totals: ClassificationTotals
 
     @property
     def rows(self) -> int:
+        """The number of rows that were evaluated."""
         return self._totals.rows
 
     @property
     def metrics(self) -> dict[str, float]:
-        """Those that the outputs allow."""
-        return self._judge.figures(self._totals)
+        """Every metric that the model's outputs allow, by name."""
+        return self._metric.figures(self._totals)
 
     @property
     def positiveLabel(self) -> Any:
-        labels = self._judge.classes or self._judge.confusion(self._totals)[0]
-        place = self._judge.positive_place(labels)
-        return None if place is None else labels[place]
+        """The class that precision, recall and the curves refer to, or None if there is none."""
+        labels = self._metric.classes or self._metric.confusion(self._totals)[0]
+        index = self._metric.positive_index(labels)
+        return None if index is None else labels[index]
 
     @property
     def confusionMatrix(self) -> pd.DataFrame:
-        labels, confusion = self._judge.confusion(self._totals)
+        """The weight of the rows, with a row for each label and a column for each prediction."""
+        labels, confusion = self._metric.confusion(self._totals)
         axes = (pd.Index(labels, name=name) for name in ("label", "prediction"))
         return pd.DataFrame(confusion.weights, *axes)
 
     @property
     def byClass(self) -> pd.DataFrame:
-        labels, found = self._judge.confusion(self._totals)
-        columns = {"precision": found.precision, "recall": found.recall, "f1": found.f_measure()}
-        return pd.DataFrame(
-            columns | {"weight": found.weights.sum(axis=1)}, pd.Index(labels, name="label")
-        )
+        """The precision, recall, f1 and weight of each class."""
+        labels, matrix = self._metric.confusion(self._totals)
+        columns = {"precision": matrix.precision, "recall": matrix.recall, "f1": matrix.f_measure()}
+        columns["weight"] = matrix.weights.sum(axis=1)
+        return pd.DataFrame(columns, pd.Index(labels, name="label"))
 
-    def _curve(self) -> pd.DataFrame:
-        replace(self._judge, metric="areaUnderROC").value(self._totals)  # says what is lacking
-        ranking = self._totals.ranking
-        rates = {"FPR": ranking.false_positive_rate, "recall": ranking.recall}
-        table = pd.DataFrame(rates | {"precision": ranking.precision})
-        progress = (table["FPR"] + table["recall"]) * _CURVE_POINTS // 2
-        return table if len(table) <= _CURVE_POINTS else table[~progress.duplicated(keep="last")]
+    def _require(self, name: str) -> ClassificationTotals:
+        """Return the totals, or raise the error that says what they lack for this metric."""
+        replace(self._metric, metric=name).value(self._totals)
+        return self._totals
 
     @property
     def roc(self) -> pd.DataFrame:
-        curve = self._curve()
-        return pd.DataFrame({"FPR": [0, *curve["FPR"]], "TPR": [0, *curve["recall"]]})
+        """The ROC curve, as the columns FPR and TPR, in at most about 1,000 points."""
+        fpr, recall, _ = self._require("areaUnderROC").ranking.thinned_curve()
+        return pd.DataFrame({"FPR": [0, *fpr], "TPR": [0, *recall]})
 
     @property
     def pr(self) -> pd.DataFrame:
-        return self._curve()[["recall", "precision"]].reset_index(drop=True)
+        """The precision-recall curve, as the columns recall and precision."""
+        _, recall, precision = self._require("areaUnderROC").ranking.thinned_curve()
+        return pd.DataFrame({"recall": recall, "precision": precision})
 
     @property
     def calibration(self) -> pd.DataFrame:
-        """For each bin with rows: the mean probability, how often it came true, and the weight."""
-        replace(self._judge, metric="calibrationError").value(self._totals)
-        weight, claimed, hits = self._totals.calibration
-        columns = {"probability": ratio(claimed, weight), "observed": ratio(hits, weight)}
-        return pd.DataFrame(columns | {"weight": weight})[weight > 0]
+        """The mean probability, the observed frequency and the weight of each bin with rows."""
+        probability, observed, weight = self._require("calibrationError").calibration_curve()
+        columns = {"probability": probability, "observed": observed, "weight": weight}
+        return pd.DataFrame(columns)[weight > 0]
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value:.4g}" for name, value in self.metrics.items())
@@ -179,7 +191,9 @@ class ClassificationReport:
 
 
 class ClassificationEvaluator(_Evaluator):
-    """For any number of classes and any type of label. `report` gives every figure at once.
+    """This evaluator measures a classifier, for any number of classes and any type of label.
+
+    `report` returns every metric, the confusion matrix and the curves from one pass.
 
     >>> rows = [("no", "no"), ("no", "yes"), ("yes", "yes"), ("yes", "yes")]
     >>> frame = spark.createDataFrame(rows, ["label", "prediction"])
@@ -190,85 +204,91 @@ class ClassificationEvaluator(_Evaluator):
 
     metricName: TypedParam[str] = declare(
         default="accuracy",
-        check=OneOf(*of_classes.METRICS),
-        doc=f"One of {', '.join(of_classes.METRICS)}.",
+        check=OneOf(*classification.METRICS),
+        doc=f"One of {', '.join(classification.METRICS)}.",
     )
     rawPredictionCol: TypedParam[str] = declare(
         default="rawPrediction",
         check=checks.text,
-        doc="Ranks the rows if there are no probabilities.",
+        doc="The column of raw scores, which ranks the rows if there are no probabilities.",
     )
     probabilityCol: TypedParam[str] = declare(
-        default="probability", check=checks.text, doc="Read if it is there."
+        default="probability", check=checks.text, doc="The column of probabilities, if it exists."
     )
     classes: TypedParam[list[Any] | None] = declare(
         default=None,
-        check=checks.OneOrSeveral(_label),
-        doc="The labels in the vectors' order. Our models note them; otherwise 0, 1, 2 and so on.",
+        check=checks.OneOrSeveral(_check_label),
+        doc="The labels, in the order of the score vectors. If unset, those that this library's "
+        "models record in the prediction column, or else 0, 1, 2 and so on.",
     )
     positiveLabel: TypedParam[Any] = declare(
         default=None,
-        check=_label,
+        check=_check_label,
         doc="The class of precision, recall and the curves. If unset, the second of two; with "
-        "more, precision and recall are plain means over the classes.",
+        "more, precision and recall are unweighted means over the classes.",
     )
     costMatrix: TypedParam[list[list[float]] | None] = declare(
         default=None,
         check=checks.square_matrix,
-        doc="For bayesRisk: [i][j] is the cost of predicting j for i.",
+        doc="The costs for bayesRisk: [i][j] is the cost of predicting class j for class i.",
     )
     beta: TypedParam[float] = declare(
-        default=1.0, check=Number(0, above_low=True), doc="Recall's weight in fMeasure."
+        default=1.0, check=Number(0, above_low=True), doc="The weight of recall in fMeasure."
     )
     numBins: TypedParam[int] = declare(
-        default=10, check=Number(1, 10_000, whole=True), doc="Of probability, for calibration."
+        default=10, check=Number(1, 10_000, whole=True), doc="The number of calibration bins."
     )
     eps: TypedParam[float] = declare(
         default=1e-15,
         check=Number(0, 0.5, above_low=True),
-        doc="The least probability that logLoss counts.",
+        doc="The bound for logLoss, which clips each probability to [eps, 1 - eps].",
     )
 
     def isLargerBetter(self) -> bool:
-        return self._value(self.metricName) not in of_classes.LOSSES
+        """Return whether a larger value of `metricName` is better; for losses, it is not."""
+        return self._value(self.metricName) not in classification.LOSSES
 
     def report(self, dataset: DataFrame) -> ClassificationReport:
-        return ClassificationReport(*self._hear(check_frame(dataset), None))
+        """Return the metrics, confusion matrix and curves of a scored DataFrame, in one pass."""
+        return ClassificationReport(*self._compute_totals(check_frame(dataset), None))
 
     def metrics(self, dataset: DataFrame) -> dict[str, float]:
+        """Return every metric that the DataFrame's columns allow, by name."""
         return self.report(dataset).metrics
 
-    def _judge(self, known: Sequence[Any]) -> ClassificationMetric:
+    def _judge(self, classes: Sequence[Any]) -> ClassificationMetric:
+        """Return the Spark-free metric for these classes."""
         names = "metricName", "positiveLabel", "costMatrix", "beta", "numBins", "eps"
-        return ClassificationMetric(tuple(known), *(value_of(self, name) for name in names))
+        return ClassificationMetric(tuple(classes), *(value_of(self, name) for name in names))
 
-    def _hear(
-        self, dataset: DataFrame, metric: str | None
+    def _compute_totals(
+        self, dataset: DataFrame, metric_name: str | None
     ) -> tuple[ClassificationMetric, ClassificationTotals]:
+        """Return the metric and its totals. With no `metric_name`, they serve every metric."""
         names, vector = self._columns(), None
-        if metric not in of_classes.OF_PREDICTION:
+        if metric_name not in classification.FROM_PREDICTION:
             for role, param in ("raw", self.rawPredictionCol), ("probability", self.probabilityCol):
                 name = self._value(param)
                 if name and (self.isSet(param) or name in dataset.columns):
                     vector = role, name
         names |= [vector] if vector else []
-        known = self._value(self.classes) or classes_of(
-            find_field(dataset.schema, str(names["prediction"]))
-        )
-        if vector and not known:
-            known = _numbered(dataset, vector[1])
-        judge = replace(self._judge(known), metric=metric)
-        return judge, evaluate_frame(dataset, judge, Predicted, names, is_class=True)
+        prediction = find_field(dataset.schema, str(names["prediction"]))
+        classes = self._value(self.classes) or classes_of(prediction)
+        if vector and not classes:
+            classes = _default_classes(dataset, vector[1])
+        metric = replace(self._judge(classes), metric=metric_name)
+        return metric, evaluate_frame(dataset, metric, Predicted, names, is_class=True)
 
     def _evaluate(self, dataset: DataFrame) -> float:
-        judge, totals = self._hear(dataset, self._value(self.metricName))
-        return judge.value(totals)
+        metric, totals = self._compute_totals(dataset, self._value(self.metricName))
+        return metric.value(totals)
 
 
-def _numbered(dataset: DataFrame, name: str) -> list[float]:
+def _default_classes(dataset: DataFrame, name: str) -> list[float]:
+    """Return the classes 0, 1, 2 and so on, one for each entry of the vector column `name`."""
     size = find_field(dataset.schema, name).metadata.get("ml_attr", {}).get("num_attrs")
     if not size:
         if not (first := dataset.select(column(name)).first()):
-            raise InputError("There are no rows with weight to measure on.")
+            raise InputError(NO_ROWS_MESSAGE)
         size = len(first[0]) if hasattr(first[0], "__len__") else 2
     return list(map(float, range(size)))

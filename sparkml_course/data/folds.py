@@ -1,7 +1,9 @@
-"""Cut the rows into parts, and train on some while judging on another.
+"""This module assigns rows to folds, for cross-validation and for train-test splits.
 
-Every row has a place on a line: a draw from its key or its group, its time, or its given fold. A
-part is some stretches of that line, so any task can tell a row's part from the row alone.
+Every row has a coordinate on the number line: a random draw from its key or its group, its time, or
+its given fold number. For stratified folds, the class number is added to the draw. A fold is a set
+of intervals of that line, so any task can find a row's fold from the row alone. The driver chooses
+the intervals from a histogram of the coordinates, which takes at most one pass.
 """
 
 import heapq
@@ -21,14 +23,17 @@ from sparkml_course.numerics.hashing import uniform, xxhash64
 from sparkml_course.numerics.histogram import FineHistogram, in_bulk
 from sparkml_course.numerics.matrices import Array
 
-# From so many rows on, chance alone makes unstratified parts even enough.
+# With this many rows, unstratified random folds are even enough without counting the rows.
 ROWS_FOR_CHANCE = 20_000
-DRAW_BITS = 38  # a class number plus such a draw is exact
-_SHARE_SALT = 0x5BA2E5EED
+# A draw has this many bits, so that a class number plus a draw is exact in a double.
+DRAW_BITS = 38
+_SUBSAMPLE_SALT = 0x5BA2E5EED
+# Up to this many intervals, comparing with each start is quicker than a binary search.
 FEW_STRETCHES = 32
 
 
 def holdout_by(group: str | None, time: str | None) -> Holdout | None:
+    """Return the auxiliary column for groupCol or timeCol, or None if neither is set."""
     if group and time:
         raise InputError(
             "Rows are held out by groupCol or by timeCol, not both. Mark them yourself, in a "
@@ -39,163 +44,194 @@ def holdout_by(group: str | None, time: str | None) -> Holdout | None:
 
 @dataclass(frozen=True)
 class FoldPlan:
-    """How the rows are to be cut."""
+    """A fold plan says how the rows are to be divided, before any of them has been read."""
 
     folds: int
     seed: int = 0
-    column: Holdout | None = None  # of groups, of times, or of the folds' numbers
-    strata: Sequence[Any] = ()  # classes to share out evenly, where there is no column
-    train_share: float | None = None  # one split, instead of `folds`
+    column: Holdout | None = None  # holds groups, times or fold numbers
+    strata: Sequence[Any] = ()  # the classes to spread evenly, if there is no column
+    train_share: float | None = None  # if set, there is one train-test split instead of `folds`
 
     @property
     def kind(self) -> str:
+        """What the folds go by: "row", "class", "group", "time" or "number"."""
         return self.column.kind if self.column else "class" if self.strata else "row"
 
     @property
-    def shares(self) -> Array:
+    def fractions(self) -> Array:
+        """The fraction of the rows that each fold should have."""
         if self.train_share:
             return np.array([self.train_share, 1 - self.train_share])
-        count = self.folds + (self.kind == "time")  # the earliest part is never judged
+        count = self.folds + (self.kind == "time")  # the earliest fold is never a test fold
         return np.full(count, 1 / count)
 
-    def places(self, block: RawBlock) -> Array:
+    def coordinates(self, block: RawBlock) -> Array:
+        """Return each row's coordinate on the number line."""
         if self.column and self.kind != "group":
-            return block.marks[self.column]
-        keys = block.marks[self.column].astype(np.uint64) if self.column else block.key
+            return block.auxiliary[self.column]
+        keys = block.auxiliary[self.column].astype(np.uint64) if self.column else block.key
         draws = (xxhash64(self.seed, keys) >> np.uint64(64 - DRAW_BITS)) * 2.0**-DRAW_BITS
         return draws + class_numbers(self.strata, block) if self.kind == "class" else draws
 
     def by_chance(self) -> Folds:
-        return Folds(self, np.append(0, np.cumsum(self.shares)[:-1]), np.arange(len(self.shares)))
+        """Return folds whose sizes are right only in expectation, which takes no pass."""
+        return Folds(
+            self, np.append(0, np.cumsum(self.fractions)[:-1]), np.arange(len(self.fractions))
+        )
 
     def cut(self, training: TrainingData, may_trust_chance: bool = False) -> Folds:
-        """One pass, which counts the rows that have weight along the line."""
+        """Return folds that are balanced by counting the rows that have weight, in one pass.
+
+        With `may_skip_counting`, unstratified folds of many rows are left to chance instead.
+        """
         if may_trust_chance and self.kind == "row" and training.data_stats.rows >= ROWS_FOR_CHANCE:
             return self.by_chance()
-        lines = training.rows.reduce(partial(_count_places, self), 1 << 18).lines
-        cutter = {"group": self._by_group, "number": self._as_given}.get(self.kind, self._in_turn)
-        starts, parts = cutter(lines)
-        if empty := sorted(set(range(len(self.shares))) - set(parts.tolist())):
-            what = {"group": "groups", "time": "distinct times"}.get(self.kind, "rows")
+        by_class = training.rows.reduce(partial(_count_coordinates, self), 1 << 18).by_class
+        method = {"group": self._by_group, "number": self._as_given}.get(self.kind, self._by_rank)
+        starts, folds = method(by_class)
+        if empty := sorted(set(range(len(self.fractions))) - set(folds.tolist())):
+            units = {"group": "groups", "time": "distinct times"}.get(self.kind, "rows")
             raise InputError(
                 f"Fold {empty[0]} of foldCol has no rows."
                 if self.kind == "number"
-                else f"There are too few {what} to cut into {len(self.shares)} parts."
+                else f"There are too few {units} to split into {len(self.fractions)} folds."
             )
-        return Folds(self, starts, parts)
+        return Folds(self, starts, folds)
 
-    def _as_given(self, lines: dict[int, FineHistogram]) -> tuple[Array, Array]:
-        numbers = lines[0].starts
-        if not (lines[0].is_exact and np.isin(numbers, np.arange(self.folds)).all()):
+    def _as_given(self, by_class: dict[int, FineHistogram]) -> tuple[Array, Array]:
+        """Return the intervals' starts and folds, where the coordinates are fold numbers."""
+        numbers = by_class[0].starts
+        if not (by_class[0].is_exact and np.isin(numbers, np.arange(self.folds)).all()):
             raise InputError(f"foldCol must hold whole numbers from 0 to {self.folds - 1}.")
         return numbers, numbers.astype(int)
 
-    def _by_group(self, lines: dict[int, FineHistogram]) -> tuple[Array, Array]:
-        """The largest groups first, each to the part that is furthest below its share."""
-        counts, shares = lines[0].weights[:, 0], self.shares.tolist()
-        loads, parts = [(0.0, part) for part in range(len(shares))], np.empty(len(counts), int)
-        for group in np.argsort(-counts, kind="stable").tolist():
-            load, part = loads[0]
-            heapq.heapreplace(loads, (load + counts[group] / shares[part], part))
-            parts[group] = part
-        return lines[0].starts, parts
+    def _by_group(self, by_class: dict[int, FineHistogram]) -> tuple[Array, Array]:
+        """Return the intervals' starts and folds, where each interval is a group.
 
-    def _in_turn(self, lines: dict[int, FineHistogram]) -> tuple[Array, Array]:
-        """Parts of the sizes that dealing one class after another would give."""
-        starts, parts, dealt = [], [], 0
-        for number, line in sorted(lines.items()):
-            ends = np.cumsum(line.weights[:, 0])
-            sizes = self._sizes(dealt + int(ends[-1])) - self._sizes(dealt)
+        The largest groups go first, each to the fold that is furthest below its fraction.
+        """
+        counts, targets = by_class[0].weights[:, 0], self.fractions.tolist()
+        loads, folds = [(0.0, fold) for fold in range(len(targets))], np.empty(len(counts), int)
+        for group in np.argsort(-counts, kind="stable").tolist():
+            load, fold = loads[0]
+            heapq.heapreplace(loads, (load + counts[group] / targets[fold], fold))
+            folds[group] = fold
+        return by_class[0].starts, folds
+
+    def _by_rank(self, by_class: dict[int, FineHistogram]) -> tuple[Array, Array]:
+        """Return the intervals' starts and folds, cutting each class by the rank of its rows.
+
+        The folds get the sizes that a round-robin over one class after another would give, so they
+        are even both within each class and in total.
+        """
+        starts, folds, assigned = [], [], 0
+        for number, histogram in sorted(by_class.items()):
+            ends = np.cumsum(histogram.weights[:, 0])
+            sizes = self._sizes(assigned + int(ends[-1])) - self._sizes(assigned)
             firsts = np.searchsorted(ends, np.cumsum(sizes) - sizes, side="right")
-            if self.kind == "time":  # many rows may share a time, and yet every part needs one
+            if self.kind == "time":  # many rows may share a time, and yet every fold needs one
                 order = np.arange(len(sizes))
                 firsts = np.minimum(np.maximum.accumulate(firsts - order), len(ends) - len(sizes))
                 firsts = (firsts + order).clip(0)
             used = np.flatnonzero(np.diff(firsts, append=len(ends)) > 0)
-            own = line.starts[firsts[used]]
-            starts.append(np.append(number, own[1:]) if self.kind == "class" else own)
-            parts.append(used)
-            dealt += int(ends[-1])
-        return np.concatenate(starts), np.concatenate(parts)
+            bounds = histogram.starts[firsts[used]]
+            starts.append(np.append(number, bounds[1:]) if self.kind == "class" else bounds)
+            folds.append(used)
+            assigned += int(ends[-1])
+        return np.concatenate(starts), np.concatenate(folds)
 
     def _sizes(self, rows: int) -> Array:
+        """Return how many of the first `rows` rows each fold gets."""
         if self.train_share:
             return np.diff([0, int(rows * self.train_share + 0.5), rows])
-        count = len(self.shares)
+        count = len(self.fractions)
         return (rows + count - 1 - np.arange(count)) // count
 
 
 @dataclass(frozen=True)
-class _Lines:
-    lines: dict[int, FineHistogram]  # by class
+class _Histograms:
+    """These histograms count the rows at each coordinate, and merge across shards."""
 
-    def __add__(self, other: _Lines) -> _Lines:
-        both = {n: line + other.lines[n] for n, line in self.lines.items() if n in other.lines}
-        return _Lines(self.lines | other.lines | both)
+    by_class: dict[int, FineHistogram]  # by class number; only 0 if not stratified
+
+    def __add__(self, other: _Histograms) -> _Histograms:
+        both = {
+            n: self.by_class[n] + other.by_class[n] for n in self.by_class if n in other.by_class
+        }
+        return _Histograms(self.by_class | other.by_class | both)
 
 
-def _count_places(folding: FoldPlan, blocks: Iterable[RawBlock]) -> _Lines:
-    total = _Lines({})
-    for (places,) in in_bulk((folding.places(block)[block.w > 0],) for block in blocks):
-        places, lines = np.sort(places), {}
-        edges = np.searchsorted(
-            places, np.arange(1, len(folding.strata) * (folding.kind == "class"))
-        )
-        for number, own in enumerate(np.split(places, edges)):
-            if len(own):
-                ones = np.ones(len(own))
-                lines[number] = FineHistogram.empty(1).with_rows(own, np.zeros(len(own), int), ones)
-        total += _Lines(lines)
+def _count_coordinates(folding: FoldPlan, blocks: Iterable[RawBlock]) -> _Histograms:
+    total = _Histograms({})
+    for (coordinates,) in in_bulk((folding.coordinates(block)[block.w > 0],) for block in blocks):
+        coordinates, by_class = np.sort(coordinates), {}
+        classes = len(folding.strata) if folding.kind == "class" else 1
+        edges = np.searchsorted(coordinates, np.arange(1, classes))
+        for number, values in enumerate(np.split(coordinates, edges)):
+            if len(values):
+                zeros, ones = np.zeros(len(values), int), np.ones(len(values))
+                by_class[number] = FineHistogram.empty(1).with_rows(values, zeros, ones)
+        total += _Histograms(by_class)
     return total
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
+    """Folds, called on a block, return the fold of each row."""
+
     folding: FoldPlan
-    starts: Array  # of the stretches, in order
-    parts: Array  # of each
+    starts: Array  # the coordinate at which each interval starts, in increasing order
+    parts: Array  # the fold of each interval
 
     def __call__(self, block: RawBlock) -> Array:
-        places = self.folding.places(block)
+        coordinates = self.folding.coordinates(block)
         if len(self.starts) > FEW_STRETCHES:
-            return self.parts[np.searchsorted(self.starts[1:], places, side="right")]
-        stretches = np.zeros(len(places), np.uint8)  # several times quicker than a search
+            return self.parts[np.searchsorted(self.starts[1:], coordinates, side="right")]
+        intervals = np.zeros(len(coordinates), np.uint8)  # several times quicker than a search
         for start in self.starts[1:]:
-            stretches += places >= start
-        return self.parts[stretches]
+            intervals += coordinates >= start
+        return self.parts[intervals]
 
     def draws(self, block: RawBlock) -> Array:
-        """For taking a share of the training rows."""
-        return uniform(block.key, self.folding.seed + _SHARE_SALT)
+        """Return a uniform draw for each row, by which a learning curve subsamples them."""
+        return uniform(block.key, self.folding.seed + _SUBSAMPLE_SALT)
 
     @property
     def count(self) -> int:
-        return len(self.folding.shares)
+        """The number of folds."""
+        return len(self.folding.fractions)
 
     @cached_property
     def splits(self) -> list[Split]:
-        parts = range(self.count)
+        """The train-test splits. With time folds or a single split, only earlier folds train."""
+        folds = range(self.count)
         if self.folding.train_share or self.folding.kind == "time":
-            return [Split(self, tuple(parts[:part]), part) for part in parts[1:]]
-        return [Split(self, tuple(p for p in parts if p != part), part) for part in parts]
+            return [Split(self, tuple(folds[:fold]), fold) for fold in folds[1:]]
+        return [Split(self, tuple(p for p in folds if p != fold), fold) for fold in folds]
 
 
 @dataclass(frozen=True)
 class Split:
+    """A train-test split trains on some folds, and evaluates on one other."""
+
     folds: Folds
     trained: tuple[int, ...]
     judged: int
-    share: float = 1.0  # of the trained parts' rows that are used; a larger one holds a smaller
+    # The fraction of the training folds' rows that is used. A larger one includes a smaller.
+    share: float = 1.0
 
     def trains(self, block: RawBlock) -> Array:
-        is_trained = np.bincount(self.trained, minlength=self.folds.count) > 0
-        chosen = is_trained[self.folds(block)]
+        """Return a mask of the block's training rows."""
+        is_training_fold = np.bincount(self.trained, minlength=self.folds.count) > 0
+        chosen = is_training_fold[self.folds(block)]
         if self.share < 1:
             chosen &= self.folds.draws(block) < self.share
         return chosen
 
     def judges(self, block: RawBlock) -> Array:
+        """Return a mask of the block's test rows."""
         return self.folds(block) == self.judged
 
     def for_training(self, block: RawBlock) -> RawBlock:
+        """Return the block with zero weight on all but its training rows."""
         return replace(block, w=block.w * self.trains(block))

@@ -1,4 +1,4 @@
-"""Which rows judge a model instead of training it."""
+"""This module decides which rows a learner holds out for validation, as for early stopping."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,26 +18,38 @@ _DIGIT_BITS = 16
 
 @dataclass(frozen=True)
 class HeldOut:
+    """A validation split, called on a block, returns a mask of the rows that are held out.
+
+    They are the rows that an indicator column flags, or a `fraction` of the rows: random rows,
+    random groups, or the latest in time.
+    """
+
     column: Holdout | None = None
     fraction: float = 0.0
     seed: int = 0
-    first_time: int = 0  # as `_in_order` gives it
+    first_time: int = 0  # the earliest time that is held out, as `_sortable_bits` gives it
 
     @classmethod
     def of(cls, training: TrainingData, fraction: float, seed: int) -> HeldOut:
-        holdout = training.data_stats.schema.holdout
-        by_time = holdout and holdout.kind == "time"
-        return cls(holdout, fraction, seed, _first_time(training, fraction) if by_time else 0)
+        """Return the split that the schema asks for. One by time takes four passes, others none."""
+        column = training.data_stats.schema.holdout
+        start = (
+            _find_first_time(training, column, fraction) if column and column.kind == "time" else 0
+        )
+        return cls(column, fraction, seed, start)
 
     @property
     def kind(self) -> str:
+        """What the split goes by: "row", "group", "time" or "indicator"."""
         return self.column.kind if self.column else "row"
 
     @property
     def is_wanted(self) -> bool:
+        """Whether the user has asked for any rows to be held out."""
         return self.kind == "indicator" or self.fraction > 0
 
     def check(self, training_rows: float, held_out_rows: float | None = None) -> None:
+        """Refuse a split that leaves no training rows, or none of the wanted validation rows."""
         if not training_rows:
             raise InputError("Every row is held out for validation, and none is left to train on.")
         if self.is_wanted and held_out_rows == 0:
@@ -50,40 +62,42 @@ class HeldOut:
             return np.zeros(len(block), bool)
         if self.column is None:
             return uniform(block.key, self.seed) < self.fraction
-        mark = block.marks[self.column]
+        values = block.auxiliary[self.column]
         if self.kind == "group":
-            return uniform(mark.astype(np.uint64), self.seed) < self.fraction
+            return uniform(values.astype(np.uint64), self.seed) < self.fraction
         if self.kind == "time":
-            return _in_order(mark) >= np.uint64(self.first_time)
-        return mark != 0
+            return _sortable_bits(values) >= np.uint64(self.first_time)
+        return values != 0
 
 
-def _in_order(times: Array) -> Array:
-    """Unsigned integers that sort as the doubles do."""
+def _sortable_bits(times: Array) -> Array:
+    """Return unsigned integers that sort in the same order as these doubles."""
     bits = (times + 0.0).view(np.uint64)
     return np.where(times < 0, ~bits, bits | np.uint64(1 << 63))
 
 
-def _first_time(training: TrainingData, fraction: float) -> int:
-    """The exact quantile, a digit a round."""
-    prefix, later, column = 0, None, training.data_stats.schema.holdout
-    assert column is not None
+def _find_first_time(training: TrainingData, column: Holdout, fraction: float) -> int:
+    """Return the exact time from which the latest `fraction` of the rows starts.
+
+    This is a radix selection: each pass finds the next 16 bits of the answer.
+    """
+    prefix, wanted = 0, None  # the digits found so far, and the rows to hold out that have them
     for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
-        counts = training.rows.reduce(
-            partial(_count_digits, column, prefix, shift), 8 << _DIGIT_BITS
-        )
-        later = max(1, round(fraction * counts.sum())) if later is None else later
+        task = partial(_count_digits, column, prefix, shift)
+        counts = training.rows.reduce(task, 8 << _DIGIT_BITS)
+        wanted = max(1, round(fraction * counts.sum())) if wanted is None else wanted
         from_top = np.cumsum(counts[::-1])
-        skipped = int(np.searchsorted(from_top, later))
+        skipped = int(np.searchsorted(from_top, wanted))
         digit = len(counts) - 1 - skipped
-        prefix, later = (prefix << _DIGIT_BITS) + digit, later - from_top[skipped] + counts[digit]
+        prefix, wanted = (prefix << _DIGIT_BITS) + digit, wanted - from_top[skipped] + counts[digit]
     return prefix
 
 
 def _count_digits(column: Holdout, prefix: int, shift: int, blocks: Iterable[RawBlock]) -> Array:
+    """Return a histogram of the digit at `shift`, over the times whose higher bits are `prefix`."""
     counts = np.zeros(1 << _DIGIT_BITS, np.int64)
     for block in blocks:
-        heads = _in_order(block.marks[column][block.w > 0]) >> np.uint64(shift)
+        heads = _sortable_bits(block.auxiliary[column][block.w > 0]) >> np.uint64(shift)
         prefixes, digits = np.divmod(heads, np.uint64(len(counts)))
         counts += np.bincount(digits[prefixes == prefix].astype(int), minlength=len(counts))
     return counts

@@ -1,7 +1,8 @@
-"""Means and variances that a few wild values, or a heavy tail, cannot capture.
+"""This module estimates means and variances that outliers or a heavy tail cannot dominate.
 
-The exact moments of all the rows stand wherever outliers do not dominate them, so ordinary data
-is scaled as the textbook says. Elsewhere they are those of a sample without its outliers.
+The exact moments of all the rows stand wherever outliers do not dominate them, so ordinary data is
+scaled in the usual way. Elsewhere the moments are those of a sample without its outliers. This runs
+on the driver, and takes no pass.
 """
 
 from dataclasses import replace
@@ -19,31 +20,39 @@ MAX_INFLATION = 3.0
 _FENCE = 15.0
 # Fewer values than this away from the median tell nothing about a column's usual spread.
 _MIN_VALUES = 8
-_RARE_SHARE, _MAX_RARE_COLUMNS = 0.05, 2000
+_RARE_FRACTION, _MAX_RARE_COLUMNS = 0.05, 2000
 _MAX_ROWS, _MAX_VALUES = 1000, 300_000
 
 
 def reference_rows(training: TrainingData) -> list[RawBlock]:
     """Return a random sample so small that every partitioning of the data gives the same one."""
     data_stats = training.data_stats
-    fitting = _MAX_VALUES * data_stats.rows // max(1, data_stats.stored_values)
-    return training.sample.first(max(2 * _MIN_VALUES, min(_MAX_ROWS, fitting)))
+    affordable = _MAX_VALUES * data_stats.rows // max(1, data_stats.stored_values)
+    return training.sample.first(max(2 * _MIN_VALUES, min(_MAX_ROWS, affordable)))
 
 
 def robust_feature_moments(training: TrainingData) -> ColumnMoments:
     """Return the moments of the raw numeric columns, without outliers where those dominate."""
     blocks = reference_rows(training)
-    return _robust(training.data_stats.columns, [block.features.x for block in blocks], blocks)
+    return _robust_moments(
+        training.data_stats.columns, [block.features.x for block in blocks], blocks
+    )
 
 
 def robust_label_moments(training: TrainingData) -> ColumnMoments:
     """Return the moments of a regressor's outputs, without outliers where those dominate."""
     blocks, exact = reference_rows(training), training.data_stats.label
     assert isinstance(exact, ColumnMoments)
-    return _robust(exact, [block.label for block in blocks], blocks)
+    return _robust_moments(exact, [block.label for block in blocks], blocks)
 
 
-def _robust(exact: ColumnMoments, parts: list[Matrix], blocks: list[RawBlock]) -> ColumnMoments:
+def _robust_moments(
+    exact: ColumnMoments, parts: list[Matrix], blocks: list[RawBlock]
+) -> ColumnMoments:
+    """Return `exact`, with trimmed moments in the columns that outliers dominate.
+
+    `parts` holds the values of those columns in each of the sample's `blocks`.
+    """
     if not blocks:
         return exact
     x, w = stack_rows(parts), np.concatenate([block.w for block in blocks])
@@ -58,9 +67,12 @@ def _robust(exact: ColumnMoments, parts: list[Matrix], blocks: list[RawBlock]) -
 
 
 def _columns_to_trim(x: Matrix, variances: Array) -> Array:
-    """Choose few enough columns for a dense copy: of the mostly empty ones, only likely ones."""
+    """Return the columns to examine for outliers, which must be few enough for a dense copy.
+
+    Of the mostly zero columns, only those that are likely to have outliers are included.
+    """
     counts = (x != 0).sum(axis=0)
-    is_common = counts >= max(_MIN_VALUES, _RARE_SHARE * x.shape[0])
+    is_common = counts >= max(_MIN_VALUES, _RARE_FRACTION * x.shape[0])
     rare = np.flatnonzero((counts >= _MIN_VALUES) & ~is_common)
     likely = rare[variances[rare] > MAX_INFLATION**2 * bulk_variances(x[:, rare])]
     return np.append(np.flatnonzero(is_common), likely[:_MAX_RARE_COLUMNS])
@@ -81,7 +93,10 @@ def bulk_variances(x: Matrix) -> Array:
 
 
 def _trimmed_moments(x: Array, w: Array) -> ColumnMoments:
-    """Values at the median do not set the fence, so a column of mostly zeros has one too."""
+    """Return each column's moments without the values that lie beyond the fence.
+
+    Values at the median do not set the fence, so a column of mostly zeros has one too.
+    """
     median = _lower_medians(x)
     deviations = np.abs(x - median)
     others = np.where(is_rounding_error(deviations, median), np.nan, deviations)
@@ -93,6 +108,6 @@ def _trimmed_moments(x: Array, w: Array) -> ColumnMoments:
 
 
 def _lower_medians(x: Array) -> Array:
-    """Missing values sort last. This is many times quicker than `nanmedian`."""
+    """Return each column's lower median, ignoring NaN, many times quicker than `nanmedian`."""
     middles = np.maximum(np.isfinite(x).sum(axis=0) - 1, 0) // 2
     return np.sort(x, axis=0)[middles, np.arange(x.shape[1])]

@@ -1,6 +1,10 @@
-"""Each part's survey and statistic from one pass. Those of a split are then only sums."""
+"""This module computes the statistics of every fold in one pass.
+
+The statistics of a split's training rows are then a sum over its folds, and take no further pass.
+"""
 
 from dataclasses import dataclass
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -12,52 +16,55 @@ from sparkml_course.data.rows.base import merge
 from sparkml_course.data.statistics import DataStatistics, DataStatisticsAccumulator
 from sparkml_course.data.training import AccumulatorFactory
 
-MAX_BYTES = 128 << 20  # for all the parts' surveys, and again for their statistics
+MAX_BYTES = 128 << 20  # for all the folds' data statistics, and again for the accumulated ones
 
 
 @dataclass(frozen=True)
 class Parts:
+    """Fold statistics hold the data statistics and the accumulated statistic of each fold."""
+
     surveys: tuple[DataStatistics, ...]
-    statistics: tuple[Any, ...] | None
+    statistics: tuple[Any, ...] | None  # None if there was no accumulator, or it gave up
 
     def __add__(self, other: Parts) -> Parts:
-        surveys = tuple(map(merge, zip(self.surveys, other.surveys, strict=True)))
+        data_stats = tuple(map(add, self.surveys, other.surveys, strict=True))
         if self.statistics is None or other.statistics is None:
-            return Parts(surveys, None)
-        return Parts(
-            surveys, tuple(map(merge, zip(self.statistics, other.statistics, strict=True)))
-        )
+            return Parts(data_stats, None)
+        return Parts(data_stats, tuple(map(add, self.statistics, other.statistics, strict=True)))
 
     def of(self, split: Split) -> tuple[DataStatistics, Any]:
-        data_stats = merge(self.surveys[part] for part in split.trained)
-        return data_stats, self.statistics and merge(
-            self.statistics[part] for part in split.trained
-        )
+        """Return the data statistics and the accumulated statistic of a split's training folds."""
+        data_stats = merge(self.surveys[fold] for fold in split.trained)
+        return data_stats, self.statistics and merge(self.statistics[f] for f in split.trained)
 
 
 class PartAccumulator:
-    """It gives up where the statistic does, but its surveys stay right if it is fed on."""
+    """A fold accumulator computes the fold statistics of one shard.
+
+    It gives up when the learner's accumulator does, or would be too large. Its data statistics
+    stay correct if it is still given the remaining blocks.
+    """
 
     def __init__(
-        self, schema: TrainingSchema, folds: Folds, streamed: AccumulatorFactory | None
+        self, schema: TrainingSchema, folds: Folds, factory: AccumulatorFactory | None
     ) -> None:
-        self._folds, self._surveyors = (
-            folds,
-            [DataStatisticsAccumulator(schema) for _ in range(folds.count)],
-        )
-        self._accumulators = [streamed() for _ in self._surveyors] if streamed else []
+        self._folds = folds
+        self._data_stats = [DataStatisticsAccumulator(schema) for _ in range(folds.count)]
+        self._accumulators = [factory() for _ in range(folds.count)] if factory else []
 
     def add(self, block: RawBlock) -> bool:
+        """Add each row to its fold, and return whether the learner's statistic is still kept."""
         if self._folds.count * 8 * block.features.x.shape[1] ** 2 > MAX_BYTES:
             self._accumulators = []
-        parts = self._folds(block)
-        for number, surveyor in enumerate(self._surveyors):
-            own = block.take(np.flatnonzero(parts == number))
-            surveyor.add(own)
-            if self._accumulators and not self._accumulators[number].add(own):
+        row_folds = self._folds(block)
+        for fold, data_stats in enumerate(self._data_stats):
+            rows = block.take(np.flatnonzero(row_folds == fold))
+            data_stats.add(rows)
+            if self._accumulators and not self._accumulators[fold].add(rows):
                 self._accumulators = []
         return bool(self._accumulators)
 
     def result(self) -> Parts:
-        statistics = tuple(accumulator.result() for accumulator in self._accumulators)
-        return Parts(tuple(surveyor.result() for surveyor in self._surveyors), statistics or None)
+        """Return the statistics of the blocks that were added."""
+        accumulated = tuple(accumulator.result() for accumulator in self._accumulators)
+        return Parts(tuple(each.result() for each in self._data_stats), accumulated or None)

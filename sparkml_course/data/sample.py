@@ -1,4 +1,4 @@
-"""A uniform sample of bounded size that merges across shards."""
+"""This module keeps a uniform sample of the rows, of bounded size, that merges across shards."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,10 @@ _SEED = 0x5A3B1E
 
 @dataclass(frozen=True)
 class Sample:
-    """Exactly the rows whose draw is below `rate`; at a rate of one, all the rows."""
+    """A sample holds exactly the rows whose draw is below `rate`; at a rate of one, all of them.
+
+    A row's draw is a hash of its key, so a sample at a given rate does not depend on partitioning.
+    """
 
     blocks: tuple[RawBlock, ...] = ()
     rate: float = 1.0
@@ -21,19 +24,26 @@ class Sample:
 
     def __add__(self, other: Sample) -> Sample:
         rate = min(self.rate, other.rate)
-        mine, theirs = self.thinned(rate), other.thinned(rate)
-        return Sample(mine.blocks + theirs.blocks, rate, mine.nbytes + theirs.nbytes)
+        left, right = self.thinned(rate), other.thinned(rate)
+        return Sample(left.blocks + right.blocks, rate, left.nbytes + right.nbytes)
 
     def offer(self, block: RawBlock, budget: int) -> Sample:
-        """Add a block's share. The sample may double the budget, so that it is seldom copied."""
+        """Return the sample with a block's rows added at the current rate.
+
+        It may grow to twice `budget` bytes before it is thinned, so that it is seldom copied.
+        """
         grown = self + Sample((block,), 1.0, block.nbytes)
         return grown.within(budget) if grown.nbytes > 2 * budget else grown
 
     def within(self, budget: int) -> Sample:
+        """Return the sample, thinned to about `budget` bytes if it is larger."""
         return self.thinned(self.rate * budget / self.nbytes) if self.nbytes > budget else self
 
     def first(self, count: int) -> list[RawBlock]:
-        """Return the `count` rows with weight and the lowest draws: the same at any larger rate."""
+        """Return the `count` rows with weight that have the lowest draws.
+
+        They are the same rows at any larger rate.
+        """
         draws = [np.where(block.w > 0, uniform(block.key, _SEED), np.inf) for block in self.blocks]
         pooled = np.concatenate([*draws, np.empty(0)])
         is_chosen = np.zeros(len(pooled), bool)
@@ -43,11 +53,10 @@ class Sample:
         return [block.take(np.flatnonzero(rows)) for block, rows in pairs if rows.any()]
 
     def thinned(self, rate: float) -> Sample:
-        """Return the sample at a lower rate, or as it is."""
+        """Return the sample at a lower rate, or unchanged if `rate` is not lower."""
         if rate >= self.rate:
             return self
-        chosen = (
-            (block, np.flatnonzero(uniform(block.key, _SEED) < rate)) for block in self.blocks
-        )
-        blocks = tuple(block.take(rows) for block, rows in chosen if len(rows))
+        chosen = [np.flatnonzero(uniform(block.key, _SEED) < rate) for block in self.blocks]
+        pairs = zip(self.blocks, chosen, strict=True)
+        blocks = tuple(block.take(rows) for block, rows in pairs if len(rows))
         return Sample(blocks, rate, sum(block.nbytes for block in blocks))

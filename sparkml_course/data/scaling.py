@@ -1,4 +1,8 @@
-"""Rows as points, for learners that measure distances or need inputs of one size."""
+"""This module centres and scales encoded features, for neighbours, kernels and networks.
+
+These learners measure distances or need inputs of one size. The scales are computed on the driver,
+from the data statistics and the sample, and take no pass.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -21,45 +25,51 @@ from sparkml_course.numerics.matrices import (
 )
 from sparkml_course.numerics.moments import ColumnMoments
 
-_WIDEST_CENTRED = 1024
-_COMMON_SHARE = 0.1
+_MAX_CENTERED_WIDTH = 1024
+_COMMON_FRACTION = 0.1
 _KEPT_BITS = 10
 # Where a scaled column's tail starts. Saved models depend on it.
 _TAIL_START = 4.0
 
 
 class ColumnScales(NamedTuple):
-    """The moments of the encoded columns, with and without the outliers that dominate some."""
+    """Column scales are the moments of the encoded columns, with and without their outliers."""
 
-    encoding: Encoding  # which imputes the mean without outliers
+    encoding: Encoding  # imputes the mean without outliers
     exact: ColumnMoments
-    robust: ColumnMoments
+    robust: ColumnMoments  # equal to `exact`, except in the columns that outliers dominate
 
     @classmethod
     def of(cls, training: TrainingData) -> ColumnScales:
+        """Return the scales of the training data."""
         data_stats, encoding = training.data_stats, training.encoding
         robust = replace(data_stats, columns=robust_feature_moments(training))
         return cls(Encoding.of(robust), encoding.moments(data_stats), encoding.moments(robust))
 
     @property
-    def spread(self) -> Array:
-        """Levels and indicators keep their size, unless they never vary."""
+    def scale(self) -> Array:
+        """What to divide each encoded column by, or zero if it never varies.
+
+        This is the robust standard deviation of a number, and one for a level or an indicator.
+        """
         variance, numeric = self.robust.variance, self.encoding.numeric_columns
-        spread = 1.0 * (variance > 0)
-        spread[numeric] = np.sqrt(variance[numeric])
-        return spread
+        scale = 1.0 * (variance > 0)
+        scale[numeric] = np.sqrt(variance[numeric])
+        return scale
 
     @property
     def tail_slopes(self) -> Array:
+        """The factor for each column's tails; empty if outliers dominate no column."""
         return _tail_slopes(self.robust.variance, self.exact.variance)
 
 
 @dataclass(frozen=True)
 class FeatureScaler:
-    """The encoded columns, less `center`, times `inverse_scale`; both are empty for neither.
+    """A feature scaler maps raw features to `(encoded - center) * inverse_scale`.
 
-    A column that outliers dominate is scaled by its other values, and its tails are multiplied
-    by its `tail_slopes`. They then rise as under plain standardisation, and swamp nothing.
+    Both arrays are empty if the features are only encoded. A column that outliers dominate is
+    scaled by its other values, and its tails are multiplied by its entry of `tail_slopes`. They
+    then rise as under ordinary standardisation, and do not swamp the other columns.
     """
 
     encoding: Encoding
@@ -76,71 +86,79 @@ class FeatureScaler:
 
     @classmethod
     def for_distances(cls, training: TrainingData, standardizes: bool | None) -> FeatureScaler:
-        """None standardises only beside categories, which share no unit with numbers."""
+        """Return the scaler for a learner that measures distances.
+
+        If `standardizes` is None, it standardises only where there are categories, which share no
+        unit with numbers.
+        """
         encoding = training.encoding
         if not (bool(encoding.levels) if standardizes is None else standardizes):
             encoding = ColumnScales.of(training).encoding if len(encoding.fill) else encoding
             return cls(encoding, np.empty(0), np.empty(0), np.empty(0))
         scales = ColumnScales.of(training)
-        mean, spread = scales.robust.mean, scales.spread
-        center = mean * (np.abs(mean) > spread)
-        return cls(scales.encoding, center, ratio(1, spread), scales.tail_slopes)
+        mean, scale = scales.robust.mean, scales.scale
+        center = mean * (np.abs(mean) > scale)
+        return cls(scales.encoding, center, ratio(1, scale), scales.tail_slopes)
 
     @classmethod
     def for_gradients(cls, training: TrainingData, scales: ColumnScales) -> FeatureScaler:
-        """Standardised, but without blowing up the rare values of a column that is mostly zero."""
-        encoding, mean, spread = scales.encoding, scales.robust.mean, scales.spread
-        rows, filled = 1, np.ones(encoding.width)
+        """Return the scaler for a learner that uses gradient descent.
+
+        It standardises, but does not blow up the rare values of a column that is mostly zero.
+        """
+        encoding, mean, scale = scales.encoding, scales.robust.mean, scales.scale
+        rows, nonzeros = 1, np.ones(encoding.width)
         for block in training.sample.blocks:
             x = encoding.encode(block.features)[block.w > 0]
-            rows, filled = rows + x.shape[0], filled + (x != 0).sum(axis=0)
+            rows, nonzeros = rows + x.shape[0], nonzeros + (x != 0).sum(axis=0)
         numeric = encoding.numeric_columns
-        spread[numeric] /= np.sqrt(np.minimum(1, filled[numeric] / rows / _COMMON_SHARE))
-        if encoding.width > _WIDEST_CENTRED:
-            mean = mean * (np.abs(mean) > spread / 2)  # which keeps sparse rows sparse
-        return cls._rounded(encoding, mean, spread, scales.tail_slopes)
+        scale[numeric] /= np.sqrt(np.minimum(1, nonzeros[numeric] / rows / _COMMON_FRACTION))
+        if encoding.width > _MAX_CENTERED_WIDTH:
+            mean = mean * (np.abs(mean) > scale / 2)  # which keeps sparse rows sparse
+        return cls._rounded(encoding, mean, scale, scales.tail_slopes)
 
     @classmethod
     def for_channels(cls, training: TrainingData, channels: int) -> FeatureScaler:
-        """Each channel is standardised as a whole, which keeps the shapes in it."""
+        """Return a scaler that standardises each channel as a whole, keeping the shapes in it."""
         scales = ColumnScales.of(training)
-        exact, robust = (_pooled(own, channels) for own in (scales.exact, scales.robust))
+        exact, robust = (_pooled(moments, channels) for moments in (scales.exact, scales.robust))
         mean, variance = np.where(exact[1] > MAX_INFLATION**2 * robust[1], robust, exact)
         slopes = _tail_slopes(variance, exact[1])
         return cls._rounded(scales.encoding, mean, np.sqrt(variance), slopes)
 
     @classmethod
     def _rounded(
-        cls, encoding: Encoding, mean: Array, spread: Array, slopes: Array
+        cls, encoding: Encoding, mean: Array, scale: Array, slopes: Array
     ) -> FeatureScaler:
         # Training magnifies the last bits, and those depend on the partitions.
-        center = np.where(spread > 0, _to_digits_of(spread, mean), mean)
-        inverse_scale = ratio(1, _to_digits_of(spread, spread))
-        return cls(encoding, center, inverse_scale, _to_digits_of(slopes, slopes))
+        center = np.where(scale > 0, _round_like(scale, mean), mean)
+        inverse_scale = ratio(1, _round_like(scale, scale))
+        return cls(encoding, center, inverse_scale, _round_like(slopes, slopes))
 
     def scaled(self, moments: ColumnMoments) -> ColumnMoments:
-        """Return the moments of encoded columns in this space's units, with no regard to tails."""
+        """Return the moments that encoded columns have after scaling, ignoring `tail_slopes`."""
         if not len(self.center):
             return moments
         mean = (moments.mean - self.center) * self.inverse_scale
         return ColumnMoments(moments.weight, mean, moments.squares * self.inverse_scale**2)
 
     def points(self, raw: RawFeatures) -> Matrix:
-        x = self.encoding.encode_any(raw)
+        """Return the encoded and scaled rows as a (rows, width) matrix, dense or CSR."""
+        x = self.encoding.encode_for_scoring(raw)
         if not len(self.center):
             return x
         x = scale_columns(subtract_row(x, self.center), self.inverse_scale)
         if not len(self.tail_slopes):
             return x
         if not is_dense(x):
-            values = _compressed(x.data, self.tail_slopes[x.indices])
+            values = _compress_tails(x.data, self.tail_slopes[x.indices])
             return sparse.csr_array((values, x.indices, x.indptr), x.shape)
         columns = np.flatnonzero(self.tail_slopes < 1)
-        x[:, columns] = _compressed(x[:, columns], self.tail_slopes[columns])
+        x[:, columns] = _compress_tails(x[:, columns], self.tail_slopes[columns])
         return x
 
 
-def _compressed(values: Array, slopes: Array) -> Array:
+def _compress_tails(values: Array, slopes: Array) -> Array:
     body = values.clip(-_TAIL_START, _TAIL_START)
     return body + (values - body) * slopes
 
@@ -158,6 +176,7 @@ def _pooled(moments: ColumnMoments, channels: int) -> Array:
     return np.repeat(pooled, means.shape[1], axis=1)
 
 
-def _to_digits_of(size: Array, values: Array) -> Array:
+def _round_like(size: Array, values: Array) -> Array:
+    """Return the values rounded to the precision of the leading `_KEPT_BITS` bits of `size`."""
     grid = np.ldexp(1.0, np.frexp(size)[1] - _KEPT_BITS)
     return np.rint(values / grid) * grid

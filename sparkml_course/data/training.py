@@ -1,4 +1,4 @@
-"""What an algorithm is given to learn from."""
+"""This module defines `TrainingData`, which is what an algorithm is given to learn from."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,20 +17,26 @@ from sparkml_course.data.statistics import DataStatistics, compute_data_stats
 
 
 class Accumulator(Protocol):
-    """Builds a mergeable statistic of one shard."""
+    """An accumulator computes a statistic of one shard, a block at a time.
+
+    Naive Bayes and least squares need only such a statistic. If it is computed during the first
+    pass, the rows need not be staged or read again.
+    """
 
     def add(self, block: RawBlock) -> bool:
-        """False gives up, where the statistic needs something that only a survey can tell."""
+        """Add a block. Return False to give up, if the data statistics are needed first."""
 
-    def result(self) -> Any: ...
+    def result(self) -> Any:
+        """Return the shard's statistic, which merges with other shards' by `+`."""
 
 
-# A statistic taken while the rows first stream by, which spares staging them.
+# An accumulator factory is sent to the executors, and makes one accumulator for each shard.
 type AccumulatorFactory = Callable[[], Accumulator]
 
 
-def accumulate(start: AccumulatorFactory, blocks: Iterable[RawBlock]) -> Any:
-    accumulator = start()
+def accumulate(factory: AccumulatorFactory, blocks: Iterable[RawBlock]) -> Any:
+    """Return the statistic of a shard's blocks. This is the task for a pass after the first."""
+    accumulator = factory()
     for block in blocks:
         accumulator.add(block)
     return accumulator.result()
@@ -38,61 +44,72 @@ def accumulate(start: AccumulatorFactory, blocks: Iterable[RawBlock]) -> Any:
 
 @dataclass(frozen=True)
 class TrainingData:
+    """Training data is the rows of a fit, with what the first pass learnt about them.
+
+    Everything but `rows` is on the driver, and costs no pass to use.
+    """
+
     rows: Rows[RawBlock]
     data_stats: DataStatistics
     sample: Sample
-    accumulated: Any = None  # the streamed statistic, if every block gave one
-    # Where a learner leaves word for later ones on the same rows, such as a place to start.
+    accumulated: Any = None  # the merged result of the first pass's accumulators, if none gave up
+    # A fit may leave a starting point here for later fits on the same rows.
     notes: dict[Any, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # Every learner takes its scales from the survey, so constants are judged once, here.
+        # Every learner takes its scales from these statistics, so constants are found once, here.
         columns = without_rounding_error(self.data_stats.columns, self.sample)
         object.__setattr__(self, "data_stats", replace(self.data_stats, columns=columns))
 
     @cached_property
     def encoding(self) -> Encoding:
+        """The imputation and one-hot encoding that follow from the data statistics."""
         return Encoding.of(self.data_stats)
 
     @classmethod
     def of_shards(
         cls, schema: TrainingSchema, shards: Sequence[Sequence[RawBlock]]
     ) -> TrainingData:
-        """Learn from blocks in this process, without a DataFrame."""
+        """Return training data of blocks that are in this process, without a DataFrame."""
         rows = LocalRows(shards)
         data_stats = rows.reduce(partial(compute_data_stats, schema))
         data_stats.check()
         return cls(rows, data_stats, Sample(tuple(block for shard in shards for block in shard)))
 
     def sample_at(self, rate: float) -> Sample:
-        """Return the sample at exactly this rate, which takes a pass if the one at hand is less."""
+        """Return the sample at exactly this rate, taking a pass if the one at hand is smaller."""
         if self.sample.rate >= rate:
             return self.sample.thinned(rate)
         return self.rows.reduce(partial(_sample_at, rate))
 
-    def reweighted(self, view: Callable[[RawBlock], RawBlock]) -> TrainingData:
-        """The rows under other weights, surveyed again so that nothing reflects the old ones."""
-        rows = self.rows.derive(view)
-        data_stats = rows.reduce(
-            partial(compute_data_stats, self.data_stats.schema), self.data_stats.nbytes
-        )
+    def reweighted(self, reweight: Callable[[RawBlock], RawBlock]) -> TrainingData:
+        """Return the data with `reweight` applied to each block.
+
+        The statistics are computed again, in one pass, so that nothing reflects the old weights.
+        """
+        rows, schema = self.rows.derive(reweight), self.data_stats.schema
+        data_stats = rows.reduce(partial(compute_data_stats, schema), self.data_stats.nbytes)
         data_stats.check()
-        sample = replace(self.sample, blocks=tuple(map(view, self.sample.blocks)))
+        sample = replace(self.sample, blocks=tuple(map(reweight, self.sample.blocks)))
         return TrainingData(rows, data_stats, sample)
 
     def narrowed(
         self,
-        view: Callable[[RawBlock], RawBlock],
+        mask: Callable[[RawBlock], RawBlock],
         rows: Rows[RawBlock],
         schema: TrainingSchema | None = None,
         data_stats: DataStatistics | None = None,
     ) -> TrainingData:
-        """As if the rows that `view` leaves without weight were not there; `rows` show the view."""
+        """Return the data without the rows whose weight `mask` sets to zero.
+
+        `rows` must have `mask` applied already, and `schema` is theirs if they have fewer columns.
+        Unless `data_stats` is given, computing it takes one pass.
+        """
         if data_stats is None:
-            task = partial(_survey_weighted, schema or self.data_stats.schema)
+            task = partial(_stats_of_weighted_rows, schema or self.data_stats.schema)
             data_stats = rows.reduce(task, self.data_stats.nbytes)
         data_stats.check()
-        blocks = tuple(filter(len, map(with_weight, map(view, self.sample.blocks))))
+        blocks = tuple(filter(len, map(with_weight, map(mask, self.sample.blocks))))
         return TrainingData(compacted(rows), data_stats, replace(self.sample, blocks=blocks))
 
 
@@ -101,15 +118,19 @@ def _sample_at(rate: float, blocks: Iterable[RawBlock]) -> Sample:
 
 
 def with_weight(block: RawBlock) -> RawBlock:
+    """Return the block without its rows of zero weight."""
     return block if block.w.all() else block.take(np.flatnonzero(block.w))
 
 
 def compacted(rows: Rows[RawBlock]) -> Rows[RawBlock]:
-    """Rows without weight are cut out where that is done once; staged ones stay as they are."""
+    """Return local rows without those of zero weight, and staged rows as they are.
+
+    Local rows are filtered once, whereas staged ones would be filtered again in every pass.
+    """
     if rows.execution != "local":
         return rows
     return LocalRows([list(filter(len, map(with_weight, rows.reduce(list))))], rows.monitor)
 
 
-def _survey_weighted(schema: TrainingSchema, blocks: Iterable[RawBlock]) -> DataStatistics:
+def _stats_of_weighted_rows(schema: TrainingSchema, blocks: Iterable[RawBlock]) -> DataStatistics:
     return compute_data_stats(schema, map(with_weight, blocks))

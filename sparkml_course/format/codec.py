@@ -17,7 +17,9 @@ from sparkml_course.numerics.matrices import Array
 
 FORMAT_VERSION = 2
 
-_NAMES_BY_LOCATION = {f"sparkml_course.{own.location}": name for name, own in SAVED_TYPES.items()}
+_NAMES_BY_LOCATION = {
+    f"sparkml_course.{pinned.location}": name for name, pinned in SAVED_TYPES.items()
+}
 _USER_TYPES: dict[str, type] = {}
 
 type Fields = dict[str, Any]
@@ -33,16 +35,16 @@ _MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
 }
 
 
-def saved[T](kind: type[T]) -> type[T]:
+def saved[T](cls: type[T]) -> type[T]:
     """Let a saved model hold this dataclass, under its own name and those of its fields.
 
     The model then loads wherever the module that defines the dataclass has been imported.
     """
-    name = kind.__name__
-    if name in SAVED_TYPES or _USER_TYPES.get(name, kind).__module__ != kind.__module__:
+    name = cls.__name__
+    if name in SAVED_TYPES or _USER_TYPES.get(name, cls).__module__ != cls.__module__:
         raise TypeError(f"The saved format has a {name} already.")
-    _USER_TYPES[name] = kind
-    return kind
+    _USER_TYPES[name] = cls
+    return cls
 
 
 class UnknownType(Exception):
@@ -58,17 +60,17 @@ def _resolve(name: str) -> tuple[type, dict[str, str]]:
     """Return the dataclass of a saved type, and its attribute for each saved field."""
     if pinned := SAVED_TYPES.get(name):
         return _resolve_pinned(pinned.location), pinned.attributes
-    if kind := _USER_TYPES.get(name):
-        return kind, {field.name: field.name for field in fields(kind)}
+    if cls := _USER_TYPES.get(name):
+        return cls, {field.name: field.name for field in fields(cls)}
     raise UnknownType(name)
 
 
-def _saved_name(kind: type) -> str:
-    if name := _NAMES_BY_LOCATION.get(f"{kind.__module__}.{kind.__name__}"):
+def _saved_name(cls: type) -> str:
+    if name := _NAMES_BY_LOCATION.get(f"{cls.__module__}.{cls.__name__}"):
         return name
-    if kind.__name__ not in _USER_TYPES:
-        raise TypeError(f"{kind.__name__} cannot be saved. Decorate it with @saved.")
-    return kind.__name__
+    if cls.__name__ not in _USER_TYPES:
+        raise TypeError(f"{cls.__name__} cannot be saved. Decorate it with @saved.")
+    return cls.__name__
 
 
 def encode(value: Any, buffers: list[bytes]) -> Any:
@@ -80,8 +82,11 @@ def encode(value: Any, buffers: list[bytes]) -> Any:
     if is_dataclass(value):
         name = _saved_name(type(value))
         attributes = _resolve(name)[1]
-        held = {field: encode(getattr(value, own), buffers) for field, own in attributes.items()}
-        return {"type": name, "format": FORMAT_VERSION, "fields": held}
+        values = {
+            field: encode(getattr(value, attribute), buffers)
+            for field, attribute in attributes.items()
+        }
+        return {"type": name, "format": FORMAT_VERSION, "fields": values}
     if isinstance(value, tuple):
         return [encode(item, buffers) for item in value]
     return value.item() if isinstance(value, np.generic) else value
@@ -97,9 +102,9 @@ def decode(data: Any, buffers: Mapping[int, bytes]) -> Any:
         if np.dtype(data["dtype"]).kind not in "biuf":
             raise InputError(f"An array has the type {data['dtype']}.")
         return np.frombuffer(buffers[data["array"]], data["dtype"]).reshape(data["shape"])
-    kind, attributes = _resolve(data["type"])
-    held = {name: decode(value, buffers) for name, value in data["fields"].items()}
+    cls, attributes = _resolve(data["type"])
+    values = {name: decode(value, buffers) for name, value in data["fields"].items()}
     for version in range(data.get("format", 1), FORMAT_VERSION):  # format 1 did not name itself
         if migrate := _MIGRATIONS[version].get(data["type"]):
-            held = migrate(held)
-    return kind(**{attributes[field]: value for field, value in held.items()})
+            values = migrate(values)
+    return cls(**{attributes[field]: value for field, value in values.items()})

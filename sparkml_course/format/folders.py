@@ -1,4 +1,4 @@
-"""Read the saved format with Arrow."""
+"""This module reads a saved model's folder with Arrow, so that serving needs no Spark."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,11 +15,14 @@ from sparkml_course.numerics import chunks
 
 @dataclass(frozen=True)
 class Folder:
-    system: Any
+    """A model folder is a path on one of Arrow's file systems. `folder / name` is a child."""
+
+    filesystem: Any
     path: str
 
     @classmethod
     def at(cls, path: str) -> Folder:
+        """Return the folder at a local path or a URI."""
         if "://" in path or path.startswith("file:"):
             return cls(*fs.FileSystem.from_uri(path))
         return cls(fs.LocalFileSystem(), str(Path(path).absolute()))
@@ -27,24 +30,30 @@ class Folder:
     def __truediv__(self, name: str) -> Folder:
         if "/" in name or name == "..":
             raise InputError(f"{name!r} leads out of the model's folder.")
-        return Folder(self.system, f"{self.path.rstrip('/')}/{name}")
+        return Folder(self.filesystem, f"{self.path.rstrip('/')}/{name}")
 
     def has(self, name: str) -> bool:
-        return self.system.get_file_info((self / name).path).type != fs.FileType.NotFound
+        """Return whether the folder has a file or folder of this name."""
+        return self.filesystem.get_file_info((self / name).path).type != fs.FileType.NotFound
 
     def files(self) -> list[str]:
-        if self.system.get_file_info(self.path).is_file:
+        """Return the sorted paths of the data files, without hidden ones such as `_SUCCESS`.
+
+        If the path is itself a file, it is the only one.
+        """
+        if self.filesystem.get_file_info(self.path).is_file:
             return [self.path]
-        found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return sorted(own.path for own in found if own.is_file and own.base_name[0] not in "._")
+        infos = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return sorted(info.path for info in infos if info.is_file and info.base_name[0] not in "._")
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
+        """The metadata of the one model that is saved here."""
         if self.has("metadata") and self.has("model") and (self / "model").has("metadata"):
             raise archive.several_models(self.path, 2)  # a job's output, and a model saved alone
         lines = []
         for name in (self / "metadata").files():
-            with self.system.open_input_stream(name) as file:
+            with self.filesystem.open_input_stream(name) as file:
                 lines += file.read().splitlines()
         if (metadata := archive.current_metadata(self.path, lines)) is None:
             raise InputError(
@@ -53,10 +62,11 @@ class Folder:
         return metadata
 
     def fitted(self) -> Fitted:
+        """Return the fitted model that is saved here, after verifying its checksum."""
         state = self.metadata["state"]
         tables = map(self._table, (self / state["folder"]).files())
         return archive.fitted_from(list(chunks.joined(tables)), state["sha256"])
 
     def _table(self, name: str) -> Any:
-        with self.system.open_input_file(name) as file:
+        with self.filesystem.open_input_file(name) as file:
             return parquet.ParquetFile(file).read()

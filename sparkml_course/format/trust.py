@@ -1,4 +1,7 @@
-"""A saved stage may name a user's own network, which is code. Loading it takes their word."""
+"""This module stops a saved model from importing code that the caller has not declared trusted.
+
+A saved stage may name a user's own network, and loading it then imports and runs that code.
+"""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -21,15 +24,17 @@ def _set(variable: ContextVar[Any], value: Any) -> Iterator[None]:
 
 
 def trusting(*paths: str) -> AbstractContextManager[None]:
-    """Stages that are loaded inside this block may import these networks, given as module:name."""
+    """Let stages that are loaded within this block import these networks, given as module:name."""
     return _set(_TRUSTED, (*_TRUSTED.get(), *paths))
 
 
 def loading() -> AbstractContextManager[None]:
+    """Mark the block as loading a saved stage, so that `require_trusted` applies within it."""
     return _set(_IS_LOADING, True)
 
 
 def require(path: str) -> None:
+    """Refuse to import `path` while a stage is being loaded, unless the caller trusts it."""
     if _IS_LOADING.get() and path not in _TRUSTED.get():
         raise UntrustedCode(
             f"This model imports and runs {path!r}. If you trust that code, load the model inside "

@@ -1,4 +1,8 @@
-"""Figures of predicted classes, of their ranking and of their probabilities."""
+"""This module computes the classification metrics, from totals that take one pass.
+
+There are three groups: metrics of the predicted classes, of the ranking by score, and of the
+probabilities. The ranking is exact up to 16,384 distinct scores, and binned beyond that.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,82 +11,86 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sparkml_course.data.columns.raw import Categorical
-from sparkml_course.data.statistics import MAX_CLASSES
+from sparkml_course.data.statistics import MAX_CLASSES, add_weights
 from sparkml_course.errors import InputError
-from sparkml_course.metrics.confusion import Confusion, Ranking
-from sparkml_course.metrics.predictions import Predicted
+from sparkml_course.metrics.confusion import Ranking
+from sparkml_course.metrics.confusion_matrix import ConfusionMatrix
+from sparkml_course.metrics.predictions import NO_ROWS_MESSAGE, Predicted
 from sparkml_course.numerics.histogram import FineHistogram, in_bulk
 from sparkml_course.numerics.matrices import Array, ratio
 
-_FINEST = 1e-100
+# Scores are binned by `arcsinh(score / _SCORE_UNIT)`, a signed logarithm of any larger score.
+_SCORE_UNIT = 1e-100
 
-OF_RANKING = ("areaUnderROC", "areaUnderPR", "averagePrecision")
-OF_PROBABILITY = ("logLoss", "brierScore", "calibrationError")
-OF_PREDICTION = (
+FROM_RANKING = ("areaUnderROC", "areaUnderPR", "averagePrecision")
+FROM_PROBABILITY = ("logLoss", "brierScore", "calibrationError")
+FROM_PREDICTION = (
     *("accuracy", "balancedAccuracy", "hammingLoss", "bayesRisk"),
     *("precision", "recall", "fMeasure", "falsePositiveRate"),
     *("f1", "weightedFMeasure", "weightedPrecision", "weightedRecall", "weightedFalsePositiveRate"),
 )
-METRICS = (*OF_PREDICTION, *OF_RANKING, *OF_PROBABILITY)
-LOSSES = (
-    *OF_PROBABILITY,
-    "hammingLoss",
-    "bayesRisk",
-    "falsePositiveRate",
-    "weightedFalsePositiveRate",
-)
+METRICS = (*FROM_PREDICTION, *FROM_RANKING, *FROM_PROBABILITY)
+_ERROR_RATES = ("hammingLoss", "bayesRisk", "falsePositiveRate", "weightedFalsePositiveRate")
+# For these metrics, smaller is better.
+LOSSES = (*FROM_PROBABILITY, *_ERROR_RATES)
 
 
 @dataclass(frozen=True)
 class ClassificationTotals:
+    """Classification totals are the weighted sums from which every such metric follows."""
+
     rows: int
-    pairs: Counter[tuple[Any, Any]]  # weight by label and prediction
-    losses: Array  # logarithmic and squared
-    calibration: Array  # weight, probability and hits, by bin
-    scores: FineHistogram  # of the other classes, and of the positive one
+    pairs: Counter[tuple[Any, Any]]  # the weight by (label, prediction)
+    losses: Array  # the sums of the log loss and of the Brier score
+    # Shaped (3, bins): each bin's weight, and its sums of probabilities and of true outcomes.
+    calibration: Array
+    scores: FineHistogram  # the weight by score of the negative and of the positive rows
 
     def __add__(self, other: ClassificationTotals) -> ClassificationTotals:
-        pairs = self.pairs.copy()
-        pairs.update(other.pairs)
+        rows, pairs = self.rows + other.rows, add_weights(self.pairs, other.pairs)
         sums = self.losses + other.losses, self.calibration + other.calibration
-        return ClassificationTotals(
-            self.rows + other.rows, pairs, *sums, self.scores + other.scores
-        )
+        return ClassificationTotals(rows, pairs, *sums, self.scores + other.scores)
 
     @property
     def ranking(self) -> Ranking:
+        """The ranking in which each bin of scores is a run of ties."""
         negatives, positives = self.scores.weights[::-1].T
-        return Ranking(
-            np.sinh(self.scores.starts[::-1]) * _FINEST,
-            positives,
-            negatives,
-            positives * negatives / 2,
-        )
+        thresholds = np.sinh(self.scores.starts[::-1]) * _SCORE_UNIT
+        return Ranking(thresholds, positives, negatives, positives * negatives / 2)
+
+    def calibration_curve(self) -> tuple[Array, Array, Array]:
+        """Return each bin's mean probability, observed frequency and weight."""
+        weight, predicted, observed = self.calibration
+        return ratio(predicted, weight), ratio(observed, weight), weight
 
 
 @dataclass(frozen=True)
 class ClassificationMetric:
+    """A classification metric computes totals from predictions, and metrics from those totals."""
+
     classes: tuple[Any, ...]  # in the order of the vectors; empty if only predictions are known
-    metric: str | None = None  # None takes all that the outputs allow
-    positive: Any = None
-    costs: Sequence[Sequence[float]] | None = None
+    metric: str | None = None  # with None, the totals serve every metric that the outputs allow
+    positive: Any = None  # the positive label; by default, the second of two classes
+    costs: Sequence[Sequence[float]] | None = None  # for bayesRisk, by [label][prediction]
     beta: float = 1.0
-    bins: int = 10
-    min_probability: float = 1e-15
-    # As in MLlib, rank by the second entry of "raw" or "probability" alone.
+    bins: int = 10  # the number of probability bins, for calibration
+    min_probability: float = 1e-15  # the log loss clips probabilities to this
+    # "raw" or "probability" ranks by the second entry of that vector alone, as MLlib does.
     ranks_by: str | None = None
 
     @property
     def result_bytes(self) -> int:
-        return 24 * FineHistogram.max_bins * self.wants(OF_RANKING)
+        """The approximate size of one shard's totals."""
+        return 24 * FineHistogram.max_bins * self.wants(FROM_RANKING)
 
     def wants(self, metrics: Sequence[str]) -> bool:
+        """Return whether the totals must serve any of these metrics."""
         return self.metric is None or self.metric in metrics
 
-    def positive_place(self, classes: Sequence[Any]) -> int | None:
+    def positive_index(self, classes: Sequence[Any]) -> int | None:
+        """Return the index of the positive class, or None if there is no such class."""
         if self.positive is None:
             return 1 if len(classes) == 2 else None
         if self.positive not in classes:
@@ -91,90 +99,102 @@ class ClassificationMetric:
             )
         return classes.index(self.positive)
 
-    def totals(self, runs: Iterable[Predicted]) -> ClassificationTotals:
-        place = self.positive_place(self.classes) if self.classes else None
+    def totals(self, batches: Iterable[Predicted]) -> ClassificationTotals:
+        """Return the totals of these batches, which merge with other shards' by `+`."""
+        positive = self.positive_index(self.classes) if self.classes else None
         pairs: Counter[tuple[Any, Any]] = Counter()
         losses, calibration, rows = np.zeros(2), np.zeros((3, self.bins)), 0
 
         def scored() -> Iterator[tuple[Array, ...]]:
-            nonlocal rows
-            for run in runs:
-                rows += len(run.w)
-                _add_pairs(pairs, run)
-                if (vectors := run.raw if run.probability is None else run.probability) is None:
+            """Add each batch to the other totals, and yield its rows for the histogram."""
+            nonlocal rows, losses, calibration
+            for batch in batches:
+                rows += len(batch.w)
+                _add_pairs(pairs, batch)
+                if (
+                    vectors := batch.raw if batch.probability is None else batch.probability
+                ) is None:
                     continue
                 if (size := vectors.shape[1]) != len(self.classes):
                     raise InputError(f"The vectors have {size} entries for {self.classes[:20]}.")
-                truth = _places(run.label, self.classes)
-                if run.probability is not None and self.wants(OF_PROBABILITY):
-                    self._add_losses(losses, calibration, truth, run.probability, run.w, place)
-                if place is not None and self.wants(OF_RANKING):
-                    counts = run.w > 0
-                    yield (
-                        self._score(run, place)[counts],
-                        1 * (truth == place)[counts],
-                        run.w[counts],
+                truth = _class_indices(batch.label, self.classes)
+                if batch.probability is not None and self.wants(FROM_PROBABILITY):
+                    losses += self._losses(truth, batch.probability, batch.w)
+                    calibration += self._calibration(truth, batch.probability, batch.w, positive)
+                if positive is not None and self.wants(FROM_RANKING):
+                    score, is_positive, kept = (
+                        self._score(batch, positive),
+                        truth == positive,
+                        batch.w > 0,
                     )
+                    yield score[kept], 1 * is_positive[kept], batch.w[kept]
 
         scores = FineHistogram.empty(2)
         for part in in_bulk(scored()):
             scores = scores.with_rows(*part)
         return ClassificationTotals(rows, pairs, losses, calibration, scores)
 
-    def _add_losses(
-        self, losses: Array, calibration: Array, truth: Array, p: Array, w: Array, place: int | None
-    ) -> None:
-        own = p[np.arange(len(p)), truth] * (truth >= 0)
-        least = self.min_probability
-        squares = (np.einsum("ij,ij->i", p, p) - 2 * own + 1) / (2 if p.shape[1] == 2 else 1)
-        losses += -w @ np.log(own.clip(least, 1 - least)), w @ squares
-        # Without a positive class, the confidence in the likeliest one is what is judged.
-        claimed = p.max(axis=1) if place is None else p[:, place]
-        hits = truth == (p.argmax(axis=1) if place is None else place)
-        bins = np.searchsorted(np.linspace(0, 1, self.bins + 1)[1:-1], claimed)
-        calibration += [np.bincount(bins, terms, self.bins) for terms in (w, w * claimed, w * hits)]
+    def _losses(self, truth: Array, p: Array, w: Array) -> Array:
+        """Return the weighted sums of the log loss and the Brier score."""
+        p_true, eps = p[np.arange(len(p)), truth] * (truth >= 0), self.min_probability
+        squares = (np.einsum("ij,ij->i", p, p) - 2 * p_true + 1) / (2 if p.shape[1] == 2 else 1)
+        return np.array([-w @ np.log(p_true.clip(eps, 1 - eps)), w @ squares])
 
-    def _score(self, run: Predicted, place: int) -> Array:
-        """Log-odds or a margin, on a logarithmic scale so that bins suit scores of every size."""
-        p, raw = run.probability, run.raw
+    def _calibration(self, truth: Array, p: Array, w: Array, positive: int | None) -> Array:
+        """Return one batch's term of `ClassificationTotals.calibration`."""
+        # Without a positive class, the probability of the likeliest class is evaluated.
+        confidence = p.max(axis=1) if positive is None else p[:, positive]
+        hits = truth == (p.argmax(axis=1) if positive is None else positive)
+        bins = np.searchsorted(np.linspace(0, 1, self.bins + 1)[1:-1], confidence)
+        return np.array([np.bincount(bins, t, self.bins) for t in (w, w * confidence, w * hits)])
+
+    def _score(self, batch: Predicted, positive: int) -> Array:
+        """Return the log-odds or margin, on a log scale so that bins suit scores of any size."""
+        p, raw = batch.probability, batch.raw
         if p is not None and self.ranks_by != "raw":
-            rest = 1 - p[:, place] if self.ranks_by else np.delete(p, place, axis=1).sum(axis=1)
+            rest = (
+                1 - p[:, positive] if self.ranks_by else np.delete(p, positive, axis=1).sum(axis=1)
+            )
             with np.errstate(divide="ignore"):
-                score = (np.log(p[:, place]) - np.log(rest)).clip(-750, 750)
+                score = (np.log(p[:, positive]) - np.log(rest)).clip(-750, 750)
         else:
             assert raw is not None
             is_pair = raw.shape[1] == 2 and not self.ranks_by
-            score = (raw[:, place] - raw[:, 1 - place]) / 2 if is_pair else raw[:, place]
+            score = (raw[:, positive] - raw[:, 1 - positive]) / 2 if is_pair else raw[:, positive]
         if not np.isfinite(score).all():
             raise InputError("A score is NaN or infinite.")
-        return np.arcsinh(score / _FINEST)
+        return np.arcsinh(score / _SCORE_UNIT)
 
-    def confusion(self, totals: ClassificationTotals) -> tuple[list[Any], Confusion]:
-        """The classes, and after them any other label that was met."""
-        met = _labels_met(totals.pairs)
-        labels = [*self.classes, *sorted(met - set(self.classes))]
-        places, weights = {label: i for i, label in enumerate(labels)}, np.zeros((len(labels),) * 2)
+    def confusion(self, totals: ClassificationTotals) -> tuple[list[Any], ConfusionMatrix]:
+        """Return the labels and their confusion matrix. Labels outside the classes come last."""
+        labels = [*self.classes, *sorted(_labels_seen(totals.pairs) - set(self.classes))]
+        index = {label: i for i, label in enumerate(labels)}
+        weights = np.zeros((len(labels), len(labels)))
         for (label, prediction), weight in totals.pairs.items():
-            weights[places[label], places[prediction]] += weight
+            weights[index[label], index[prediction]] += weight
         if not weights.sum() > 0:
-            raise InputError("There are no rows with weight to measure on.")
-        return labels, Confusion(weights)
+            raise InputError(NO_ROWS_MESSAGE)
+        return labels, ConfusionMatrix(weights)
 
     def figures(self, totals: ClassificationTotals) -> dict[str, float]:
-        """Those that can be told."""
+        """Return every metric that the totals allow, by name."""
         labels, confusion = self.confusion(totals)
-        figures, weight = self._of_predictions(labels, confusion), confusion.weights.sum()
+        values, weight = self._from_confusion(labels, confusion), confusion.weights.sum()
         if totals.calibration[0].any():
-            gaps = np.abs(totals.calibration[1] - totals.calibration[2]).sum()
-            figures |= zip(OF_PROBABILITY, np.append(totals.losses, gaps) / weight, strict=True)
+            error = np.abs(totals.calibration[1] - totals.calibration[2]).sum()
+            values |= zip(FROM_PROBABILITY, np.append(totals.losses, error) / weight, strict=True)
         if totals.scores.weights.sum(axis=0).all():
             ranking = totals.ranking
             areas = ranking.area_under_roc, ranking.area_under_pr, ranking.average_precision
-            figures |= zip(OF_RANKING, areas, strict=True)
-        return {name: float(value) for name, value in figures.items()}
+            values |= zip(FROM_RANKING, areas, strict=True)
+        return {name: float(value) for name, value in values.items()}
 
-    def _of_predictions(self, labels: list[Any], confusion: Confusion) -> dict[str, float]:
-        place, weights = self.positive_place(self.classes or labels), confusion.weights
+    def _from_confusion(self, labels: list[Any], confusion: ConfusionMatrix) -> dict[str, float]:
+        """Return the metrics of the predicted classes.
+
+        Precision and the like are those of the positive class, or macro averages if there is none.
+        """
+        positive, weights = self.positive_index(self.classes or labels), confusion.weights
         by_class = {
             "Precision": confusion.precision,
             "Recall": confusion.recall,
@@ -182,66 +202,67 @@ class ClassificationMetric:
             "FalsePositiveRate": confusion.false_positive_rate,
         }
         occurs = weights.sum(axis=1) > 0
-        figures = {
+        metrics = {
             "accuracy": confusion.accuracy,
             "balancedAccuracy": confusion.recall[occurs].mean(),
             "hammingLoss": 1 - confusion.accuracy,
             "f1": confusion.weighted(confusion.f_measure()),
         }
         for name, values in by_class.items():
-            own = values[occurs | weights.any(axis=0)].mean() if place is None else values[place]
-            figures |= {
-                name[0].lower() + name[1:]: own,
-                f"weighted{name}": confusion.weighted(values),
-            }
+            macro = values[occurs | weights.any(axis=0)].mean()
+            metrics[name[0].lower() + name[1:]] = macro if positive is None else values[positive]
+            metrics[f"weighted{name}"] = confusion.weighted(values)
         if self.costs is not None:
             if np.shape(self.costs) != weights.shape:
                 raise InputError(f"costMatrix must have a row and a column for each of {labels}.")
-            figures["bayesRisk"] = float(ratio((weights * self.costs).sum(), weights.sum()))
-        return figures
+            metrics["bayesRisk"] = float(ratio((weights * self.costs).sum(), weights.sum()))
+        return metrics
 
     def value(self, totals: ClassificationTotals) -> float:
+        """Return the value of this metric, or raise an error that says what it lacks."""
         if (value := self.figures(totals).get(str(self.metric))) is not None:
             return value
         if self.metric == "bayesRisk":
             lacking = "a costMatrix"
-        elif self.metric in OF_PROBABILITY:
+        elif self.metric in FROM_PROBABILITY:
             lacking = "probabilities, and there are none"
-        elif self.positive_place(self.classes) is None:
+        elif self.positive_index(self.classes) is None:
             lacking = f"two classes or a positiveLabel; there are {len(self.classes)} classes"
         else:
             lacking = "scores, and rows both of the positive class and of another, in every fold"
         raise InputError(f"{self.metric} needs {lacking}.")
 
 
-def _places(labels: Categorical, classes: Sequence[Any]) -> Array:
-    """-1 outside the classes."""
+def _class_indices(labels: Categorical, classes: Sequence[Any]) -> Array:
+    """Return the index of each label in `classes`, or -1 for a label outside them."""
     try:
-        found = pc.index_in(labels.levels, pa.array(classes, labels.levels.type))
+        return labels.indices_in(classes, default=-1)
     except pa.ArrowInvalid, pa.ArrowTypeError:
         raise InputError(f"The labels are not of the type of the classes {classes[:20]}.") from None
-    return labels.spread(found.fill_null(-1).to_numpy(), -1)
 
 
-def _add_pairs(pairs: Counter[tuple[Any, Any]], run: Predicted) -> None:
+def _add_pairs(pairs: Counter[tuple[Any, Any]], batch: Predicted) -> None:
+    """Add each row's weight to its (label, prediction) pair, in place."""
     for name in ("label", "prediction"):
-        if (getattr(run, name).codes < 0).any():
+        if (getattr(batch, name).codes < 0).any():
             raise InputError(f"A {name} is null or NaN. Filter those rows out.")
-    labels, guesses = run.label.levels.to_pylist(), run.prediction.levels.to_pylist()
-    cells = run.label.codes.astype(np.int64) * len(guesses) + run.prediction.codes
-    met = np.arange(len(labels) * len(guesses) if len(labels) * len(guesses) < 1 << 16 else 0)
-    if not len(met):
-        met, cells = np.unique(cells, return_inverse=True)
-    weights = np.bincount(cells, run.w, len(met))
-    for cell, weight in zip(met[weights > 0].tolist(), weights[weights > 0].tolist(), strict=True):
-        pairs[labels[cell // len(guesses)], guesses[cell % len(guesses)]] += weight
+    labels, predicted = batch.label.levels.to_pylist(), batch.prediction.levels.to_pylist()
+    cells = batch.label.codes.astype(np.int64) * len(predicted) + batch.prediction.codes
+    if 0 < len(labels) * len(predicted) < 1 << 16:
+        seen = np.arange(len(labels) * len(predicted))
+    else:  # too many to count every possible cell
+        seen, cells = np.unique(cells, return_inverse=True)
+    weights = np.bincount(cells, batch.w, len(seen))
+    for cell, weight in zip(seen[weights > 0].tolist(), weights[weights > 0].tolist(), strict=True):
+        pairs[labels[cell // len(predicted)], predicted[cell % len(predicted)]] += weight
     if len(pairs) > MAX_CLASSES:
-        _labels_met(pairs)
+        _labels_seen(pairs)  # refuses too many classes before the counter grows large
 
 
-def _labels_met(pairs: Counter[tuple[Any, Any]]) -> set[Any]:
-    if len(met := {value for pair in pairs for value in pair}) > MAX_CLASSES:
+def _labels_seen(pairs: Counter[tuple[Any, Any]]) -> set[Any]:
+    """Return every value that occurs as a label or a prediction, and refuse too many."""
+    if len(seen := {value for pair in pairs for value in pair}) > MAX_CLASSES:
         raise InputError(
             f"More than {MAX_CLASSES:,} classes. For a quantity, use RegressionEvaluator."
         )
-    return met
+    return seen

@@ -1,4 +1,8 @@
-"""Judge fitted states on some of the staged rows, without writing a prediction anywhere."""
+"""This module evaluates fitted states on staged rows, without writing predictions anywhere.
+
+Each task scores its shard and returns only the metric's totals. One pass serves all the sub-models
+of a state, such as the first 10, 20 and 50 trees of one boosted model.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,17 +19,19 @@ from sparkml_course.data.rows.base import ResultList, Rows
 from sparkml_course.metrics.predictions import Predicted
 from sparkml_course.numerics.matrices import Array
 
-# For a state and a block, the `raw` of each model that is judged.
+# A raw scorer takes a state and a block, and gives the raw scores of each model to evaluate.
 type Predict = Callable[[Any, RawBlock], Iterable[Array]]
 
-_HELD_VALUES = 1 << 22
+_MAX_BUFFERED_SCORES = 1 << 22
 
 
 @dataclass(frozen=True)
 class HeldOutEvaluation:
-    judge: Any  # a ClassJudge or a NumberJudge
-    classes: tuple[Any, ...]
-    weights: Holdout | None  # the judge's, which need not be the learner's
+    """A held-out evaluation is an evaluator's metric and weights, in a form that needs no Spark."""
+
+    judge: Any  # a `ClassificationMetric` or a `RegressionMetric`
+    classes: tuple[Any, ...]  # empty for regression
+    weights: Holdout | None  # the evaluator's weightCol, which may not be the learner's
 
     def totals(
         self,
@@ -33,10 +39,14 @@ class HeldOutEvaluation:
         state: State,
         predict: Predict,
         decisions: Sequence[Decision],
-        chooses: Callable[[RawBlock], Array] | None = None,
+        mask: Callable[[RawBlock], Array] | None = None,
     ) -> list[Any]:
-        """One for each decision, which go with what `predict` gives."""
-        task = partial(self._shard_totals, rows.share(state), predict, decisions, chooses)
+        """Return the metric's totals for each model that `predict` scores, in one pass.
+
+        `decisions` has one entry for each of those models. `mask` picks the rows of each block to
+        evaluate on; by default, all of them.
+        """
+        task = partial(self._shard_totals, rows.share(state), predict, decisions, mask)
         return rows.reduce(task, len(decisions) * self.judge.result_bytes).values
 
     def _shard_totals(
@@ -44,25 +54,28 @@ class HeldOutEvaluation:
         shared: Callable[[], State],
         predict: Predict,
         decisions: Sequence[Decision],
-        chooses: Callable[[RawBlock], Array] | None,
+        mask: Callable[[RawBlock], Array] | None,
         blocks: Iterable[RawBlock],
     ) -> ResultList:
-        state, held = shared(), 0
-        runs: list[list[Predicted]] = [[] for _ in decisions]
+        state, buffered = shared(), 0
+        pending: list[list[Predicted]] = [[] for _ in decisions]
         total = ResultList([self.judge.totals([]) for _ in decisions])
         for block in blocks:
-            block = block.take(np.flatnonzero(chooses(block))) if chooses else block
+            block = block.take(np.flatnonzero(mask(block))) if mask else block
             if not len(block):
                 continue
-            w = block.marks[self.weights] if self.weights else np.ones(len(block))
-            for own, raw, decision in zip(runs, predict(state, block), decisions, strict=True):
-                own.append(Predicted.of(state, raw, block.label, w, self.classes, decision))
-                held += raw.size
-            if held > _HELD_VALUES:
-                total += ResultList(list(map(self.judge.totals, runs)))
-                runs, held = [[] for _ in decisions], 0
-        return total + ResultList(list(map(self.judge.totals, runs)))
+            w = block.auxiliary[self.weights] if self.weights else np.ones(len(block))
+            for batches, raw, decision in zip(
+                pending, predict(state, block), decisions, strict=True
+            ):
+                batches.append(Predicted.of(state, raw, block.label, w, self.classes, decision))
+                buffered += raw.size
+            if buffered > _MAX_BUFFERED_SCORES:
+                total += ResultList(list(map(self.judge.totals, pending)))
+                pending, buffered = [[] for _ in decisions], 0
+        return total + ResultList(list(map(self.judge.totals, pending)))
 
 
 def submodel_scores(options: Sequence[Any], state: State, block: RawBlock) -> list[Array]:
+    """Return the raw scores of the sub-model for each of `options`, as a `RawScorer` does."""
     return state.submodel_scores(block.features, options)

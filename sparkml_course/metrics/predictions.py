@@ -1,4 +1,4 @@
-"""A run of rows' labels beside what a model made of them."""
+"""This module defines the input of every metric: labels beside a model's outputs."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,14 +12,18 @@ from sparkml_course.data.columns.raw import Categorical
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array
 
+NO_ROWS_MESSAGE = "There are no rows with weight to measure on."
+
 
 @dataclass(frozen=True)
 class Predicted:
-    label: Any  # Coded classes, or rows x outputs
-    w: Array
-    prediction: Any  # likewise
-    raw: Array | None = None
-    probability: Array | None = None
+    """A prediction batch holds the labels, weights and model outputs of some rows."""
+
+    label: Any  # a `Categorical` of classes, or an array shaped (rows, outputs)
+    w: Array  # the weights, shaped (rows,)
+    prediction: Any  # in the same form as `label`
+    raw: Array | None = None  # a classifier's rawPrediction, shaped (rows, classes)
+    probability: Array | None = None  # shaped (rows, classes)
 
     def __post_init__(self) -> None:
         if not ((self.w >= 0) & (self.w < np.inf)).all():
@@ -35,6 +39,7 @@ class Predicted:
         classes: tuple[Any, ...],
         decision: Decision,
     ) -> Predicted:
+        """Return the batch for a fitted state's raw scores. A regressor has no `classes`."""
         if not classes:
             return cls(label, w, raw)
         probability = state.probability(raw) if state.has_probability else None

@@ -1,4 +1,7 @@
-"""Errors of predicted numbers. Several outputs are pooled, each about its own mean."""
+"""This module computes the regression metrics, from totals that take one pass.
+
+Several outputs are pooled, each about its own mean.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,13 +11,14 @@ from scipy.special import kl_div
 
 from sparkml_course.data.rows.base import Additive
 from sparkml_course.errors import InputError
-from sparkml_course.metrics.predictions import Predicted
+from sparkml_course.metrics.predictions import NO_ROWS_MESSAGE, Predicted
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import ColumnAccumulator, ColumnMoments, CrossMoments
 from sparkml_course.optim import losses
 
+# These metrics follow from means and covariances alone.
 OF_MOMENTS = ("rmse", "mse", "r2", "var")
-# Each of these is measured only when it is the metric.
+# Each of these is computed only when it is the metric that was asked for.
 LOSSES = ("pinballLoss", "poissonDeviance", "huberLoss", "logCoshLoss", "epsilonInsensitiveLoss")
 METRICS = ("rmse", "mse", "mae", "r2", "var", *LOSSES)
 _NO_SMOOTHING = 1e-150
@@ -22,22 +26,28 @@ _NO_SMOOTHING = 1e-150
 
 @dataclass(frozen=True)
 class RegressionTotals(Additive):
+    """Regression totals are the weighted sums from which every regression metric follows."""
+
     rows: int
-    squared: float
-    absolute: float
+    squared: float  # the weighted sum of squared errors
+    absolute: float  # the weighted sum of absolute errors
     labels: ColumnMoments
     predictions: ColumnMoments
-    loss: float = np.nan
+    loss: float = np.nan  # the weighted sum of the metric's loss, if it is one of `LOSSES`
 
     @classmethod
     def of_linear(
         cls, rows: int, moments: CrossMoments, weights: Array, intercepts: Array
     ) -> RegressionTotals:
-        """From the moments of the features and then the labels; `absolute` cannot be told."""
+        """Return a linear model's totals from moments alone, without a pass.
+
+        `moments` are those of the features followed by the labels, and `weights` is shaped
+        (features, outputs). The absolute error does not follow from moments, so it is NaN.
+        """
         eye = np.eye(len(intercepts))
         mapping = np.block([[0 * weights, weights, weights], [eye, 0 * eye, -eye]])
-        found = moments.mapped(mapping, np.concatenate([0 * intercepts, intercepts, intercepts]))
-        means, squares = found.mean.reshape(3, -1), found.products.diagonal().reshape(3, -1)
+        mapped = moments.mapped(mapping, np.concatenate([0 * intercepts, intercepts, intercepts]))
+        means, squares = mapped.mean.reshape(3, -1), mapped.products.diagonal().reshape(3, -1)
         weight = np.full(len(eye), moments.weight)
         labels, predictions = (ColumnMoments(weight, means[i], squares[i]) for i in range(2))
         squared = float(squares[2].sum() + weight @ means[2] ** 2)
@@ -46,29 +56,32 @@ class RegressionTotals(Additive):
 
 @dataclass(frozen=True)
 class RegressionMetric:
-    metric: str = "rmse"
-    through_origin: bool = False
-    quantile: float = 0.5
-    epsilon: float = 1.0
-    result_bytes = 0
+    """A regression metric computes totals from predictions, and metrics from those totals."""
 
-    def totals(self, runs: Iterable[Predicted]) -> RegressionTotals:
+    metric: str = "rmse"
+    through_origin: bool = False  # whether r2 is about zero, not about the mean
+    quantile: float = 0.5  # for pinballLoss
+    epsilon: float = 1.0  # for huberLoss and epsilonInsensitiveLoss
+    result_bytes = 0  # the totals are too small to matter
+
+    def totals(self, batches: Iterable[Predicted]) -> RegressionTotals:
+        """Return the totals of these batches, which merge with other shards' by `+`."""
         rows, squared, absolute, loss = 0, 0.0, 0.0, 0.0
-        sides: list[ColumnAccumulator] = []
-        for run in runs:
-            if run.label.shape != run.prediction.shape:
+        moments: list[ColumnAccumulator] = []
+        for batch in batches:
+            if batch.label.shape != batch.prediction.shape:
                 raise InputError("The labels and the predictions differ in size.")
-            sides = sides or [ColumnAccumulator(run.label.shape[1]) for _ in range(2)]
-            for side, name in zip(sides, ("label", "prediction"), strict=True):
-                if not side.add(np.ascontiguousarray(getattr(run, name)), run.w):
-                    raise InputError(f"A {name} is null, NaN or infinite. Filter those rows out.")
-            errors = np.abs(run.prediction - run.label)
-            rows += len(run.w)
-            squared += float((run.w @ errors**2).sum())
-            absolute += float((run.w @ errors).sum())
+            moments = moments or [ColumnAccumulator(batch.label.shape[1]) for _ in range(2)]
+            for each, role in zip(moments, ("label", "prediction"), strict=True):
+                if not each.add(np.ascontiguousarray(getattr(batch, role)), batch.w):
+                    raise InputError(f"A {role} is null, NaN or infinite. Filter those rows out.")
+            errors = np.abs(batch.prediction - batch.label)
+            rows += len(batch.w)
+            squared += float((batch.w @ errors**2).sum())
+            absolute += float((batch.w @ errors).sum())
             if self.metric in LOSSES:
-                loss += float(run.w @ self._row_losses(run.label, run.prediction))
-        labels, predictions = (side.result() for side in sides or [ColumnAccumulator(1)] * 2)
+                loss += float(batch.w @ self._row_losses(batch.label, batch.prediction))
+        labels, predictions = (each.result() for each in moments or [ColumnAccumulator(1)] * 2)
         return RegressionTotals(rows, squared, absolute, labels, predictions, loss)
 
     def _row_losses(self, label: Array, prediction: Array) -> Array:
@@ -88,18 +101,24 @@ class RegressionMetric:
         return loss.terms(label, prediction).value
 
     def figures(self, totals: RegressionTotals) -> dict[str, float]:
-        """Without `r2` where the label is constant."""
+        """Return every metric that the totals allow, by name. A constant label has no `r2`."""
         labels, predictions, weight = totals.labels, totals.predictions, totals.labels.weight.sum()
         if not weight > 0:
-            raise InputError("There are no rows with weight to measure on.")
+            raise InputError(NO_ROWS_MESSAGE)
         mse = float(totals.squared / weight)
         explained = (predictions.variance + (predictions.mean - labels.mean) ** 2).mean()
-        figures = {"rmse": mse**0.5, "mse": mse, "mae": float(totals.absolute / weight)}
-        if spread := float((labels.variance + self.through_origin * labels.mean**2).mean()):
-            figures["r2"] = 1 - mse / spread
+        values = {"rmse": mse**0.5, "mse": mse, "mae": float(totals.absolute / weight)}
+        if variance := float((labels.variance + self.through_origin * labels.mean**2).mean()):
+            values["r2"] = 1 - mse / variance
         if self.metric in LOSSES:
-            figures[self.metric] = float(totals.loss / weight)
-        return figures | {"var": float(explained)}
+            values[self.metric] = float(totals.loss / weight)
+        return values | {"var": float(explained)}
 
     def value(self, totals: RegressionTotals) -> float:
+        """Return the value of this metric, or NaN if it is undefined."""
         return self.figures(totals).get(self.metric, np.nan)
+
+
+def adjusted_r2(r2: float, total_dof: int, residual_dof: int) -> float:
+    """Return R² adjusted for the degrees of freedom, or NaN if no residual ones are left."""
+    return 1 - (1 - r2) * total_dof / residual_dof if residual_dof > 0 else np.nan

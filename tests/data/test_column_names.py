@@ -44,10 +44,10 @@ def test_feature_stages_and_inspection_read_the_named_column(spark, table):
     lagged = LagFeatures(inputCols=[name], timeCol="row", step=1, numLags=1).transform(data)
     assert_allclose(column_of(lagged, "lags")[1:, 0], table[name][:-1])
     model = LinearRegression(featureCols=NAMES).fit(data)
-    for place in 0, 5:
-        own = NAMES[place]
-        curve = inspection.partial_dependence(model, data, own, {own: [0.0, 1.0]})
-        assert np.diff(curve["prediction"]) == pytest.approx(model.coefficients[place])
+    for index in 0, 5:
+        column = NAMES[index]
+        curve = inspection.partial_dependence(model, data, column, {column: [0.0, 1.0]})
+        assert np.diff(curve["prediction"]) == pytest.approx(model.coefficients[index])
 
 
 def test_files_and_jobs_keep_the_names(spark, table, tmp_path):

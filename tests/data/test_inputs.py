@@ -1,4 +1,4 @@
-"""The input contract, which is written once and so is tested through one or two estimators."""
+"""The input checks are written once, and so are tested through one or two estimators."""
 
 import datetime
 
@@ -88,10 +88,10 @@ def test_scoring_refuses_what_it_cannot_score(spark, data, model):
         model.transform(data.withColumn("features", F.array("row"))).collect()
     with pytest.raises(InputError, match="holds NaN"):
         model.predict([1, 2, np.nan, 4])
-    stray = SparseVector(4, [1], [1.0])
-    stray.indices[0] = 4000
+    out_of_range = SparseVector(4, [1], [1.0])
+    out_of_range.indices[0] = 4000
     with pytest.raises(InputError, match="within its size"):
-        model.predict(stray)
+        model.predict(out_of_range)
 
 
 def test_thresholds_and_costs(data, model):
@@ -149,8 +149,8 @@ def test_missing_numbers_and_unseen_levels(spark):
     assert_allclose(model.coefficients, [0, 10, 1], atol=1e-9)
     assert model.predict({"x": None, "c": "a"}) == pytest.approx(3)
     assert model.predict(["new", 0]) == model.predict([None, 0]) == pytest.approx(2.5)
-    gappy = data.union(spark.createDataFrame([(None, "a", 50.0)], data.schema))
-    model = LinearRegression(featureCols=["c", "x"]).fit(gappy)
+    with_missing = data.union(spark.createDataFrame([(None, "a", 50.0)], data.schema))
+    model = LinearRegression(featureCols=["c", "x"]).fit(with_missing)
     assert model.featureNames[-1] == "x is missing"
     assert model.predict({"x": None, "c": "a"}) == pytest.approx(50)
 
@@ -202,7 +202,7 @@ def test_transform_works_on_a_stream(spark, data, model, tmp_path):
     assert_array_equal(column_of(spark.table("scored")), column_of(model.transform(data)))
 
 
-def test_a_gap_in_a_row_of_no_weight_spoils_nothing(spark):
+def test_a_missing_value_in_a_row_of_zero_weight_changes_nothing(spark):
     rows = [(1.0, 1.0, 3.0), (2.0, 1.0, 5.0), (None, 0.0, 9.0), (3.0, 1.0, 7.0)]
     data = spark.createDataFrame(rows, ["x", "w", "label"]).coalesce(1)
     assert LinearRegression(featureCols=["x"], weightCol="w").fit(data).predict(

@@ -1,4 +1,4 @@
-"""Outliers do not capture the scales of kernels, neighbours and networks."""
+"""Outliers do not dominate the scales of kernels, neighbours and networks."""
 
 import numpy as np
 import pytest
@@ -26,7 +26,7 @@ def rings(estimator):
 
 
 def quality(estimator, predicted, y):
-    """Accuracy, or R²."""
+    """Return the accuracy of a classifier, or the R² of a regressor."""
     if hasattr(estimator, "thresholds"):
         return np.mean(predicted == y)
     return 1 - np.mean((predicted - y) ** 2) / y.var()
@@ -49,7 +49,7 @@ def test_a_row_of_sentinels_costs_little_in_columns_that_are_mostly_zero(form):
     assert np.mean(raw_of(state, x[1000:]).argmax(axis=1) == y[1000:]) > 0.93
 
 
-def one_wild_value(x):
+def one_outlier(x):
     x[0, 3] = 9999
 
 
@@ -57,7 +57,7 @@ def one_row_of_sentinels(x):
     x[0] = 999_999_999
 
 
-@pytest.mark.parametrize("spoil", [one_wild_value, one_row_of_sentinels])
+@pytest.mark.parametrize("corrupt", [one_outlier, one_row_of_sentinels])
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -72,11 +72,11 @@ def one_row_of_sentinels(x):
     ],
     **by_name,
 )
-def test_one_wild_row_costs_little(spark, estimator, spoil):
+def test_one_outlying_row_costs_little(spark, estimator, corrupt):
     x, y = rings(estimator)
-    spoilt = x[:ROWS].copy()
-    spoil(spoilt)
-    model = estimator.copy().setExecution("jobs").fit(frame(spark, spoilt, y[:ROWS]))
+    corrupted = x[:ROWS].copy()
+    corrupt(corrupted)
+    model = estimator.copy().setExecution("jobs").fit(frame(spark, corrupted, y[:ROWS]))
     assert model.fitReport.execution == "jobs"
     predicted = column_of(model.transform(frame(spark, x[ROWS:], y[ROWS:])))
     assert quality(estimator, predicted, y[ROWS:]) > quality_in_process(estimator, x, y) - 0.05
@@ -99,33 +99,35 @@ def test_a_sentinel_in_many_rows_costs_no_more_than_a_missing_value(estimator):
 
 
 @pytest.mark.parametrize("estimator", [KernelSVC(), KNNClassifier()], **by_name)
-def test_a_wild_value_is_not_imputed_into_other_rows(estimator):
+def test_an_outlier_is_not_imputed_into_other_rows(estimator):
     x, y = rings(estimator)
     x[::3, 3] = np.nan
-    spoilt = x[:ROWS].copy()
-    spoilt[1, 3] = 999_999
+    corrupted = x[:ROWS].copy()
+    corrupted[1, 3] = 999_999
     expected = quality_in_process(estimator, x, y)
-    assert quality_in_process(estimator, x, y, training_x=spoilt) > expected - 0.01
+    assert quality_in_process(estimator, x, y, training_x=corrupted) > expected - 0.01
 
 
 @pytest.mark.parametrize(
     "estimator", [KernelSVR(), MultilayerPerceptronRegressor(loss="huber")], **by_name
 )
-def test_robust_losses_survive_a_wild_label(estimator):
+def test_robust_losses_survive_an_outlying_label(estimator):
     x, y = rings(estimator)
-    spoilt = y[:ROWS] + 1e6 * (np.arange(ROWS) == 0)
+    corrupted = y[:ROWS] + 1e6 * (np.arange(ROWS) == 0)
     expected = quality_in_process(estimator, x, y)
-    assert quality_in_process(estimator, x, y, training_y=spoilt) > expected - 0.05
+    assert quality_in_process(estimator, x, y, training_y=corrupted) > expected - 0.05
 
 
-@pytest.mark.parametrize("kind", [Nystroem, RandomFourierFeatures])
-def test_feature_maps_keep_their_similarities_beside_a_wild_value(spark, kind):
+@pytest.mark.parametrize("estimator_type", [Nystroem, RandomFourierFeatures])
+def test_feature_maps_keep_their_similarities_beside_an_outlier(spark, estimator_type):
     x, y = rings(KernelRidge())
     x, y = x[:ROWS], y[:ROWS]
-    one_wild_value(x)
+    one_outlier(x)
     data = frame(spark, x, y)
-    mapped = column_of(kind(inputCol="features", outputCol="z").fit(data).transform(data), "z")[1:]
-    # A captured gamma makes every pair of rows alike, with a similarity of one.
+    mapped = column_of(
+        estimator_type(inputCol="features", outputCol="z").fit(data).transform(data), "z"
+    )[1:]
+    # A gamma that the outlier had set would give every pair of rows a similarity of one.
     assert 0.05 < np.median(mapped @ mapped.T) < 0.3
 
 
@@ -143,11 +145,11 @@ def test_sparse_and_dense_rows_are_scaled_alike():
     x, y = rings(KernelRidge())
     x *= np.random.default_rng(0).random(x.shape) < 0.3
     one_row_of_sentinels(x)
-    dense, thin = (
+    dense, from_sparse = (
         FeatureScaler.for_distances(training(f(x), y, False), True)
         for f in (np.array, sparse.csr_array)
     )
     assert (dense.tail_slopes < 1e-6).all()
     expected = dense.points(RawFeatures(x))
     assert np.abs(expected).max() < 60
-    assert_allclose(thin.points(RawFeatures(sparse.csr_array(x))).toarray(), expected)
+    assert_allclose(from_sparse.points(RawFeatures(sparse.csr_array(x))).toarray(), expected)

@@ -99,10 +99,10 @@ def read(kind, values):
 @pytest.mark.parametrize("null", [None, np.nan, pd.NA, pd.NaT])
 def test_every_null_is_missing(kind, null):
     schema, many = read(kind, [null])
-    for found in many, read_record(schema, {"c": null}):
-        assert np.isnan(found.x).all()
-        assert found.x.shape == (1, schema.numeric_width)
-        assert [c.codes[0] for c in found.categories] == [-1] * len(schema.category_names)
+    for features in many, read_record(schema, {"c": null}):
+        assert np.isnan(features.x).all()
+        assert features.x.shape == (1, schema.numeric_width)
+        assert [c.codes[0] for c in features.categories] == [-1] * len(schema.category_names)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Least squares and the Bayes classifiers, on a column that is constant up to rounding or wild."""
+"""Least squares and the Bayes classifiers withstand rounding error and outliers in a column."""
 
 import numpy as np
 import pytest
@@ -59,28 +59,28 @@ def test_a_difference_that_is_zero_but_for_rounding_is_constant_and_small_units_
 @pytest.mark.parametrize("solver", ["normal", "newton", "l-bfgs"])
 def test_least_squares_and_its_errors_ignore_rounding(solver, form, precision):
     x, y = problem(classes=0)
-    found, settings = [], LinearSettings(solver=solver)
+    actual, settings = [], LinearSettings(solver=solver)
     for features in (x, with_price(x, precision)):
         data = training(form(features), y, False)
         state = fit_regressor(data, Squared(), settings).state
-        found.append((state, infer(regression_problem(data, Squared(), settings), state)))
-    (plain, plain_errors), (priced, priced_errors) = found
-    assert_allclose(raw_of(priced, repriced(x)), raw_of(plain, x), atol=1e-9)
-    assert priced_errors.rank == plain_errors.rank
-    assert_allclose(priced_errors.errors[0, :4], plain_errors.errors[0, :4])
+        actual.append((state, infer(regression_problem(data, Squared(), settings), state)))
+    (original, original_errors), (priced, priced_errors) = actual
+    assert_allclose(raw_of(priced, repriced(x)), raw_of(original, x), atol=1e-9)
+    assert priced_errors.rank == original_errors.rank
+    assert_allclose(priced_errors.errors[0, :4], original_errors.errors[0, :4])
 
 
 @precisions
 def test_qr_paths_and_leave_one_out_ignore_rounding(precision):
     x, y = problem(classes=0)
     x[:, 1] = x[:, 0] + 1e-6 * x[:, 1]
-    plain, priced = (training(z, y, False) for z in (x, with_price(x, precision)))
-    outcome = fit_regressor(priced, Squared(), LinearSettings())
-    assert (outcome.solver, outcome.state.weights[-1, 0]) == ("qr", 0)
+    original, priced = (training(z, y, False) for z in (x, with_price(x, precision)))
+    result = fit_regressor(priced, Squared(), LinearSettings())
+    assert (result.solver, result.state.weights[-1, 0]) == ("qr", 0)
     path = fit_path(priced, LinearSettings(l1=1), 10)
     assert not any(step.state.weights[-1, 0] for _, step in path)
     left_out = []
-    for data in (plain, priced):
+    for data in (original, priced):
         state, leverage = ridge_without_each(data, LinearSettings(l2=1e-3))
         left_out.append(leverage(state, data.sample.blocks[0]))
     assert_allclose(*left_out)
@@ -101,19 +101,21 @@ def test_a_constant_that_changes_in_an_update_becomes_a_feature(settings):
     x, y = problem(classes=3)
     x = np.vstack([with_price(x[:200], np.float64), repriced(x[200:])])
     updated = fit_bayes(x[200:], y[200:], settings, fit_bayes(x[:200], y[:200], settings))
-    found, expected = (softmax(raw_of(s, x), 1) for s in (updated, fit_bayes(x, y, settings)))
-    assert_allclose(found, expected, atol=1e-8 if settings != NaiveBayesSettings("kde") else 0.02)
+    actual, expected = (softmax(raw_of(s, x), 1) for s in (updated, fit_bayes(x, y, settings)))
+    assert_allclose(actual, expected, atol=1e-8 if settings != NaiveBayesSettings("kde") else 0.02)
 
 
 @pytest.mark.parametrize("code", [999_999, 999_999_999])
 @pytest.mark.parametrize("settings", [*BAYES[:2], DiscriminantSettings(True)])
 def test_an_outlier_in_one_class_leaves_the_odds_between_the_others(settings, code):
     x, y = problem(classes=3)
-    wild = x.copy()
-    wild[y.argmax(), 0] = code
-    found, expected = (raw_of(fit_bayes(z, y, settings), x) @ [1, -1, 0] for z in (wild, x))
+    with_outlier = x.copy()
+    with_outlier[y.argmax(), 0] = code
+    actual, expected = (
+        raw_of(fit_bayes(z, y, settings), x) @ [1, -1, 0] for z in (with_outlier, x)
+    )
     # Naive Bayes may raise every variance by a hundredth.
-    assert np.median(np.abs(found / expected - 1)) < 0.02
+    assert np.median(np.abs(actual / expected - 1)) < 0.02
 
 
 def test_gaussian_variances_are_smoothed_as_in_scikit_learn_but_never_drowned():
@@ -123,5 +125,5 @@ def test_gaussian_variances_are_smoothed_as_in_scikit_learn_but_never_drowned():
     expected = GaussianNB().fit(x, y).predict_proba(x)
     for unit, tolerance in [(1, 0.005), (1e6, 0.15)]:
         scaled = x * [1, 1, unit, 1]
-        found = softmax(raw_of(fit_bayes(scaled, y, BAYES[0]), scaled), 1)
-        assert_allclose(found[~flag], expected[~flag], atol=tolerance)
+        actual = softmax(raw_of(fit_bayes(scaled, y, BAYES[0]), scaled), 1)
+        assert_allclose(actual[~flag], expected[~flag], atol=tolerance)

@@ -26,7 +26,7 @@ def assembled(rows, *names):
 
 @pytest.fixture(scope="module")
 def indexed(rows):
-    """The rows with `index` and its one-hot `hot`, under two orders of the levels."""
+    """Return the rows with `index` and its one-hot `hot`, under two orders of the levels."""
 
     def under(order):
         indexer = StringIndexer(inputCol="kind", outputCol="index", stringOrderType=order)
@@ -62,7 +62,7 @@ def test_a_saved_model_knows_its_levels(indexed, tmp_path, names):
     DecisionTreeRegressor(**names).fit(indexed[0]).save(str(tmp_path / "model"))
     model = DecisionTreeRegressor._model_type.load(str(tmp_path / "model"))
     assert model.transform(indexed[0]).count() == 60
-    if "featuresCol" in names:  # (x, y) against (z, y): y keeps its place, and nothing can tell
+    if "featuresCol" in names:  # (x, y) against (z, y): y keeps its index, and nothing can tell
         indexer = StringIndexer(inputCol="kind", outputCol="index")
         fewer = indexed[0].drop("index", "hot").where("kind != 'x'")
         encoder = OneHotEncoder(inputCol="index", outputCol="hot", dropLast=False)

@@ -39,7 +39,7 @@ DISTRIBUTED = (
 
 
 def daily(days, seed=0):
-    """Sales that rise by 100 a year, and by 10 at weekends."""
+    """Return sales that rise by 100 a year, and by 10 at weekends."""
     rng, dates = np.random.default_rng(seed), [FIRST + datetime.timedelta(int(d)) for d in days]
     sales = 100 * np.array(days) / 365.2425 + [10 * (date.weekday() > 4) for date in dates]
     table = pd.DataFrame({"day": dates, "x": rng.normal(size=len(dates))})
@@ -96,9 +96,9 @@ def test_a_linear_trend_is_by_the_year_and_goes_on_for_as_long_again(sales):
     assert shap[:, 0].std() > 100 > 1 > shap[:, 1].std()
 
 
-@pytest.mark.parametrize("kind", [R.KNNRegressor, R.KernelRidge, R.GBTRegressor])
-def test_other_models_take_a_later_date_for_the_last_that_they_saw(sales, kind):
-    model = kind(featureCols=["day"]).fit(sales)
+@pytest.mark.parametrize("estimator_type", [R.KNNRegressor, R.KernelRidge, R.GBTRegressor])
+def test_other_models_take_a_later_date_for_the_last_that_they_saw(sales, estimator_type):
+    model = estimator_type(featureCols=["day"]).fit(sales)
     soon, late = (model.predict([day]) for day in ("2024-12-02", "2052-12-02"))  # Mondays
     assert soon == late == pytest.approx(390, abs=50)
 
@@ -158,7 +158,7 @@ def test_a_date_is_one_column_to_trees_and_to_inspection(sales):
         R.GBTRegressor(monotoneConstraints={"day": 1}, **names).fit(sales)
 
 
-def test_dates_with_gaps_beside_sparse_vectors_and_in_bags(spark):
+def test_missing_dates_beside_sparse_vectors_and_under_bagging(spark):
     table = daily(range(0, 1461, 3))
     rows = [
         (None if r.row % 50 == 0 else r.day, Vectors.sparse(40, {r.row % 40: 1}), r.label, r.row)
@@ -192,7 +192,7 @@ def test_a_position_is_no_count_to_naive_bayes(sales, model_type):
 
 
 def hour_model(spark, zone):
-    """Predicts the hour on the zone's clock."""
+    """Return a model that predicts the hour on the zone's clock, and its session."""
     session = spark.newSession()
     session.conf.set("spark.sql.session.timeZone", zone)
     at = F.timestamp_seconds(1_704_067_200 + F.col("id") * 3600 * 25)
@@ -234,8 +234,8 @@ def test_the_clock_is_sparks_in_every_zone_that_java_abbreviates(spark):
     local = "unix_seconds(from_utc_timestamp(timestamp_seconds(second), zone))"
     expected = spark.createDataFrame(rows, "zone string, second long").selectExpr(local).collect()
     instants = pa.array(seconds, pa.timestamp("s", "UTC"))
-    found = [wall_clock(instants, zone).view(pa.int64()).to_numpy() // 10**6 for zone in zones]
-    assert_array_equal(np.ravel(found), [row[0] for row in expected])
+    actual = [wall_clock(instants, zone).view(pa.int64()).to_numpy() // 10**6 for zone in zones]
+    assert_array_equal(np.ravel(actual), [row[0] for row in expected])
 
 
 def test_the_clock_changes_on_the_minute_after_2037():
@@ -243,5 +243,5 @@ def test_the_clock_changes_on_the_minute_after_2037():
     instants = [start + datetime.timedelta(minutes=minute) for minute in range(60)]
     expected = [at.astimezone(ZoneInfo("America/New_York")).replace(tzinfo=None) for at in instants]
     assert {time.hour for time in expected} == {1, 3}
-    found = wall_clock(pa.array([None, *instants]), "America/New_York")
-    assert found.to_pylist() == [None, *expected]
+    actual = wall_clock(pa.array([None, *instants]), "America/New_York")
+    assert actual.to_pylist() == [None, *expected]

@@ -1,3 +1,5 @@
+"""The evaluators agree with scikit-learn and MLlib, and name the rows that they cannot use."""
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -75,13 +77,13 @@ def test_three_classes_and_a_label_that_training_lacked(spark):
     x, y = problem(classes=3)
     y = np.array([2.0, 5.0, 1e6])[y.astype(int)]
     scored = LogisticRegression().fit(frame(spark, x, y)).transform(frame(spark, x, y, w=W)).cache()
-    p, guess = column_of(scored, "probability"), column_of(scored)
-    found = ClassificationEvaluator(weightCol="w").metrics(scored)
-    assert found["logLoss"] == pytest.approx(metrics.log_loss(y, p, sample_weight=W))
-    assert found["brierScore"] == pytest.approx(metrics.brier_score_loss(y, p, sample_weight=W))
+    p, predicted = column_of(scored, "probability"), column_of(scored)
+    actual = ClassificationEvaluator(weightCol="w").metrics(scored)
+    assert actual["logLoss"] == pytest.approx(metrics.log_loss(y, p, sample_weight=W))
+    assert actual["brierScore"] == pytest.approx(metrics.brier_score_loss(y, p, sample_weight=W))
     for name, average in ("f1", "weighted"), ("fMeasure", "macro"):
-        assert found[name] == pytest.approx(
-            metrics.f1_score(y, guess, average=average, sample_weight=W)
+        assert actual[name] == pytest.approx(
+            metrics.f1_score(y, predicted, average=average, sample_weight=W)
         )
     area = ClassificationEvaluator(metricName="areaUnderROC")
     with pytest.raises(InputError, match="two classes or a positiveLabel"):
@@ -89,9 +91,9 @@ def test_three_classes_and_a_label_that_training_lacked(spark):
     assert area.setPositiveLabel(5).evaluate(scored) == pytest.approx(
         metrics.roc_auc_score(y == 5, p[:, 1])
     )
-    strange = ClassificationEvaluator().report(scored.withColumn("label", F.lit(7)))
-    assert (strange.metrics["accuracy"], list(strange.byClass.index)) == (0, [2, 5, 1e6, 7])
-    assert strange.metrics["logLoss"] == pytest.approx(-np.log(1e-15))
+    unseen = ClassificationEvaluator().report(scored.withColumn("label", F.lit(7)))
+    assert (unseen.metrics["accuracy"], list(unseen.byClass.index)) == (0, [2, 5, 1e6, 7])
+    assert unseen.metrics["logLoss"] == pytest.approx(-np.log(1e-15))
     scored.unpersist()
 
 
@@ -117,23 +119,23 @@ def test_the_area_of_more_scores_than_bins_is_within_a_hundred_thousandth(warp):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=200_000)
     score, labels = warp(rng.normal(size=len(y)) + y), Categorical(y, pa.array([0.0, 1.0]))
-    judge = ClassificationMetric((0.0, 1.0), "areaUnderROC")
-    totals = judge.totals([Predicted(labels, np.ones(len(y)), labels, np.c_[-score, score])])
+    metric = ClassificationMetric((0.0, 1.0), "areaUnderROC")
+    totals = metric.totals([Predicted(labels, np.ones(len(y)), labels, np.c_[-score, score])])
     assert not totals.scores.is_exact
-    assert judge.value(totals) == pytest.approx(metrics.roc_auc_score(y, score), abs=1e-5)
+    assert metric.value(totals) == pytest.approx(metrics.roc_auc_score(y, score), abs=1e-5)
 
 
 def test_numbers_agree_with_scikit_learn_and_mllib(spark):
     x, y = problem(classes=0)
     data = frame(spark, x, y + 1e6, w=W)
     scored = RidgeRegression().fit(data).transform(data)
-    found, pair = RegressionEvaluator(weightCol="w").metrics(scored), (y + 1e6, column_of(scored))
+    actual, pair = RegressionEvaluator(weightCol="w").metrics(scored), (y + 1e6, column_of(scored))
     for name, metric in [
         ("rmse", metrics.root_mean_squared_error),
         ("mae", metrics.mean_absolute_error),
         ("r2", metrics.r2_score),
     ]:
-        assert found[name] == pytest.approx(metric(*pair, sample_weight=W))
+        assert actual[name] == pytest.approx(metric(*pair, sample_weight=W))
     near = scored.select(*((F.col(name) - 1e6).alias(name) for name in ("label", "prediction")))
     for params in {"metricName": "var"}, {"metricName": "r2", "throughOrigin": True}:
         theirs = mllib_evaluation.RegressionEvaluator(**params)

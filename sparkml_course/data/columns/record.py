@@ -1,6 +1,7 @@
-"""Values from outside Spark as raw features: one row, or columns of many.
+"""This module reads Python, NumPy and pandas values into raw features, without Spark.
 
-A value gives what it would give in `transform`, or an error that names its column and its type.
+It reads one row, for `predict`, or columns of many rows, for serving. A value gives what it would
+give in `transform`, or an error that names its column and its type.
 """
 
 import datetime
@@ -16,20 +17,23 @@ from scipy import sparse
 
 from sparkml_course.data.columns.order import check_name_order
 from sparkml_course.data.columns.raw import Categorical, RawFeatures
-from sparkml_course.data.columns.reader import join_features, read_vectors, unequal_sizes
+from sparkml_course.data.columns.reader import assemble_features, read_vectors, unequal_sizes
 from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.data.columns.times import local_times
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Matrix, in_form, stack_rows
 
-_FIRST = np.zeros(1, np.int32)
-_MAX_CACHED_LENGTH = 1000
+_FIRST_CODE = np.zeros(1, np.int32)
+_MAX_CACHED = 1000  # the length of the longest level that is cached
 _TEXT = pa.large_string()
 _DATE_WITH_ZONE = "it holds times with a zone, whose date depends on where they are read."
 
 
 def named(schema: FeatureSchema, record: Any) -> Mapping[str, Any]:
-    """`record` maps names to values, lists the values in order, or is the only vector itself."""
+    """Return one row's values by feature name.
+
+    `record` may map names to values, list the values in order, or be the only vector itself.
+    """
     features = schema.features
     is_vector = len(features) == 1 and features[0].kind == "vector"
     if is_vector and isinstance(record, np.ndarray):  # the commonest row, so it is tested first
@@ -39,13 +43,13 @@ def named(schema: FeatureSchema, record: Any) -> Mapping[str, Any]:
     if hasattr(record, "asDict"):
         return record.asDict()
     names = [feature.name for feature in features]
-    if labelled := _labelled(record):
-        if {name.lower() for name in names} <= {str(name).lower() for name in labelled}:
-            return labelled
+    if labeled := _labeled_values(record):
+        if {name.lower() for name in names} <= {str(name).lower() for name in labeled}:
+            return labeled
         fitted = schema.features[0].slot_names if is_vector else names
-        check_name_order("The row", fitted, list(map(str, labelled)))
-        if not is_vector and not set(names).isdisjoint(labelled) and isinstance(record, pd.Series):
-            return labelled  # so that the name it lacks is reported
+        check_name_order("The row", fitted, list(map(str, labeled)))
+        if not is_vector and not set(names).isdisjoint(labeled) and isinstance(record, pd.Series):
+            return labeled  # so that the name it lacks is reported
     if is_vector:
         return {names[0]: record}
     values = record.toArray() if hasattr(record, "toArray") else record
@@ -58,24 +62,25 @@ def named(schema: FeatureSchema, record: Any) -> Mapping[str, Any]:
     return dict(zip(names, values, strict=True))
 
 
-def _labelled(record: Any) -> Mapping[Any, Any] | None:
-    """The values of a Series or a named tuple, by their labels."""
+def _labeled_values(record: Any) -> Mapping[Any, Any] | None:
+    """Return the values of a Series or a named tuple by label, and None for anything else."""
     if isinstance(record, pd.Series):
         return record.to_dict()
     return record._asdict() if hasattr(record, "_asdict") else None
 
 
 def find(values: Mapping[str, Any], name: str) -> Any:
+    """Return the value called `name`, ignoring letter case if there is no exact match."""
     try:
         return values[name]
     except KeyError:
-        if len(alike := [own for own in values if str(own).lower() == name.lower()]) == 1:
-            return values[alike[0]]
+        if len(matches := [key for key in values if str(key).lower() == name.lower()]) == 1:
+            return values[matches[0]]
     raise InputError(f"The row has no '{name}'. Give None for a missing value.")
 
 
 def read_record(schema: FeatureSchema, record: Mapping[str, Any]) -> RawFeatures:
-    """As `read_columns`, without its fixed costs."""
+    """Return the raw features of one row, as `read_columns` would, without its fixed costs."""
     numbers, vectors, others = [], [], []
     for feature in schema.features:
         value = find(record, feature.name)
@@ -85,39 +90,38 @@ def read_record(schema: FeatureSchema, record: Mapping[str, Any]) -> RawFeatures
             numbers.append(_numbers(feature, [value])[0])
         elif feature.kind == "vector":
             vectors.append(_vector(feature, value))
-        elif (
-            feature.kind == "category"
-            and isinstance(value, str)
-            and len(value) <= _MAX_CACHED_LENGTH
-        ):
+        elif feature.kind == "category" and isinstance(value, str) and len(value) <= _MAX_CACHED:
             others.append(_one_level(value))
         else:
             others.append(_texts_or_times(schema, feature, [value]))
-    return join_features(schema, [np.array([numbers], float)] * bool(numbers) + vectors, others, 1)
+    return assemble_features(
+        schema, [np.array([numbers], float)] * bool(numbers) + vectors, others, 1
+    )
 
 
 @lru_cache(4096)
 def _one_level(text: str) -> Categorical:
-    """Making an Arrow array is much of the time that one row takes, and levels recur."""
-    return Categorical(_FIRST, pa.array([text], _TEXT))
+    """Return a column of one row with this level.
+
+    It is cached because levels recur, and making an Arrow array is much of the time for one row.
+    """
+    return Categorical(_FIRST_CODE, pa.array([text], _TEXT))
 
 
 def read_columns(schema: FeatureSchema, columns: Mapping[str, Any]) -> RawFeatures:
-    """Each is a list, a NumPy or Arrow array or a Series; one of vectors may be a matrix."""
-    own = {feature.name: find(columns, feature.name) for feature in schema.features}
-    sizes = {_length(name, values) for name, values in own.items()}
+    """Return the raw features of many rows, given as columns by name.
+
+    A column is a list, a Series, or a NumPy or Arrow array. A vector column may also be a matrix.
+    """
+    by_name = {feature.name: find(columns, feature.name) for feature in schema.features}
+    sizes = {_length(name, values) for name, values in by_name.items()}
     if len(sizes) > 1:
         raise InputError(f"The columns are of different lengths: {sorted(sizes)}.")
-    parts = (
-        [np.column_stack([_numbers(f, own[f.name]) for f in numbers])]
-        if (numbers := schema.of_kind("number"))
-        else []
-    )
-    parts += [_vectors(feature, own[feature.name]) for feature in schema.of_kind("vector")]
-    others = [
-        _texts_or_times(schema, feature, own[feature.name]) for feature in schema.coded_features
-    ]
-    return join_features(schema, parts, others, sizes.pop())
+    numbers = [_numbers(feature, by_name[feature.name]) for feature in schema.of_kind("number")]
+    parts = [np.column_stack(numbers)] if numbers else []
+    parts += [_vectors(feature, by_name[feature.name]) for feature in schema.of_kind("vector")]
+    others = [_texts_or_times(schema, f, by_name[f.name]) for f in schema.coded_features]
+    return assemble_features(schema, parts, others, sizes.pop())
 
 
 def _length(name: str, values: Any) -> int:
@@ -129,42 +133,41 @@ def _length(name: str, values: Any) -> int:
 
 
 def holds_objects(values: Any) -> bool:
-    """Tell whether a column holds Python objects, each of which may have a type of its own."""
+    """Return whether a column holds Python objects, each of which may have its own type."""
     return isinstance(values, list | tuple) or getattr(values, "dtype", None) == "object"
 
 
 def is_text(array: pa.Array) -> bool:
+    """Return whether an Arrow array has any of the string types."""
     return array.type in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def as_arrow(values: Any) -> pa.Array:
-    values = (
-        values
-        if isinstance(values, pa.Array | pa.ChunkedArray)
-        else pa.array(values, from_pandas=True)
-    )
+    """Return a column as one Arrow array, neither chunked nor dictionary-encoded."""
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        values = pa.array(values, from_pandas=True)
     values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
 
-def _misfit(feature: Feature, reason: object) -> InputError:
+def _wrong_type_error(feature: Feature, reason: object) -> InputError:
     wanted = "text" if feature.kind == "category" else f"a {feature.kind}"
     return InputError(f"Column '{feature.name}' must hold {wanted}, as in training: {reason}")
 
 
 @contextmanager
-def _naming(feature: Feature) -> Iterator[None]:
+def _explain_conversion_errors(feature: Feature) -> Iterator[None]:
     """Turn a failed conversion into an error that names the column."""
     try:
         yield
     except InputError:
         raise
     except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
-        raise _misfit(feature, error) from None
+        raise _wrong_type_error(feature, error) from None
 
 
 def _numbers(feature: Feature, values: Any) -> Matrix:
-    with _naming(feature):
+    with _explain_conversion_errors(feature):
         array = as_arrow(values)
         if pa.types.is_decimal(array.type):
             array = array.cast(_TEXT)  # Spark takes the nearest double, and Arrow's cast may not
@@ -172,7 +175,7 @@ def _numbers(feature: Feature, values: Any) -> Matrix:
 
 
 def _texts_or_times(schema: FeatureSchema, feature: Feature, values: Any) -> pa.Array:
-    with _naming(feature):
+    with _explain_conversion_errors(feature):
         if feature.kind == "category":
             return _texts(feature, as_arrow(values))
         return _times(feature, values, schema.time_zone)
@@ -182,7 +185,7 @@ def _texts(feature: Feature, array: pa.Array) -> pa.Array:
     if array.null_count == len(array):
         return pa.nulls(len(array), _TEXT)
     if not is_text(array):  # 7 may have been "007", and True "TRUE"
-        raise _misfit(
+        raise _wrong_type_error(
             feature,
             f"it is of type {array.type}. Give the text itself; in pandas.read_csv, pass "
             f"dtype={{{feature.name!r}: str}}.",
@@ -191,17 +194,18 @@ def _texts(feature: Feature, array: pa.Array) -> pa.Array:
 
 
 def _times(feature: Feature, values: Any, zone: str) -> pa.Array:
+    """Return dates or timestamps as an Arrow array. Python objects are put on `zone`'s clock."""
     # Arrow would give all the objects the type and the zone of the first.
     if not holds_objects(values):
         array = as_arrow(values)
         if feature.kind == "date" and getattr(array.type, "tz", None):
-            raise _misfit(feature, _DATE_WITH_ZONE)
+            raise _wrong_type_error(feature, _DATE_WITH_ZONE)
         if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
             return array
         values = array.to_pylist()
     times = [_time(feature, value) for value in values]
     if feature.kind == "date" and any(time and time.tzinfo for time in times):
-        raise _misfit(feature, _DATE_WITH_ZONE)
+        raise _wrong_type_error(feature, _DATE_WITH_ZONE)
     return local_times(times, zone)
 
 
@@ -216,21 +220,22 @@ def _time(feature: Feature, value: Any) -> datetime.datetime | None:
         return value
     if isinstance(value, datetime.date):
         return datetime.datetime(value.year, value.month, value.day)
-    raise _misfit(feature, f"{value!r} is of type {type(value).__name__}.")
+    raise _wrong_type_error(feature, f"{value!r} is of type {type(value).__name__}.")
 
 
 def _is_null(value: Any) -> bool:
-    """None, NaN, NaT and NA, but not a list or an array of them."""
+    """Return whether the value is None, NaN, NaT or NA. A list or array of them is not null."""
     return value is None or (pd.api.types.is_scalar(value) and pd.isna(value))
 
 
 def _vector(feature: Feature, value: Any) -> Matrix:
+    """Return one row's vector as a (1, width) matrix."""
     if type(value) is np.ndarray and value.dtype == float and value.shape == (feature.width,):
         return np.ascontiguousarray(value[None])
     if _is_null(value):
         return np.full((1, feature.width or 1), np.nan)
     if isinstance(value, Mapping):
-        value = _from_parquet(feature, value)
+        value = _from_parquet_dict(feature, value)
     if sparse.issparse(value):
         return _matrix(feature, value.reshape(1, -1))
     if hasattr(value, "indices"):
@@ -239,15 +244,16 @@ def _vector(feature: Feature, value: Any) -> Matrix:
     try:
         row = np.asanyarray(value.toArray() if hasattr(value, "toArray") else value)
     except ValueError as error:
-        raise _misfit(feature, error) from None
+        raise _wrong_type_error(feature, error) from None
     if row.ndim != 1:
-        raise _misfit(feature, f"it holds a {type(value).__name__} of shape {row.shape}.")
+        raise _wrong_type_error(feature, f"it holds a {type(value).__name__} of shape {row.shape}.")
     return _matrix(feature, row[None])
 
 
 def _vectors(feature: Feature, values: Any) -> Matrix:
+    """Return a column of vectors as a (rows, width) matrix."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        with _naming(feature):
+        with _explain_conversion_errors(feature):
             values = as_arrow(values)
             if not pa.types.is_struct(values.type):
                 lists = values.cast(pa.list_(pa.float64()), safe=False)
@@ -263,10 +269,11 @@ def _vectors(feature: Feature, values: Any) -> Matrix:
 
 
 def _matrix(feature: Feature, values: Any) -> Matrix:
+    """Return a NumPy or SciPy matrix as doubles, dense or CSR, after checking its width."""
     if not isinstance(values, np.ndarray) and not sparse.issparse(values):
-        raise _misfit(feature, f"it is of type {type(values).__name__}.")
+        raise _wrong_type_error(feature, f"it is of type {type(values).__name__}.")
     if values.dtype.kind in "cmM":  # NumPy would make floats of complex numbers and of times
-        raise _misfit(feature, f"it is of type {values.dtype}.")
+        raise _wrong_type_error(feature, f"it is of type {values.dtype}.")
     try:
         x = values.astype(float, copy=False)
         x = in_form(sparse.issparse(x), x.filled(np.nan) if np.ma.isMaskedArray(x) else x)
@@ -274,16 +281,16 @@ def _matrix(feature: Feature, values: Any) -> Matrix:
             x.check_format()
             x = x if x.has_canonical_format else sparse.csr_array(x.tocoo())
     except (ValueError, TypeError) as error:
-        raise _misfit(feature, error) from None
+        raise _wrong_type_error(feature, error) from None
     if x.ndim != 2 or x.shape[1] != (feature.width or x.shape[1]):
         raise unequal_sizes(feature.name, feature.width or 0, x.shape[-1] if x.ndim == 2 else 1)
     return x
 
 
-def _from_parquet(feature: Feature, row: Mapping[str, Any]) -> Any:
-    """pandas reads a saved Vector as a dict."""
+def _from_parquet_dict(feature: Feature, row: Mapping[str, Any]) -> Any:
+    """Return the vector in a dict, which is how pandas reads a Vector that Spark saved."""
     if not row.keys() >= {"size", "indices", "values"}:
-        raise _misfit(feature, f"it holds a dict of {list(row)[:5]}.")
+        raise _wrong_type_error(feature, f"it holds a dict of {list(row)[:5]}.")
     if row["indices"] is None:
         return row["values"]
     return sparse.csr_array(

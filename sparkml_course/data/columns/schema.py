@@ -1,4 +1,8 @@
-"""Which columns a model reads, and how. Saved with the model."""
+"""This module describes which columns a model reads, and as what.
+
+The `FeatureSchema` and the `Target` are saved with the model. A `TrainingSchema` adds the columns
+that only a fit reads.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +18,7 @@ from sparkml_course.numerics.matrices import Array
 type Kind = Literal["number", "vector", "category", "date", "timestamp"]
 type LabelKind = Literal["number", "boolean", "string", "vector"]
 
+# The categories that each kind of time column is expanded into.
 CALENDAR_PARTS: dict[str, tuple[str, ...]] = {
     "date": ("month", "weekday"),
     "timestamp": ("month", "weekday", "hour"),
@@ -22,21 +27,25 @@ CALENDAR_PARTS: dict[str, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Nominal:
-    """A numeric column whose ML attributes say that it holds the codes of levels."""
+    """A nominal column is a numeric one whose ML attributes say that it holds codes of levels."""
 
-    column: int
-    names: tuple[str, ...]
+    column: int  # its index in the numeric matrix, or in its vector
+    names: tuple[str, ...]  # the name of each level, by code
 
 
 @dataclass(frozen=True)
 class Feature:
+    """A feature is one input column: a number, a vector, a category, a date or a timestamp."""
+
     name: str
     kind: Kind
-    width: int | None = None  # of a vector; None until a row has been seen
-    slot_names: tuple[str, ...] = ()  # of a vector, from its ML attributes
+    width: int | None = None  # a vector's size; None until a row has been seen
+    slot_names: tuple[str, ...] = ()  # a vector's slots, as its ML attributes name them
     indexed_slots: tuple[Nominal, ...] = ()  # the slots whose ML attributes name their levels
-    uses_position: bool = True  # whether a date or timestamp is a number too; not so in format 1
-    # Its first and last position in training. Members of one ensemble may differ in this alone.
+    # Whether a date or timestamp is also a number. It is False in models saved in format 1.
+    uses_position: bool = True
+    # The first and last position in time of the training rows. It is left out of comparisons, since
+    # the members of one ensemble may differ in this alone.
     span: tuple[float, ...] = field(default=(), compare=False)
 
     @property
@@ -46,18 +55,20 @@ class Feature:
 
     def of_slots(self, slots: Sequence[int]) -> Feature:
         """Return the vector that holds only these slots."""
-        places = {slot: place for place, slot in enumerate(slots)}
+        new_indices = {slot: index for index, slot in enumerate(slots)}
         names = tuple(self.slot_names[slot] for slot in slots) if self.slot_names else ()
-        indexed = (slot for slot in self.indexed_slots if slot.column in places)
-        kept = (replace(slot, column=places[slot.column]) for slot in indexed)
+        indexed = (slot for slot in self.indexed_slots if slot.column in new_indices)
+        kept = (replace(slot, column=new_indices[slot.column]) for slot in indexed)
         return replace(self, width=len(slots), slot_names=names, indexed_slots=tuple(kept))
 
     @property
     def numeric_width(self) -> int:
+        """The number of columns that the feature has in the numeric matrix."""
         return 1 if self.kind == "number" or self.has_position else self.width or 0
 
     @property
     def numeric_names(self) -> list[str]:
+        """The names of the feature's columns in the numeric matrix."""
         if self.kind == "number":
             return [self.name]
         if self.has_position:
@@ -66,10 +77,12 @@ class Feature:
 
     @property
     def column_names(self) -> list[str]:
+        """The feature's name or, for a vector of known size, the name of each slot."""
         return self.numeric_names if self.kind == "vector" and self.width else [self.name]
 
     @property
     def category_names(self) -> list[str]:
+        """The names of the feature's categories: itself, or a time's calendar parts."""
         if self.kind == "category":
             return [self.name]
         return [f"{self.name}.{part}" for part in CALENDAR_PARTS.get(self.kind, ())]
@@ -77,11 +90,14 @@ class Feature:
 
 @dataclass(frozen=True)
 class FeatureSchema:
-    """A raw block's numeric matrix holds the numbers, the vectors, then the positions in time."""
+    """A feature schema lists a model's input columns, and says where each lies in raw features.
+
+    The numeric matrix holds the numbers, then the vectors, then the positions in time.
+    """
 
     features: tuple[Feature, ...]
-    allows_missing: bool
-    time_zone: str = "UTC"
+    allows_missing: bool  # whether missing numbers are accepted; if not, they are an error
+    time_zone: str = "UTC"  # the session's zone in training, in which timestamps are read
 
     def __post_init__(self) -> None:
         for feature in self.features:
@@ -89,6 +105,7 @@ class FeatureSchema:
                 raise InputError(f"The names of '{feature.name}' do not match its size.")
 
     def renamed(self, names: Sequence[str]) -> FeatureSchema:
+        """Return the schema with new column names. Names that only swap order are refused."""
         if len(names) != len(self.features):
             raise InputError(
                 f"The model was fitted on {len(self.features)} columns, not {len(names)}."
@@ -98,15 +115,17 @@ class FeatureSchema:
         return replace(self, features=tuple(features))
 
     def of_kind(self, *kinds: str) -> list[Feature]:
+        """Return the features of these kinds, in the user's order."""
         return [feature for feature in self.features if feature.kind in kinds]
 
     @cached_property
     def numeric_features(self) -> list[Feature]:
+        """The features that have columns in the numeric matrix, in the order of that matrix."""
         return self.of_kind("number") + self.of_kind("vector") + self.time_features
 
     @cached_property
     def coded_features(self) -> list[Feature]:
-        """The categories, dates and timestamps, whose levels are coded."""
+        """The features that have categories: the category columns, dates and timestamps."""
         return self.of_kind("category", *CALENDAR_PARTS)
 
     @cached_property
@@ -116,19 +135,22 @@ class FeatureSchema:
 
     @cached_property
     def time_spans(self) -> Array:
-        """The first and last position in training of each time feature; infinite if it had none."""
+        """The (first, last) position in training of each time feature; infinite if it had none."""
         return np.reshape([f.span or (-np.inf, np.inf) for f in self.time_features], (-1, 2))
 
     @cached_property
     def numeric_ends(self) -> Array:
+        """The index in the numeric matrix at which each of `numeric_features` ends."""
         return np.cumsum([feature.numeric_width for feature in self.numeric_features], dtype=int)
 
     @cached_property
     def category_names(self) -> list[str]:
+        """The name of each of `RawFeatures.categories`."""
         return [name for feature in self.features for name in feature.category_names]
 
     @property
     def numeric_width(self) -> int:
+        """The number of columns in the numeric matrix."""
         return sum(feature.numeric_width for feature in self.features)
 
     @property
@@ -137,27 +159,33 @@ class FeatureSchema:
         return sum(feature.numeric_width or 1 for feature in self.features)
 
     def column_names(self) -> list[str]:
-        """The columns as the user knows them, where each slot of a vector is one."""
+        """Return the columns as the user knows them, where each slot of a vector is one."""
         return [name for feature in self.features for name in feature.column_names]
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether the numeric matrix is all there is, in the user's order."""
+        """Whether the numeric matrix holds all the features, unchanged and in the user's order."""
         return list(self.features) == self.numeric_features and not self.time_features
 
 
 @dataclass(frozen=True)
 class Target:
+    """A target describes the label column."""
+
     name: str
     kind: LabelKind
-    is_class: bool
-    declared_classes: int = 0  # from the column's nominal metadata
-    levels: tuple[str, ...] = ()  # the names that it gives them
+    is_class: bool  # whether the label holds classes, not quantities
+    declared_classes: int = 0  # how many the column's nominal metadata declares, if any
+    levels: tuple[str, ...] = ()  # the names that the metadata gives those classes
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """A column that tells which rows are held out, or how they count there: a row's mark."""
+    """An auxiliary column says which rows are held out, or how much they count in a metric.
+
+    An "indicator" flags validation rows. Rows of one "group" are held out together, and the latest
+    by "time" are held out. A "number" is a row's fold, or its weight for an evaluator.
+    """
 
     name: str
     kind: Literal["indicator", "group", "time", "number"]
@@ -165,33 +193,39 @@ class Holdout:
 
 @dataclass(frozen=True)
 class TrainingSchema:
+    """A training schema lists every column that a fit reads."""
+
     features: FeatureSchema
     target: Target
     weight_name: str | None = None
     id_name: str | None = None
-    holdout: Holdout | None = None
-    nominals: tuple[Nominal, ...] = ()
-    keeps_ids: bool = False
-    carried: tuple[Holdout, ...] = ()  # for folds, and for the learners that share these rows
-    is_fitted: bool = False  # the rows update or evaluate a model that has its classes already
+    holdout: Holdout | None = None  # chooses the validation rows
+    nominals: tuple[Nominal, ...] = ()  # the numeric columns that trees treat as categories
+    keeps_ids: bool = False  # whether blocks hold the ids themselves, as well as their hashes
+    # Further columns to read, for folds and for other learners that share these rows.
+    extra_columns: tuple[Holdout, ...] = ()
+    # Whether the rows update or evaluate a model that has its classes already.
+    is_fitted: bool = False
 
     @property
     def marked(self) -> tuple[Holdout, ...]:
-        return tuple(dict.fromkeys(filter(None, (self.holdout, *self.carried))))
+        """The distinct auxiliary columns, whose values are in `RawBlock.auxiliary`."""
+        return tuple(dict.fromkeys(filter(None, (self.holdout, *self.extra_columns))))
 
     def carrying(self, *others: Holdout | None) -> TrainingSchema:
-        carried = tuple(dict.fromkeys(filter(None, (*self.carried, *others))))
-        return replace(self, carried=carried)
+        """Return the schema that also reads these auxiliary columns. None is skipped."""
+        columns = tuple(dict.fromkeys(filter(None, (*self.extra_columns, *others))))
+        return replace(self, extra_columns=columns)
 
 
 def common_schema(schemas: Sequence[TrainingSchema]) -> TrainingSchema | None:
-    """One under which the rows serve every learner, if they all read the same columns."""
+    """Return a schema that serves all these learners, or None if they read different columns."""
 
-    def read(schema: TrainingSchema) -> tuple[object, ...]:
+    def columns_read(schema: TrainingSchema) -> tuple[object, ...]:
         return schema.features.features, schema.target, schema.weight_name, schema.id_name
 
     first = schemas[0]
-    if any(read(schema) != read(first) for schema in schemas):
+    if any(columns_read(schema) != columns_read(first) for schema in schemas):
         return None
     allows_missing = all(schema.features.allows_missing for schema in schemas)
     return replace(
@@ -200,4 +234,4 @@ def common_schema(schemas: Sequence[TrainingSchema]) -> TrainingSchema | None:
         holdout=None,
         nominals=max((schema.nominals for schema in schemas), key=len),
         keeps_ids=any(schema.keeps_ids for schema in schemas),
-    ).carrying(*(holdout for schema in schemas for holdout in schema.marked))
+    ).carrying(*(column for schema in schemas for column in schema.marked))

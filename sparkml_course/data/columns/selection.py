@@ -1,4 +1,4 @@
-"""Some of a schema's columns, for a model that reads no others."""
+"""This module selects some of a schema's columns, for a model that reads no others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,57 +13,71 @@ from sparkml_course.numerics.matrices import Array, is_dense
 
 @dataclass(frozen=True)
 class Selection:
-    numeric: Array  # places in the raw matrix
-    categories: tuple[int, ...]
+    """A column selection takes the raw features of a subset from those of the full schema.
+
+    Calling it on raw features returns the selected ones.
+    """
+
+    numeric: Array  # indices in the full numeric matrix
+    categories: tuple[int, ...]  # indices in the full schema's categories
 
     @classmethod
     def of_features(
-        cls, whole: FeatureSchema, part: FeatureSchema, slots: dict[str, Array] | None = None
+        cls, full: FeatureSchema, subset: FeatureSchema, slots: dict[str, Array] | None = None
     ) -> Selection:
-        """Found by name; `slots` narrows vectors."""
-        ends = zip(whole.numeric_features, whole.numeric_ends, strict=True)
+        """Return the selection of the features of `subset`, which are matched by name.
+
+        `slots` may give, by a vector's name, the only slots of it to take.
+        """
+        ends = zip(full.numeric_features, full.numeric_ends, strict=True)
         starts = {feature.name: end - feature.numeric_width for feature, end in ends}
-        runs = [
+        ranges = [
             starts[f.name] + (slots or {}).get(f.name, np.arange(f.numeric_width))
-            for f in part.numeric_features
+            for f in subset.numeric_features
         ]
-        categories = tuple(map(whole.category_names.index, part.category_names))
-        return cls(np.concatenate([*runs, np.empty(0, int)]), categories)
+        categories = tuple(map(full.category_names.index, subset.category_names))
+        return cls(np.concatenate([*ranges, np.empty(0, int)]), categories)
 
     @classmethod
-    def of_columns(cls, whole: FeatureSchema, columns: Array) -> tuple[Selection, FeatureSchema]:
-        """`columns` are sorted places in the schema's `column_names`."""
+    def of_columns(cls, full: FeatureSchema, columns: Array) -> tuple[Selection, FeatureSchema]:
+        """Return the selection and the schema of these sorted indices in `column_names`."""
         features: list[Feature] = []
         slots, start = {}, 0
-        for feature in whole.features:
+        for feature in full.features:
             end = start + (feature.numeric_width or 1)
-            own = columns[np.searchsorted(columns, start) : np.searchsorted(columns, end)] - start
-            if len(own) and feature.kind == "vector":
-                slots[feature.name] = own
-                feature = feature.of_slots(own.tolist())
-            features += [feature] * bool(len(own))
+            chosen = (
+                columns[np.searchsorted(columns, start) : np.searchsorted(columns, end)] - start
+            )
+            if len(chosen) and feature.kind == "vector":
+                slots[feature.name] = chosen
+                feature = feature.of_slots(chosen.tolist())
+            features += [feature] * bool(len(chosen))
             start = end
-        part = replace(whole, features=tuple(features))
-        return cls.of_features(whole, part, slots), part
+        subset = replace(full, features=tuple(features))
+        return cls.of_features(full, subset, slots), subset
 
-    def check(self, whole: FeatureSchema, part: FeatureSchema) -> None:
-        def is_within(places: Sequence[int] | Array, count: int, wanted: int) -> bool:
-            return len(places) == wanted and bool(np.isin(places, np.arange(count)).all())
+    def check(self, full: FeatureSchema, subset: FeatureSchema) -> None:
+        """Refuse a selection that does not lead from `full` to `subset`, as a damaged one may."""
 
-        widths = (schema.numeric_width for schema in (whole, part))
-        counts = len(whole.category_names), len(part.category_names)
+        def is_within(indices: Sequence[int] | Array, count: int, wanted: int) -> bool:
+            return len(indices) == wanted and bool(np.isin(indices, np.arange(count)).all())
+
+        widths = (schema.numeric_width for schema in (full, subset))
+        counts = len(full.category_names), len(subset.category_names)
         if not (is_within(self.numeric, *widths) and is_within(self.categories, *counts)):
             raise InputError("A member's columns do not match the features.")
 
     def __call__(self, features: RawFeatures) -> RawFeatures:
         x = features.x
         x = x.take(self.numeric, axis=1) if is_dense(x) else x[:, self.numeric].sorted_indices()
-        return RawFeatures(x, tuple(features.categories[place] for place in self.categories))
+        return RawFeatures(x, tuple(features.categories[index] for index in self.categories))
 
     def of_block(self, block: RawBlock) -> RawBlock:
+        """Return the block with only the selected features."""
         return replace(block, features=self(block.features))
 
-    def of_schema(self, schema: TrainingSchema, part: FeatureSchema) -> TrainingSchema:
-        places = {column: place for place, column in enumerate(self.numeric.tolist())}
-        kept = (replace(n, column=places[n.column]) for n in schema.nominals if n.column in places)
-        return replace(schema, features=part, nominals=tuple(kept))
+    def of_schema(self, schema: TrainingSchema, subset: FeatureSchema) -> TrainingSchema:
+        """Return the training schema of the selected features, with its nominals renumbered."""
+        moved = {column: index for index, column in enumerate(self.numeric.tolist())}
+        kept = (replace(n, column=moved[n.column]) for n in schema.nominals if n.column in moved)
+        return replace(schema, features=subset, nominals=tuple(kept))

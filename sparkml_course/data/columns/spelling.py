@@ -1,4 +1,4 @@
-"""When two texts in a file are the same level."""
+"""This module decides when two texts in a file are spellings of the same level."""
 
 import re
 import unicodedata
@@ -7,48 +7,55 @@ from collections.abc import Iterable, Mapping
 
 from sparkml_course.errors import InputError
 
+# The texts that stand for a missing value, in upper case.
 MISSING = ("", "NA", "N/A", "#N/A", "NAN", "NULL", "?")
 
-_RARE_SHARE = 0.2
-_MIN_WORD = 3  # letter case often tells shorter codes apart
+_MAX_TYPO_FRACTION = 0.2
+_MIN_WORD_LENGTH = 3  # letter case often tells shorter codes apart
 
 
-def _gist(text: str) -> str:
-    """Without letter case, width, a full stop, or the zeros of 5.0."""
+def _normalize(text: str) -> str:
+    """Return the text without letter case, character width, a final stop or the zeros of 5.0."""
     return re.sub(r"(?<=\d)\.0+$|(?<=\w)\.$", "", unicodedata.normalize("NFKC", text).casefold())
 
 
-def usual_spellings(name: str, counts: Mapping[str, int], ruling: str | None) -> dict[str, str]:
-    """What to read in place of each rare spelling of a level."""
-    families = defaultdict(list)
+def usual_spellings(name: str, counts: Mapping[str, int], policy: str | None) -> dict[str, str]:
+    """Return a map from each spelling that should change to the commonest spelling of its level.
+
+    `counts` gives the rows of each text in the column `name`. With the `policy` "same", all
+    variants of a text are merged; with "distinct", only those that Unicode makes equivalent. With
+    None, a rare variant is taken for a typo, and a common one is an error.
+    """
+    variants = defaultdict(list)
     for level in sorted(counts, key=lambda level: (-counts[level], level)):
-        families[
-            unicodedata.normalize("NFC", level) if ruling == "distinct" else _gist(level)
-        ].append(level)
+        key = unicodedata.normalize("NFC", level) if policy == "distinct" else _normalize(level)
+        variants[key].append(level)
     changes: dict[str, str] = {}
-    for gist, (usual, *others) in families.items():
-        composed = unicodedata.normalize("NFC", usual)
+    for key, (commonest, *others) in variants.items():
+        composed = unicodedata.normalize("NFC", commonest)
+        max_typos = max(1, _MAX_TYPO_FRACTION * counts[commonest])
         for other in others:
-            is_slip = len(gist) >= _MIN_WORD and counts[other] <= max(
-                1, _RARE_SHARE * counts[usual]
-            )
-            if not (ruling or is_slip or unicodedata.normalize("NFC", other) == composed):
+            is_typo = len(key) >= _MIN_WORD_LENGTH and counts[other] <= max_typos
+            if not (policy or is_typo or unicodedata.normalize("NFC", other) == composed):
                 raise InputError(
-                    f"Column '{name}' holds both {usual!r} and {other!r}. Give --spellings same "
-                    "or --spellings distinct."
+                    f"Column '{name}' holds both {commonest!r} and {other!r}. "
+                    "Give --spellings same or --spellings distinct."
                 )
-        changes |= {level: composed for level in (usual, *others) if level != composed}
+        changes |= {level: composed for level in (commonest, *others) if level != composed}
     return changes
 
 
 class Speller:
-    """Gives the known level that a text spells, if there is just one; or else the text."""
+    """A level matcher maps a text to the known level of which it is a spelling.
+
+    A text that matches no level, or several, is returned unchanged.
+    """
 
     def __init__(self, levels: Iterable[str]) -> None:
-        self._levels, self._by_gist = set(levels), defaultdict(list)
+        self._levels, self._by_normal_form = set(levels), defaultdict(list)
         for level in self._levels:
-            self._by_gist[_gist(level)].append(level)
+            self._by_normal_form[_normalize(level)].append(level)
 
     def __call__(self, text: str) -> str:
-        found = [] if text in self._levels else self._by_gist.get(_gist(text), [])
-        return found[0] if len(found) == 1 else text
+        matches = [] if text in self._levels else self._by_normal_form.get(_normalize(text), [])
+        return matches[0] if len(matches) == 1 else text

@@ -1,4 +1,8 @@
-"""Dates and timestamps as features: a position in time, and the parts of the calendar."""
+"""This module turns a date or timestamp into a position in time and parts of the calendar.
+
+The position is the year with its fraction, such as 2024.5, and is a numeric feature. The month, the
+weekday and a timestamp's hour are categories. All are read on the clock of the model's time zone.
+"""
 
 import datetime
 import re
@@ -78,7 +82,7 @@ def arrow_zone(zone: str) -> str:
 
 
 def read_times(feature: Feature, values: pa.Array, zone: str) -> tuple[Array, list[Categorical]]:
-    """Return each date's or timestamp's year, with its fraction, and their calendar parts."""
+    """Return each row's position in time, shaped (rows,), and the calendar parts."""
     if getattr(values.type, "tz", None):
         values = wall_clock(values, zone)
     if feature.kind == "date":
@@ -110,12 +114,15 @@ def wall_clock(instants: pa.Array, zone: str) -> pa.Array:
 
 
 def _late_offsets(micros: Array, zone: ZoneInfo) -> Array:
-    """Apply the zone's standing rule, once for each quarter of an hour that occurs."""
+    """Return the zone's UTC offset, in microseconds, at instants after its listed changes end.
+
+    The zone's recurring rule is applied once for each quarter of an hour that occurs.
+    """
     # Whole cycles are taken off, since Python's dates end with the year 9999.
     within = _END_OF_LISTED_CHANGES + (micros - _END_OF_LISTED_CHANGES) % _CALENDAR_CYCLE
-    starts, places = np.unique(within - within % _QUARTER_HOUR, return_inverse=True)
+    starts, inverse = np.unique(within - within % _QUARTER_HOUR, return_inverse=True)
     times = (datetime.datetime.fromtimestamp(start, zone) for start in (starts // 10**6).tolist())
-    return np.array([_offset(time) for time in times], np.int64)[places]
+    return np.array([_offset(time) for time in times], np.int64)[inverse]
 
 
 def _offset(time: datetime.datetime) -> int:
@@ -123,7 +130,7 @@ def _offset(time: datetime.datetime) -> int:
 
 
 def local_times(times: list[datetime.datetime | None], zone: str) -> pa.Array:
-    """Return Python's times on the zone's clock. One without an offset is on it already."""
+    """Return Python datetimes on the zone's clock. One without an offset is on it already."""
     micros = [t and (t.replace(tzinfo=None) - _EPOCH) // _MICROSECOND - _offset(t) for t in times]
     values = pa.array(micros, pa.int64()).view(pa.timestamp("us"))
     has_offset = [time is not None and time.utcoffset() is not None for time in times]
@@ -131,7 +138,10 @@ def local_times(times: list[datetime.datetime | None], zone: str) -> pa.Array:
 
 
 def clip_times(x: Matrix, limits: Array) -> Matrix:
-    """Clip the last columns of a raw matrix, its positions in time, to the (low, high) of each."""
+    """Return the numeric matrix with its last columns, the positions in time, clipped.
+
+    `limits` has a (low, high) row for each of those columns.
+    """
     if not len(limits):
         return x
     x, first = x.copy(), x.shape[1] - len(limits)

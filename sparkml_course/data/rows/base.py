@@ -1,8 +1,23 @@
-"""The seam between algorithms and the place where the rows are.
+"""This module defines `Rows`, which separates an algorithm from the place where its rows are.
 
-An algorithm sends a task to the rows. The task sees one shard, as an iterable of blocks that can
-be read once, and returns something that merges with `+`. Tasks may be run again after a failure,
-so they change nothing outside their result and the shard's scratch.
+The rows are divided into shards, each of which one task reads. A shard is a sequence of blocks, and
+a block holds some thousands of rows as arrays.
+
+An algorithm runs on the driver and never sees all the rows. It writes a task, which is a function
+of one shard whose results merge with `+`, and asks for a pass:
+
+    def total_weight(shard):
+        return sum(block.w.sum() for block in shard)
+
+    weight = rows.reduce(total_weight)
+
+The same code runs in this process (`LocalRows`) and on a cluster, where a pass is a Spark job. A
+task must therefore follow three rules:
+
+- It can be pickled. A module-level function with `functools.partial` is the usual form.
+- It iterates over its shard at most once, because the blocks may be arriving as a stream.
+- It changes nothing but its result and the shard's scratch, because it may be run again after a
+  failure.
 """
 
 import operator
@@ -16,66 +31,96 @@ from typing import Any, Protocol
 from sparkml_course.data.rows.communicator import Communicator
 from sparkml_course.data.rows.shards import MemoryScratch, Shard
 
+# A shard view returns a shard whose blocks or scratch are derived from those of another.
 type ShardView = Callable[[Shard[Any]], Shard[Any]]
-# Gives pieces, each with the numbers of the groups that get it.
+# A partitioner splits a shard into pieces, and yields (indices of the receiving groups, piece).
 type Partitioner[B] = Callable[[Shard[B]], Iterable[tuple[Sequence[int], Any]]]
+# A group task takes a group's index and all the pieces that were sent to that group.
 type Work[R] = Callable[[int, list[Any]], R]
 
 
 class Additive:
-    """Makes a dataclass merge field by field; a field that is None on both sides stays so."""
+    """This mixin lets a dataclass merge with `+`, field by field, as a task's result must.
+
+    A field that is None on both sides stays None.
+    """
 
     def __add__(self: Any, other: Any) -> Any:
         pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
-        return type(self)(*(None if mine is None else mine + theirs for mine, theirs in pairs))
+        return type(self)(*(None if left is None else left + right for left, right in pairs))
 
 
 def merge[R](results: Iterable[R]) -> R:
+    """Return the sum of one or more results, added in order."""
     return reduce(operator.add, results)
 
 
 class Monitor:
-    """Counts a fit's passes and hears of its steps. The engine's subclass shows them."""
+    """A monitor counts a fit's passes and is told of its steps.
+
+    This class displays nothing. The engine's subclass shows the progress to the user.
+    """
 
     def __init__(self) -> None:
         self.passes = 0
 
     def on_pass(self) -> None:
+        """Record that a pass over the rows was made."""
         self.passes += 1
 
     def on_step(self, step: int, max_steps: int, objective: float) -> None:
-        pass
+        """Report that the algorithm has finished `step`, and reached this objective."""
 
 
 class LoopState(Protocol):
+    """A loop state holds all that a `Loop` has learnt so far, such as its trees or its weights.
+
+    It is pickled between the driver and the tasks. After a failure the loop resumes from the last
+    state that reached the driver, so nothing else may be needed to continue.
+    """
+
     @property
-    def is_done(self) -> bool: ...
+    def is_done(self) -> bool:
+        """Whether the loop has finished. Every rank must give the same answer."""
 
     @property
     def progress(self) -> tuple[int, int, float]:
-        """The arguments of `Monitor.stepped`."""
+        """The step, the maximum number of steps and the objective, for `Monitor.on_step`."""
 
 
 @dataclass(frozen=True)
 class Loop[S: LoopState]:
-    """A learner of many rounds. `step` adds up what `reduce` gives across `rows.communicator`."""
+    """A loop describes an algorithm of many rounds, such as boosting, for `Rows.iterate`.
 
-    step: Callable[[Rows[Any], S], S]
-    arrange: Callable[[Iterable[Any]], Iterable[Any]]  # a shard's blocks, once, before the steps
-    # Estimates, from which the engine chooses where to run it.
-    nbytes: int  # to hold all the rows and their scratch
-    seconds: float  # on one core
-    rounds: int
-    max_members: int = 1 << 30  # past which the learner would do worse
+    A Spark job for each round would be slow, so the engine may run the steps inside tasks that hold
+    the rows in memory. `step` must be correct in each of three places:
+
+    - On the driver, where `rows.reduce` covers all the rows.
+    - In a single task that holds all the rows.
+    - In every rank of a barrier stage at once, where `rows.reduce` covers only that rank's rows.
+
+    One form serves all three: `rows.communicator.allreduce(rows.reduce(task))`. With a single rank,
+    `allreduce` changes nothing.
+    """
+
+    step: Callable[[Rows[Any], S], S]  # takes one round, and returns the next state
+    # Transforms a shard's blocks into the form that `step` reads. It runs once, before the steps.
+    arrange: Callable[[Iterable[Any]], Iterable[Any]]
+    # The engine chooses where to run the loop from these estimates.
+    nbytes: int  # the memory for all the rows and their scratch
+    seconds: float  # the time for the whole loop on one core
+    rounds: int  # the number of Spark jobs that the loop would take from the driver
+    max_members: int = 1 << 30  # with more ranks than this, the algorithm would do worse
 
 
 def itself[R](value: R) -> R:
+    """Return `value` unchanged. Unlike a lambda, this function can be pickled by name."""
     return value
 
 
 @dataclass(frozen=True)
 class ResultList:
-    """Results that merge place by place."""
+    """A result list holds several results, and merges with another element by element."""
 
     values: list[Any]
 
@@ -84,13 +129,20 @@ class ResultList:
 
 
 def _run_each[B](tasks: Sequence[Callable[[Shard[B]], Any]], shard: Shard[B]) -> ResultList:
+    """Run every task on the shard. Blocks that can be read only once are first put in a list."""
     if len(tasks) > 1 and isinstance(shard.blocks, Iterator):
         shard = Shard(list(shard), shard.scratch)
     return ResultList([task(shard) for task in tasks])
 
 
 class Rows[B](ABC):
-    communicator = Communicator()
+    """This interface gives an algorithm passes over rows that come in blocks of type `B`.
+
+    `reduce`, `reduce_each`, `shuffle` and `iterate` read the rows. `map_blocks`, `map_shards` and
+    `cache` return a view of them, which costs no pass of its own on a cluster.
+    """
+
+    communicator = Communicator()  # has several ranks only within a `Loop` in a barrier stage
 
     def __init__(self, execution: str, shard_count: int, monitor: Monitor) -> None:
         self._execution = execution
@@ -99,62 +151,86 @@ class Rows[B](ABC):
 
     @property
     def execution(self) -> str:
+        """How the rows are processed: "local", "jobs", or "barrier" once a loop has run so."""
         return self._execution
 
     @property
     def slots(self) -> int:
-        """About how many tasks run at once."""
+        """The approximate number of tasks that run at once."""
         return 1
 
     @abstractmethod
     def reduce[R](self, task: Callable[[Shard[B]], R], result_bytes: int = 0) -> R:
         """Run `task` on every shard that has rows, and merge the results in shard order.
 
-        `result_bytes` is about the size of one result; it decides where they are merged.
+        This takes one pass. `result_bytes` estimates the size of one shard's result, from which the
+        engine decides whether to merge on the driver or on the executors.
         """
 
     def reduce_each(
         self, tasks: Sequence[Callable[[Shard[B]], Any]], result_bytes: int
     ) -> list[Any]:
-        """Several tasks in one pass."""
+        """Run several tasks in one pass, and return the merged result of each.
+
+        `result_bytes` estimates the size of all the tasks' results for one shard.
+        """
         return self.reduce(partial(_run_each, tasks), result_bytes).values
 
     def share[R](self, value: R) -> Callable[[], R]:
-        """A function that gives a large `value` in a task, at less cost than holding it would."""
+        """Return a function that gives `value` inside a task, as a Spark broadcast does.
+
+        For a large value, a task that holds this function is cheaper to send than one that holds
+        the value.
+        """
         return partial(itself, value)
 
     @abstractmethod
     def shuffle[R](
-        self, deal: Partitioner[B], work: Work[R], groups: int, result_bytes: int
+        self, partitioner: Partitioner[B], work: Work[R], groups: int, result_bytes: int
     ) -> list[R]:
-        """Bring each group's pieces together, in any order, in a task that runs `work` on them.
+        """Redistribute the rows among `groups` tasks, and return what `work` gives for each.
 
-        `result_bytes` bounds all the results together.
+        `partitioner` splits each shard into pieces, and says which groups receive each piece.
+        `work` then gets a group's index and its pieces, in any order. `result_bytes` bounds the
+        size of all the results together.
         """
 
-    def iterate[S: LoopState](self, loop: Loop[S], state: S, see: ShardView = itself) -> S:
-        """Step until done."""
-        rows = ViewedRows(self, see).keep(loop.arrange)
+    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = itself) -> S:
+        """Run the steps of `loop` from `state` until it is done, and return the final state.
+
+        This implementation takes every step in the calling process; the engine's may move them into
+        tasks. Algorithms leave `view` unset: `RowsView` uses it to pass its view down.
+        """
+        rows = RowsView(self, view).keep(loop.arrange)
         while not state.is_done:
             state = loop.step(rows, state)
             self.monitor.on_step(*state.progress)
         return state
 
-    def derive[C](self, view: Callable[[B], C]) -> Rows[C]:
-        """The same rows seen through `view`, which runs on each block as it is read."""
-        return ViewedRows(self, partial(_mapped, view))
+    def derive[C](self, transform: Callable[[B], C]) -> Rows[C]:
+        """Return the same rows with `transform` applied to each block.
+
+        On a cluster it runs whenever a block is read. `LocalRows` applies it once, immediately.
+        """
+        return self.stream(partial(map, transform))
 
     def stream[C](self, transform: Callable[[Iterable[B]], Iterable[C]]) -> Rows[C]:
-        """What `transform` makes of each shard, made again for every task."""
-        return ViewedRows(self, partial(_streamed, transform))
+        """Return the rows with `transform` applied to each shard's blocks, anew for every task."""
+        return RowsView(self, partial(_transformed, transform))
 
     def keep[C](self, transform: Callable[[Iterable[B]], Iterable[C]]) -> Rows[C]:
-        """What `transform` makes of each shard: made at first use, and kept in its scratch."""
-        return ViewedRows(self, partial(_kept, uuid.uuid4().hex, transform))
+        """Return the rows with `transform` applied to each shard's blocks, and the result cached.
+
+        A shard is transformed when a task first reads it, and again if its scratch is lost.
+        """
+        return RowsView(self, partial(_cached, uuid.uuid4().hex, transform))
 
 
 class LocalRows[B](Rows[B]):
-    """Shards held in this process; with a `communicator`, this member's share of the rows."""
+    """Local rows are shards that this process holds in memory.
+
+    They are all the rows of a small fit or, with a `communicator`, one rank's part of them.
+    """
 
     def __init__(
         self,
@@ -171,20 +247,23 @@ class LocalRows[B](Rows[B]):
         return merge(map(task, self._shards))
 
     def shuffle[R](
-        self, deal: Partitioner[B], work: Work[R], groups: int, result_bytes: int
+        self, partitioner: Partitioner[B], work: Work[R], groups: int, result_bytes: int
     ) -> list[R]:
         self.monitor.on_pass()
-        dealt = [pair for shard in self._shards for pair in deal(shard)]
-        return [work(g, [piece for to, piece in dealt if g in to]) for g in range(groups)]
+        pieces = [pair for shard in self._shards for pair in partitioner(shard)]
+        return [work(g, [piece for to, piece in pieces if g in to]) for g in range(groups)]
 
-    def derive[C](self, view: Callable[[B], C]) -> LocalRows[C]:
-        return LocalRows([list(map(view, shard)) for shard in self._shards], self.monitor)
+    def derive[C](self, transform: Callable[[B], C]) -> LocalRows[C]:
+        shards = [list(map(transform, shard)) for shard in self._shards]
+        return LocalRows(shards, self.monitor, self.communicator)
 
 
-class ViewedRows(Rows[Any]):
-    def __init__(self, parent: Rows[Any], see: ShardView) -> None:
+class RowsView(Rows[Any]):
+    """A view of other rows applies a function to each shard before a task receives it."""
+
+    def __init__(self, parent: Rows[Any], view: ShardView) -> None:
         super().__init__(parent.execution, parent.shard_count, parent.monitor)
-        self._parent, self._see, self.communicator = parent, see, parent.communicator
+        self._parent, self.view, self.communicator = parent, view, parent.communicator
 
     @property
     def execution(self) -> str:
@@ -195,39 +274,40 @@ class ViewedRows(Rows[Any]):
         return self._parent.slots
 
     def reduce[R](self, task: Callable[[Shard[Any]], R], result_bytes: int = 0) -> R:
-        return self._parent.reduce(partial(_after, self._see, task), result_bytes)
+        return self._parent.reduce(partial(run_on_view, self.view, task), result_bytes)
 
     def reduce_each(
         self, tasks: Sequence[Callable[[Shard[Any]], Any]], result_bytes: int
     ) -> list[Any]:
-        seen = [partial(_after, self._see, task) for task in tasks]
-        return self._parent.reduce_each(seen, result_bytes)
+        on_view = [partial(run_on_view, self.view, task) for task in tasks]
+        return self._parent.reduce_each(on_view, result_bytes)
 
     def share[R](self, value: R) -> Callable[[], R]:
         return self._parent.share(value)
 
     def shuffle[R](
-        self, deal: Partitioner[Any], work: Work[R], groups: int, result_bytes: int
+        self, partitioner: Partitioner[Any], work: Work[R], groups: int, result_bytes: int
     ) -> list[R]:
-        return self._parent.shuffle(partial(_after, self._see, deal), work, groups, result_bytes)
+        return self._parent.shuffle(
+            partial(run_on_view, self.view, partitioner), work, groups, result_bytes
+        )
 
-    def iterate[S: LoopState](self, loop: Loop[S], state: S, see: ShardView = itself) -> S:
-        return self._parent.iterate(loop, state, partial(_after, self._see, see))
-
-
-def _after[R](see: ShardView, task: Callable[[Shard[Any]], R], shard: Shard[Any]) -> R:
-    return task(see(shard))
+    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = itself) -> S:
+        return self._parent.iterate(loop, state, partial(run_on_view, self.view, view))
 
 
-def _mapped[B, C](view: Callable[[B], C], shard: Shard[B]) -> Shard[C]:
-    return Shard(map(view, shard), shard.scratch)
+def run_on_view[R](view: ShardView, task: Callable[[Shard[Any]], R], shard: Shard[Any]) -> R:
+    """Run `task` on the view of a shard."""
+    return task(view(shard))
 
 
-def _streamed[B, C](transform: Callable[[Iterable[B]], Iterable[C]], shard: Shard[B]) -> Shard[C]:
+def _transformed[B, C](
+    transform: Callable[[Iterable[B]], Iterable[C]], shard: Shard[B]
+) -> Shard[C]:
     return Shard(transform(shard), shard.scratch)
 
 
-def _kept[B, C](
+def _cached[B, C](
     name: str, transform: Callable[[Iterable[B]], Iterable[C]], shard: Shard[B]
 ) -> Shard[C]:
     return Shard(shard.scratch.keep(name, partial(transform, shard)), shard.scratch)

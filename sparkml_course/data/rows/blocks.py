@@ -1,4 +1,4 @@
-"""The unit of work of every algorithm: some thousands of rows as arrays."""
+"""This module defines `Block`, the encoded form of the rows that most algorithms compute on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +10,24 @@ from sparkml_course.numerics.matrices import Array, Matrix, stack_rows
 
 @dataclass(frozen=True)
 class Block:
-    x: Matrix  # rows x features
-    y: Array  # class numbers, or rows x outputs for regression
+    """A block holds some thousands of rows as arrays, with features and labels as numbers."""
+
+    # (rows, features), dense or CSR
+    x: Matrix
+    # (rows,) class numbers, or (rows, outputs) for regression
+    y: Array
+    # (rows,) weights
     w: Array
-    key: Array  # uint64 per row, from its id or position: the source of random draws
+    # (rows,) uint64, from each row's id or position; every random draw hashes it
+    key: Array
 
     def take(self, rows: Array) -> Block:
+        """Return the block of the rows at these indices."""
         return Block(self.x[rows], self.y[rows], self.w[rows], self.key[rows])
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:
+    """Return one block with the rows of all these blocks, in order."""
     return Block(
         stack_rows([block.x for block in blocks]),
         np.concatenate([block.y for block in blocks]),

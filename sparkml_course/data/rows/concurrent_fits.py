@@ -1,15 +1,16 @@
-"""Run several learners over the same rows, so that each pass serves them all.
+"""This module runs several fits on the same rows, so that each pass serves them all.
 
-A learner runs unchanged, in a lane: a thread that stops whenever it asks for a pass. Only one
-thread runs at a time, in a fixed order, so results repeat; and the caller's thread makes every
-request of the rows, so Spark sees its job group and Ctrl-C ends everything.
+Each fit runs unchanged on the driver, in a thread that pauses whenever it asks for a pass. When
+every fit has paused, their tasks are batched into one pass. Only one thread runs at a time, in a
+fixed order, so results are repeatable. The caller's thread makes every request of the rows, so
+Spark sees its job group and Ctrl-C ends everything.
 """
 
 import copy
 import pickle
 import threading
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,190 +22,188 @@ from sparkml_course.data.rows.base import (
     LoopState,
     Partitioner,
     Rows,
+    RowsView,
     ShardView,
-    ViewedRows,
     Work,
     itself,
+    run_on_view,
 )
 from sparkml_course.data.rows.shards import Scratch, Shard
 
-_PASS_BYTES = 64 << 20  # of one shard's results
+_MAX_PASS_BYTES = 64 << 20  # for the results of one shard in one pass
 
 type Task = Callable[[Shard[Any]], Any]
 
 
 def run_concurrently[B, R](
-    rows: Rows[B], works: Sequence[Callable[[Rows[B]], R]], lanes: int
+    rows: Rows[B], fits: Sequence[Callable[[Rows[B]], R]], max_concurrent: int
 ) -> list[R]:
-    """What each work returns. At most `lanes` are under way at once."""
+    """Run each fit on the rows, at most `max_concurrent` at a time, and return their results.
+
+    Local rows gain nothing from shared passes, so there the fits run one after another.
+    """
     if rows.execution == "local":
         blocks: list[B] = rows.reduce(list)
-        return [work(LocalRows([blocks], rows.monitor)) for work in works]
-    if min(lanes, len(works)) == 1:
-        return [work(ViewedRows(rows, _Corner.of(0).see)) for work in works]
-    waiting, results = deque(enumerate(works)), {}
-    running: dict[int, tuple[int, _Lane]] = {}
+        return [fit(LocalRows([blocks], rows.monitor)) for fit in fits]
+    if min(max_concurrent, len(fits)) == 1:
+        return [fit(RowsView(rows, _private_view(0))) for fit in fits]
+    waiting, results = deque(enumerate(fits)), {}
+    running: dict[int, tuple[int, _FitThread]] = {}  # by slot, each with its index in `fits`
     try:
         while waiting or running:
-            for slot in range(lanes):
+            for slot in range(max_concurrent):
                 if slot not in running and waiting:
-                    number, work = waiting.popleft()
-                    running[slot] = number, _Lane(rows, _Corner.of(slot), work)
+                    index, fit = waiting.popleft()
+                    running[slot] = index, _FitThread(rows, _private_view(slot), fit)
                     running[slot][1].resume(None)
-            _serve(rows, [lane for _, lane in running.values() if lane.request])
-            for slot, (number, lane) in list(running.items()):
-                if lane.request is None:
-                    results[number] = running.pop(slot)[1].result
+            _serve(rows, [thread for _, thread in running.values() if thread.request])
+            for slot, (index, thread) in list(running.items()):
+                if thread.request is None:
+                    results[index] = running.pop(slot)[1].result
     finally:
-        for _, lane in running.values():
-            lane.abandon()
-    return [results[number] for number in range(len(works))]
+        for _, thread in running.values():
+            thread.cancel()
+    return [results[index] for index in range(len(fits))]
 
 
-@dataclass(frozen=True)
-class _Corner:
-    """A lane's part of a shard's scratch. The next lane in the same slot clears it."""
-
-    slot: str
-    name: str
-
-    @classmethod
-    def of(cls, slot: int) -> _Corner:
-        return cls(f"lane{slot}", f"lane{slot}.{uuid.uuid4().hex[:8]}")
-
-    def see[B](self, shard: Shard[B]) -> Shard[B]:
-        return Shard(shard.blocks, _CornerScratch(shard.scratch, self))
-
-    def run(self, task: Task, shard: Shard[Any]) -> Any:
-        return task(self.see(shard))
+def _private_view(slot: int) -> ShardView:
+    """Return a view that gives a new fit in this slot its own part of each shard's scratch."""
+    return partial(_with_private_scratch, f"slot{slot}.{uuid.uuid4().hex[:8]}")
 
 
-class _CornerScratch(Scratch):
-    def __init__(self, whole: Scratch, corner: _Corner) -> None:
-        self._whole, self._corner, self.is_in_memory = whole, corner, whole.is_in_memory
+def _with_private_scratch[B](prefix: str, shard: Shard[B]) -> Shard[B]:
+    return Shard(shard.blocks, _PrivateScratch(shard.scratch, prefix))
+
+
+class _PrivateScratch(Scratch):
+    """A private scratch puts one fit's entries under the prefix `<slot>.<fit>` of a shared one.
+
+    Making an entry drops those of the slot's earlier fits, which bounds the space in use.
+    """
+
+    def __init__(self, shared: Scratch, prefix: str) -> None:
+        self._shared, self._prefix, self.is_in_memory = shared, prefix, shared.is_in_memory
 
     def find(self, name: str) -> Iterable[Any] | None:
-        return self._whole.find(f"{self._corner.name}.{name}")
+        return self._shared.find(f"{self._prefix}.{name}")
 
     def keep[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
-        if (found := self.find(name)) is not None:
-            return found
-        self._whole.drop(self._corner.slot, sparing=self._corner.name)
-        return self._whole.keep(f"{self._corner.name}.{name}", make)
+        if (entry := self.find(name)) is not None:
+            return entry
+        self._shared.drop(self._prefix.partition(".")[0], self._prefix)
+        return self._shared.keep(f"{self._prefix}.{name}", make)
 
-    def drop(self, name: str, sparing: str | None = None) -> None:
-        own = self._corner.name
-        self._whole.drop(f"{own}.{name}", sparing and f"{own}.{sparing}")
+    def drop(self, name: str, except_under: str | None = None) -> None:
+        prefix = self._prefix
+        self._shared.drop(f"{prefix}.{name}", except_under and f"{prefix}.{except_under}")
 
 
 @dataclass(frozen=True)
-class _Pass:
+class _PassRequest:
+    """A pass request holds the arguments of a fit's call to `reduce_each`."""
+
     tasks: Sequence[Task]
     result_bytes: int
 
 
-class _Abandoned(BaseException):
-    pass
+class _Cancelled(BaseException):
+    """This exception unwinds a fit's thread once another fit has failed or been interrupted."""
 
 
-class _Lane(Rows[Any]):
-    def __init__(self, rows: Rows[Any], corner: _Corner, work: Callable[[Rows[Any]], Any]) -> None:
-        super().__init__(rows.execution, rows.shard_count, rows.monitor)
-        self.nonsmooth, self._own = corner, ViewedRows(rows, corner.see)
-        self.request: _Pass | Callable[[], Any] | None = None  # None once it has ended
+class _FitThread(RowsView):
+    """A fit thread runs one fit, and is also the `Rows` that the fit is given.
+
+    Every call that would read the rows is stored in `request`, and pauses the thread until `resume`
+    brings the reply.
+    """
+
+    def __init__(self, rows: Rows[Any], view: ShardView, fit: Callable[[Rows[Any]], Any]) -> None:
+        super().__init__(rows, view)
+        # A pass, or a call that cannot be shared with other fits; None once the fit has ended.
+        self.request: _PassRequest | Callable[[], Any] | None = None
         self.result: Any = None
         self._reply: Any = None
         self._error: BaseException | None = None
-        self._is_abandoned = False
-        self._go, self._stopped = threading.Semaphore(0), threading.Semaphore(0)
-        threading.Thread(target=self._run, args=[work], daemon=True).start()
+        self._is_cancelled = False
+        self._resumed, self._paused = threading.Semaphore(0), threading.Semaphore(0)
+        threading.Thread(target=self._run, args=[fit], daemon=True).start()
 
-    def _run(self, work: Callable[[Rows[Any]], Any]) -> None:
+    def _run(self, fit: Callable[[Rows[Any]], Any]) -> None:
         try:
             self._wait()
-            self.result = work(self)
+            self.result = fit(self)
         except BaseException as error:
             self._error = error
         self.request = None
-        self._stopped.release()
+        self._paused.release()
 
     def _wait(self) -> Any:
-        if not self._is_abandoned:
-            self._go.acquire()
-        if self._is_abandoned:
-            raise _Abandoned
+        if not self._is_cancelled:
+            self._resumed.acquire()
+        if self._is_cancelled:
+            raise _Cancelled
         reply, self._reply = self._reply, None
         return reply
 
-    def _ask(self, request: _Pass | Callable[[], Any]) -> Any:
+    def _submit(self, request: _PassRequest | Callable[[], Any]) -> Any:
         self.request = request
-        self._stopped.release()
+        self._paused.release()
         return self._wait()
 
     def resume(self, reply: Any) -> None:
-        """Let it run to its next request or its end."""
+        """Give the fit its reply, and wait until it makes its next request or ends."""
         self._reply = reply
-        self._go.release()
-        self._stopped.acquire()
+        self._resumed.release()
+        self._paused.acquire()
         if self._error:
             raise self._error
 
-    def abandon(self) -> None:
-        self._is_abandoned = True
-        self._go.release()
-
-    @property
-    def execution(self) -> str:
-        return self._own.execution
-
-    @property
-    def slots(self) -> int:
-        return self._own.slots
+    def cancel(self) -> None:
+        """Make the paused fit raise `_Cancelled`, so that its thread ends."""
+        self._is_cancelled = True
+        self._resumed.release()
 
     def reduce[R](self, task: Callable[[Shard[Any]], R], result_bytes: int = 0) -> R:
         return self.reduce_each([task], result_bytes)[0]
 
     def reduce_each(self, tasks: Sequence[Task], result_bytes: int) -> list[Any]:
-        return self._ask(_Pass(tasks, result_bytes))
-
-    def share[R](self, value: R) -> Callable[[], R]:
-        return self._own.share(value)
+        return self._submit(_PassRequest(tasks, result_bytes))
 
     def shuffle[R](
-        self, deal: Partitioner[Any], work: Work[R], groups: int, result_bytes: int
+        self, partitioner: Partitioner[Any], work: Work[R], groups: int, result_bytes: int
     ) -> list[R]:
-        return self._ask(partial(self._own.shuffle, deal, work, groups, result_bytes))
+        return self._submit(partial(super().shuffle, partitioner, work, groups, result_bytes))
 
-    def iterate[S: LoopState](self, loop: Loop[S], state: S, see: ShardView = itself) -> S:
-        return self._ask(partial(self._own.iterate, loop, state, see))
-
-
-def _serve(rows: Rows[Any], lanes: list[_Lane]) -> None:
-    """What cannot be shared goes first, so that those lanes may still join the pass."""
-    for lane in lanes:
-        while callable(lane.request):
-            lane.resume(lane.request())
-    asking = [(lane, lane.request) for lane in lanes if isinstance(lane.request, _Pass)]
-    places: dict[object, int] = {}
-    distinct: list[tuple[Task, int]] = []
-    wanted = []
-    for lane, request in asking:
-        keys = list(map(_identity, request.tasks))
-        for key, task in zip(keys, request.tasks, strict=True):
-            if places.setdefault(key, len(distinct)) == len(distinct):
-                distinct.append(
-                    (partial(lane.nonsmooth.run, task), request.result_bytes // len(keys))
-                )
-        wanted.append([places[key] for key in keys])
-    results = [value for batch in _batches(distinct) for value in rows.reduce_each(*batch)]
-    uses = [place for own in wanted for place in own]
-    for (lane, _), own in zip(asking, wanted, strict=True):
-        # A learner may change what it is given.
-        lane.resume([copy.deepcopy(results[p]) if uses.count(p) > 1 else results[p] for p in own])
+    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = itself) -> S:
+        return self._submit(partial(super().iterate, loop, state, view))
 
 
-def _identity(task: Task) -> object:
-    """Equal for tasks that would do the same, as the settings of one fold often ask."""
+def _serve(rows: Rows[Any], threads: list[_FitThread]) -> None:
+    """Answer every waiting fit, running each distinct task once and in as few passes as fit."""
+    # Shuffles and loops cannot be shared. They go first, so that those fits may join the pass.
+    for thread in threads:
+        while callable(thread.request):
+            thread.resume(thread.request())
+    tasks: list[tuple[Task, int]] = []  # each distinct task, with the size of its result
+    index_of: dict[object, int] = {}
+    wanted: dict[_FitThread, list[int]] = {}  # the indices in `tasks` that each fit asked for
+    for thread in threads:
+        if isinstance(request := thread.request, _PassRequest):
+            keys = list(map(_task_key, request.tasks))
+            size = request.result_bytes // max(1, len(keys))
+            for key, task in zip(keys, request.tasks, strict=True):
+                if index_of.setdefault(key, len(tasks)) == len(tasks):
+                    tasks.append((partial(run_on_view, thread.view, task), size))
+            wanted[thread] = [index_of[key] for key in keys]
+    results = [value for batch in _batches(tasks) for value in rows.reduce_each(*batch)]
+    uses = Counter(index for indices in wanted.values() for index in indices)
+    for thread, indices in wanted.items():
+        # A fit may change the results that it is given, so shared ones are copied.
+        thread.resume([copy.deepcopy(results[i]) if uses[i] > 1 else results[i] for i in indices])
+
+
+def _task_key(task: Task) -> object:
+    """Return a key that is equal for equal tasks, which candidates on one fold often ask for."""
     try:
         return pickle.dumps(task)
     except pickle.PicklingError, AttributeError, TypeError:  # a lambda
@@ -212,10 +211,11 @@ def _identity(task: Task) -> object:
 
 
 def _batches(tasks: list[tuple[Task, int]]) -> Iterator[tuple[list[Task], int]]:
+    """Group (task, result size) pairs into passes, and yield each pass with its total size."""
     batch: list[Task] = []
     total = 0
     for task, size in tasks:
-        if batch and total + size > _PASS_BYTES:
+        if batch and total + size > _MAX_PASS_BYTES:
             yield batch, total
             batch, total = [], 0
         batch.append(task)

@@ -1,4 +1,4 @@
-"""What a task is given: a shard's blocks, and a place beside them for what it has worked out."""
+"""This module defines what a task receives: a shard's blocks, and a cache that lies beside them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,65 +12,78 @@ _DEALING_SEED = 0xDEA1
 
 
 class Scratch:
-    """Named sequences that never change once made, and may be lost. This one keeps nothing."""
+    """A scratch caches named sequences beside one shard, from one pass to the next.
 
-    is_in_memory = False  # if so, what is kept is the object itself, which may then change
+    An entry is never rewritten, and may be lost at any time, for example with its executor. A task
+    must always be able to make it again. Dots in a name form a hierarchy: `a.b` lies under `a`.
+
+    This base class caches nothing.
+    """
+
+    # Whether entries are the very objects that were cached, which a task may then update in place.
+    is_in_memory = False
 
     def find(self, name: str) -> Iterable[Any] | None:
+        """Return the entry called `name`, or None if it was never made or has been lost."""
         return None
 
     def keep[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
-        """What is kept under `name`, which is made first if need be."""
+        """Return the entry called `name`, first making it with `make` if it is absent."""
         return make()
 
-    def drop(self, name: str, sparing: str | None = None) -> None:
-        """Forget `name` and the names under it, as `name.other` is, but those under `sparing`."""
+    def drop(self, name: str, except_under: str | None = None) -> None:
+        """Remove the entry `name` and those under it, except those under `except_under`."""
 
 
 class MemoryScratch(Scratch):
+    """A memory scratch holds its entries as lists in this process."""
+
     is_in_memory = True
 
     def __init__(self) -> None:
-        self._kept: dict[str, list[Any]] = {}
+        self._entries: dict[str, list[Any]] = {}
 
     def find(self, name: str) -> Iterable[Any] | None:
-        return self._kept.get(name)
+        return self._entries.get(name)
 
     def keep[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
-        if name not in self._kept:
-            self._kept[name] = list(make())
-        return self._kept[name]
+        if name not in self._entries:
+            self._entries[name] = list(make())
+        return self._entries[name]
 
-    def drop(self, name: str, sparing: str | None = None) -> None:
-        for own in [own for own in self._kept if f"{own}.".startswith(f"{name}.")]:
-            if not (sparing and own.startswith(f"{sparing}.")):
-                del self._kept[own]
+    def drop(self, name: str, except_under: str | None = None) -> None:
+        for entry in [entry for entry in self._entries if f"{entry}.".startswith(f"{name}.")]:
+            if not (except_under and entry.startswith(f"{except_under}.")):
+                del self._entries[entry]
 
 
 @dataclass(frozen=True)
 class Shard[B]:
-    blocks: Iterable[B]
+    """A shard is the part of the rows that one task reads. Iterating over it gives its blocks."""
+
+    blocks: Iterable[B]  # may be an iterator, so read it only once
     scratch: Scratch
 
     def __iter__(self) -> Iterator[B]:
         return iter(self.blocks)
 
 
-def partition_blocks(hands: int, blocks: Iterable[Any]) -> Iterator[tuple[list[int], Any]]:
-    """By the rows' keys, which evens out the load and mixes partitions that are not alike.
+def partition_blocks(ranks: int, blocks: Iterable[Any]) -> Iterator[tuple[list[int], Any]]:
+    """Split each block among `ranks` groups by a hash of the rows' keys, as a `Partitioner` does.
 
-    Every hand gets a part of every block, if only an empty one.
+    Hashing evens out the load, and mixes source partitions that are not alike. Every rank gets a
+    piece of every block, even if that piece is empty.
     """
     for block in blocks:
-        if hands == 1:
+        if ranks == 1:
             yield [0], block
             continue
-        owners = (uniform(block.key, _DEALING_SEED) * hands).astype(np.int32)
-        for hand in range(hands):
-            yield [hand], block.take(np.flatnonzero(owners == hand))
+        row_ranks = (uniform(block.key, _DEALING_SEED) * ranks).astype(np.int32)
+        for rank in range(ranks):
+            yield [rank], block.take(np.flatnonzero(row_ranks == rank))
 
 
 def drained[B](blocks: list[B]) -> Iterator[B]:
-    """Empties the list as it goes, so that what is made of the blocks can take their memory."""
+    """Yield the blocks, last first, and remove each from the list so that it can be freed."""
     while blocks:
         yield blocks.pop()
