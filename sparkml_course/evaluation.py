@@ -276,8 +276,8 @@ class ClassificationEvaluator(_Evaluator):
         classes = self._value(self.classes) or classes_of(prediction)
         if vector and not classes:
             classes = _default_classes(dataset, vector[1])
-        metric = replace(self._judge(classes), metric=metric_name)
-        return metric, evaluate_frame(dataset, metric, Predicted, names, is_class=True)
+        wanted = replace(self._judge(classes), metric=metric_name)
+        return wanted, evaluate_frame(dataset, wanted, Predicted, names, is_class=True)
 
     def _evaluate(self, dataset: DataFrame) -> float:
         metric, totals = self._compute_totals(dataset, self._value(self.metricName))

@@ -1,5 +1,4 @@
-"""This package turns users' columns into features, and gives algorithms their rows. It has no
-Spark.
+"""This package turns users' columns into features and gives algorithms their rows, without Spark.
 
 A row becomes features in three steps:
 

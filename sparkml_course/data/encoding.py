@@ -72,7 +72,7 @@ class Levels(Vocabulary):
 
     def __post_init__(self) -> None:
         if self.shares.shape not in ((len(self.values),), (len(self.values) + 1,)):
-            raise InputError("A category's levels and shares differ in number.")
+            raise InputError("A category's levels and frequencies differ in number.")
 
     @classmethod
     def of(cls, by_level: WeightByLevel) -> Levels:
@@ -164,7 +164,8 @@ class Encoding:
     @property
     def imputed_columns(self) -> tuple[Array, Array]:
         """The encoded columns that had missing values in training, and their indicators."""
-        return self._layout.numeric[self.indicated], self._layout.indicator[self.indicated]
+        layout = self._layout
+        return layout.numeric[self.indicated], layout.indicator[self.indicated]
 
     @cached_property
     def _layout(self) -> _Layout:
@@ -214,8 +215,8 @@ class Encoding:
     @property
     def width(self) -> int:
         """The number of encoded columns."""
-        numeric = self.schema.numeric_width
-        return numeric + sum(len(levels.shares) for levels in self.levels) + len(self.indicated)
+        one_hot = sum(len(levels.shares) for levels in self.levels)
+        return self.schema.numeric_width + one_hot + len(self.indicated)
 
     @property
     def level_columns(self) -> list[slice]:
@@ -234,7 +235,7 @@ class Encoding:
             else:
                 counts += [1] * feature.numeric_width
         sources = np.repeat(np.arange(len(counts)), counts)
-        return np.append(sources, sources[self._layout.numeric[self.indicated]])
+        return np.append(sources, sources[self.imputed_columns[0]])
 
     def names(self) -> list[str]:
         """Return each encoded column's name, such as "age", "city=Rome" or "age is missing"."""
@@ -245,7 +246,7 @@ class Encoding:
                 level = next(levels)
                 names += [f"{name}={text}" for text in level.texts(feature, name)]
                 names += [f"{name} is missing"] * level.has_missing
-        return names + [f"{names[i]} is missing" for i in self._layout.numeric[self.indicated]]
+        return names + [f"{names[i]} is missing" for i in self.imputed_columns[0]]
 
     def moments(self, data_stats: DataStatistics) -> ColumnMoments:
         """Return the moments of the encoded columns, which take no pass beyond `data_stats`."""

@@ -39,7 +39,9 @@ def holdout_by(group: str | None, time: str | None) -> Holdout | None:
             "Rows are held out by groupCol or by timeCol, not both. Mark them yourself, in a "
             "foldCol or a validationIndicatorCol."
         )
-    return Holdout(group, "group") if group else Holdout(time, "time") if time else None
+    if group:
+        return Holdout(group, "group")
+    return Holdout(time, "time") if time else None
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,16 @@ class FoldPlan:
 
     def by_chance(self) -> Folds:
         """Return folds whose sizes are right only in expectation, which takes no pass."""
-        return Folds(
-            self, np.append(0, np.cumsum(self.fractions)[:-1]), np.arange(len(self.fractions))
-        )
+        starts = np.append(0, np.cumsum(self.fractions)[:-1])
+        return Folds(self, starts, np.arange(len(starts)))
 
     def cut(self, training: TrainingData, may_trust_chance: bool = False) -> Folds:
         """Return folds that are balanced by counting the rows that have weight, in one pass.
 
         With `may_skip_counting`, unstratified folds of many rows are left to chance instead.
         """
-        if may_trust_chance and self.kind == "row" and training.data_stats.rows >= ROWS_FOR_CHANCE:
+        has_many_rows = training.data_stats.rows >= ROWS_FOR_CHANCE
+        if may_trust_chance and self.kind == "row" and has_many_rows:
             return self.by_chance()
         by_class = training.rows.reduce(partial(_count_coordinates, self), 1 << 18).by_class
         method = {"group": self._by_group, "number": self._as_given}.get(self.kind, self._by_rank)
@@ -155,10 +157,8 @@ class _Histograms:
     by_class: dict[int, FineHistogram]  # by class number; only 0 if not stratified
 
     def __add__(self, other: _Histograms) -> _Histograms:
-        both = {
-            n: self.by_class[n] + other.by_class[n] for n in self.by_class if n in other.by_class
-        }
-        return _Histograms(self.by_class | other.by_class | both)
+        left, right = self.by_class, other.by_class
+        return _Histograms(left | right | {n: left[n] + right[n] for n in left if n in right})
 
 
 def _count_coordinates(folding: FoldPlan, blocks: Iterable[RawBlock]) -> _Histograms:

@@ -30,12 +30,13 @@ class Parts:
         data_stats = tuple(map(add, self.surveys, other.surveys, strict=True))
         if self.statistics is None or other.statistics is None:
             return Parts(data_stats, None)
-        return Parts(data_stats, tuple(map(add, self.statistics, other.statistics, strict=True)))
+        accumulated = tuple(map(add, self.statistics, other.statistics, strict=True))
+        return Parts(data_stats, accumulated)
 
     def of(self, split: Split) -> tuple[DataStatistics, Any]:
         """Return the data statistics and the accumulated statistic of a split's training folds."""
-        data_stats = merge(self.surveys[fold] for fold in split.trained)
-        return data_stats, self.statistics and merge(self.statistics[f] for f in split.trained)
+        accumulated = self.statistics and merge(self.statistics[f] for f in split.trained)
+        return merge(self.surveys[f] for f in split.trained), accumulated
 
 
 class PartAccumulator:
@@ -66,5 +67,5 @@ class PartAccumulator:
 
     def result(self) -> Parts:
         """Return the statistics of the blocks that were added."""
-        accumulated = tuple(accumulator.result() for accumulator in self._accumulators)
-        return Parts(tuple(each.result() for each in self._data_stats), accumulated or None)
+        accumulated = tuple(accumulator.result() for accumulator in self._accumulators) or None
+        return Parts(tuple(each.result() for each in self._data_stats), accumulated)

@@ -87,13 +87,13 @@ def opening(path: str, metadata: dict[str, Any], *other_errors: type[Exception])
     """
     if metadata.get("formatVersion", 0) > codec.FORMAT_VERSION:
         raise InputError(f"{path} was saved by a newer sparkml_course. Upgrade to load it.")
-    signs_of_damage = (ValueError, TypeError, LookupError, AttributeError, *other_errors)
+    damage: Any = (ValueError, TypeError, LookupError, AttributeError, *other_errors)
     try:
         with trust.loading():
             yield
     except codec.UnknownType as error:
         raise InputError(f"{path} holds a {error}, which needs a newer sparkml_course.") from None
-    except signs_of_damage as error:
+    except damage as error:
         reason = str(error).partition("\n")[0]
         if isinstance(error, InputError) and path in reason:  # it is explained already
             raise

@@ -50,7 +50,8 @@ class Folder:
     def metadata(self) -> dict[str, Any]:
         """The metadata of the one model that is saved here."""
         if self.has("metadata") and self.has("model") and (self / "model").has("metadata"):
-            raise archive.several_models(self.path, 2)  # a job's output, and a model saved alone
+            # One is a job's output, and the other was saved alone.
+            raise archive.several_models(self.path, 2)
         lines = []
         for name in (self / "metadata").files():
             with self.filesystem.open_input_stream(name) as file:

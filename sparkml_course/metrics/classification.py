@@ -111,9 +111,8 @@ class ClassificationMetric:
             for batch in batches:
                 rows += len(batch.w)
                 _add_pairs(pairs, batch)
-                if (
-                    vectors := batch.raw if batch.probability is None else batch.probability
-                ) is None:
+                vectors = batch.raw if batch.probability is None else batch.probability
+                if vectors is None:
                     continue
                 if (size := vectors.shape[1]) != len(self.classes):
                     raise InputError(f"The vectors have {size} entries for {self.classes[:20]}.")
@@ -122,12 +121,8 @@ class ClassificationMetric:
                     losses += self._losses(truth, batch.probability, batch.w)
                     calibration += self._calibration(truth, batch.probability, batch.w, positive)
                 if positive is not None and self.wants(FROM_RANKING):
-                    score, is_positive, kept = (
-                        self._score(batch, positive),
-                        truth == positive,
-                        batch.w > 0,
-                    )
-                    yield score[kept], 1 * is_positive[kept], batch.w[kept]
+                    score, kept = self._score(batch, positive), batch.w > 0
+                    yield score[kept], 1 * (truth == positive)[kept], batch.w[kept]
 
         scores = FineHistogram.empty(2)
         for part in in_bulk(scored()):
@@ -152,9 +147,7 @@ class ClassificationMetric:
         """Return the log-odds or margin, on a log scale so that bins suit scores of any size."""
         p, raw = batch.probability, batch.raw
         if p is not None and self.ranks_by != "raw":
-            rest = (
-                1 - p[:, positive] if self.ranks_by else np.delete(p, positive, axis=1).sum(axis=1)
-            )
+            rest = 1 - p[:, positive] if self.ranks_by else np.delete(p, positive, 1).sum(axis=1)
             with np.errstate(divide="ignore"):
                 score = (np.log(p[:, positive]) - np.log(rest)).clip(-750, 750)
         else:

@@ -26,7 +26,7 @@ class Ranking:
 
     @classmethod
     def of_runs(cls, scores: Array, positives: Array, negatives: Array, length: int) -> Ranking:
-        """Return runs of `length` scores, from the weights at each distinct score, highest first."""
+        """Return runs of `length` scores, from the weights at each score, highest first."""
         starts = np.arange(0, len(scores), length)
         above = np.cumsum(positives) - positives
         above -= np.repeat(above[starts], length)[: len(scores)]

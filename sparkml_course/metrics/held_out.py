@@ -65,10 +65,9 @@ class HeldOutEvaluation:
             if not len(block):
                 continue
             w = block.auxiliary[self.weights] if self.weights else np.ones(len(block))
-            for batches, raw, decision in zip(
-                pending, predict(state, block), decisions, strict=True
-            ):
-                batches.append(Predicted.of(state, raw, block.label, w, self.classes, decision))
+            for i, (raw, decision) in enumerate(zip(predict(state, block), decisions, strict=True)):
+                batch = Predicted.of(state, raw, block.label, w, self.classes, decision)
+                pending[i].append(batch)
                 buffered += raw.size
             if buffered > _MAX_BUFFERED_SCORES:
                 total += ResultList(list(map(self.judge.totals, pending)))

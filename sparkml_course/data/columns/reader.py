@@ -142,11 +142,11 @@ def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
         label = _floats(labels)[:, None]
     weights = _floats(batch["weight"]) if schema.weight_name else np.ones(len(batch))
     key = batch["id" if schema.id_name else "position"].to_numpy().view(np.uint64)
-    auxiliary = {column: _floats(batch[f"mark{i}"]) for i, column in enumerate(schema.marked)}
+    aux = {column: _floats(batch[f"mark{i}"]) for i, column in enumerate(schema.marked)}
     ids = batch["name"] if schema.keeps_ids and schema.id_name else None
     if ids is not None and ids.type != pa.int64():
         ids = ids.cast(pa.large_string())
-    return RawBlock(features, label, weights, key, auxiliary, ids)
+    return RawBlock(features, label, weights, key, aux, ids)
 
 
 def _floats(values: pa.Array) -> Array:

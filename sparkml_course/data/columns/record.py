@@ -283,7 +283,8 @@ def _matrix(feature: Feature, values: Any) -> Matrix:
     except (ValueError, TypeError) as error:
         raise _wrong_type_error(feature, error) from None
     if x.ndim != 2 or x.shape[1] != (feature.width or x.shape[1]):
-        raise unequal_sizes(feature.name, feature.width or 0, x.shape[-1] if x.ndim == 2 else 1)
+        width = x.shape[-1] if x.ndim == 2 else 1
+        raise unequal_sizes(feature.name, feature.width or 0, width)
     return x
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Selection:
     @classmethod
     def of_features(
         cls, full: FeatureSchema, subset: FeatureSchema, slots: dict[str, Array] | None = None
-    ) -> Selection:
+    ) -> Self:
         """Return the selection of the features of `subset`, which are matched by name.
 
         `slots` may give, by a vector's name, the only slots of it to take.
@@ -39,15 +40,13 @@ class Selection:
         return cls(np.concatenate([*ranges, np.empty(0, int)]), categories)
 
     @classmethod
-    def of_columns(cls, full: FeatureSchema, columns: Array) -> tuple[Selection, FeatureSchema]:
+    def of_columns(cls, full: FeatureSchema, columns: Array) -> tuple[Self, FeatureSchema]:
         """Return the selection and the schema of these sorted indices in `column_names`."""
         features: list[Feature] = []
         slots, start = {}, 0
         for feature in full.features:
             end = start + (feature.numeric_width or 1)
-            chosen = (
-                columns[np.searchsorted(columns, start) : np.searchsorted(columns, end)] - start
-            )
+            chosen = columns[slice(*np.searchsorted(columns, [start, end]))] - start
             if len(chosen) and feature.kind == "vector":
                 slots[feature.name] = chosen
                 feature = feature.of_slots(chosen.tolist())
