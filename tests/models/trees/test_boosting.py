@@ -1,4 +1,4 @@
-"""Gradient boosting and AdaBoost, without Spark."""
+"""These tests fit gradient boosting and AdaBoost without Spark."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -33,22 +33,22 @@ def test_newton_boosting_is_scikit_learns(loss, depth, leaves, monkeypatch):
     classes = {"logistic": 2, "softmax": 3}.get(loss, 0)
     x, y, _ = coarse(3000, classes)
     y = np.abs(y).round() if loss == "poisson" else np.abs(y)
-    kind = GBTClassifier if classes else GBTRegressor
-    ours = kind(lossType=loss, maxIter=8, maxDepth=depth, maxLeaves=leaves, l2=3.0)
+    estimator_type = GBTClassifier if classes else GBTRegressor
+    ours = estimator_type(lossType=loss, maxIter=8, maxDepth=depth, maxLeaves=leaves, l2=3.0)
     shared = {"max_iter": 8, "max_leaf_nodes": leaves, "l2_regularization": 3.0}
     shared["max_depth"] = None if depth < 0 else depth
-    outcome = ours._learn(training(x, y, bool(classes)), (0.0, 1.0, 2.0)[:classes])
-    raw = raw_of(outcome.state, x)
+    result = ours._learn(training(x, y, bool(classes)), (0.0, 1.0, 2.0)[:classes])
+    raw = raw_of(result.state, x)
     if classes:
         peer = ensemble.HistGradientBoostingClassifier(**shared).fit(x, y)
-        assert_allclose(outcome.state.probability(raw), peer.predict_proba(x), atol=1e-6)
-        assert outcome.history[-1] == pytest.approx(log_loss(y, peer.predict_proba(x)))
+        assert_allclose(result.state.probability(raw), peer.predict_proba(x), atol=1e-6)
+        assert result.history[-1] == pytest.approx(log_loss(y, peer.predict_proba(x)))
     else:
         name = {"squared": "squared_error"}.get(loss, loss)
         peer = ensemble.HistGradientBoostingRegressor(loss=name, **shared).fit(x, y)
         assert_allclose(raw[:, 0], peer.predict(x), atol=1e-5)
-    assert len(outcome.history) == 9
-    assert (np.diff(outcome.history) < 0).all()
+    assert len(result.history) == 9
+    assert (np.diff(result.history) < 0).all()
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -57,8 +57,8 @@ def test_the_exponential_loss_gives_the_classes_frequencies(classes):
     x = np.repeat([[0.0], [1.0]], counts.sum(axis=1), axis=0)
     y = np.repeat(np.tile(np.arange(classes * 1.0), 2), counts.ravel())
     state = learn(GBTClassifier(lossType="exponential", maxIter=200), x, y)
-    found = state.probability(raw_of(state, [[0], [1]]))
-    assert_allclose(found, counts / counts.sum(axis=1, keepdims=True), atol=1e-6)
+    predicted = state.probability(raw_of(state, [[0], [1]]))
+    assert_allclose(predicted, counts / counts.sum(axis=1, keepdims=True), atol=1e-6)
 
 
 @pytest.mark.parametrize("loss", ["absolute", "huber", "logCosh"])
@@ -154,12 +154,12 @@ def test_whole_groups_or_the_latest_rows_are_held_out(kind):
     rng = np.random.default_rng(0)
     marks = rng.integers(300, size=3000) * 1.0 if kind == "group" else rng.normal(size=3000) - 1
     rows = training(*problem(3000), True, marks=(Holdout("m", kind), marks))
-    held = np.concatenate(list(map(HeldOut.of(rows, 0.25, 0), rows.sample.blocks)))
+    is_held_out = np.concatenate(list(map(HeldOut.of(rows, 0.25, 0), rows.sample.blocks)))
     if kind == "time":
-        assert_array_equal(held, marks >= np.sort(marks)[-750])
+        assert_array_equal(is_held_out, marks >= np.sort(marks)[-750])
     else:
-        assert not set(marks[held]) & set(marks[~held])
-        assert held.mean() == pytest.approx(0.25, abs=0.07)
+        assert not set(marks[is_held_out]) & set(marks[~is_held_out])
+        assert is_held_out.mean() == pytest.approx(0.25, abs=0.07)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -178,61 +178,63 @@ def test_samme_is_scikit_learns(classes):
 def test_r2_follows_druckers_recipe(loss):
     x, y, w = coarse(1000, 0)
     state = learn(AdaBoostRegressor(maxIter=6, maxDepth=3, stepSize=1.0, lossType=loss), x, y, w)
-    says, predictions = [], []
+    weights, predictions = [], []
     for _ in range(6):
         predictions.append(DecisionTreeRegressor(max_depth=3).fit(x, y, w).predict(x))
-        misses = np.abs(predictions[-1] - y) / np.abs(predictions[-1] - y).max()
-        misses = {"linear": misses, "square": misses**2, "exponential": 1 - np.exp(-misses)}[loss]
-        beta = 1 / (1 / np.average(misses, weights=w) - 1)
-        w, says = w * beta ** (1 - misses), [*says, -np.log(beta)]
-    assert_allclose(state.weights, says)
-    medians = np.quantile(predictions, 0.5, axis=0, weights=says, method="inverted_cdf")
+        errors = np.abs(predictions[-1] - y) / np.abs(predictions[-1] - y).max()
+        errors = {"linear": errors, "square": errors**2, "exponential": 1 - np.exp(-errors)}[loss]
+        beta = 1 / (1 / np.average(errors, weights=w) - 1)
+        w, weights = w * beta ** (1 - errors), [*weights, -np.log(beta)]
+    assert_allclose(state.weights, weights)
+    medians = np.quantile(predictions, 0.5, axis=0, weights=weights, method="inverted_cdf")
     assert_allclose(raw_of(state, x)[:, 0], medians)
 
 
 @every(LEARNERS[6:])
-def test_shards_that_lose_their_scores_catch_up(learner, monkeypatch):
+def test_shards_that_lose_their_score_caches_rebuild_them(learner, monkeypatch):
     x, y, w = mixed_for(learner)
     expected, find, calls = learn(learner, x, y, w), MemoryScratch.find, iter(range(10**6))
     monkeypatch.setattr(MemoryScratch, "is_in_memory", False)
-    monkeypatch.setattr(MemoryScratch, "find", lambda *own: find(*own) if next(calls) % 7 else None)
+    monkeypatch.setattr(
+        MemoryScratch, "find", lambda *args: find(*args) if next(calls) % 7 else None
+    )
     assert_same_trees(learn(learner, x, y, w).trees, expected.trees)
     assert next(calls) > 50
 
 
 @every(LEARNERS[6:])
 @pytest.mark.parametrize("encrypts", [False, True])
-def test_a_team_with_an_idle_member_grows_the_same_trees(learner, encrypts, monkeypatch):
+def test_barrier_workers_with_one_idle_grow_the_same_trees(learner, encrypts, monkeypatch):
     x, y, w = mixed_for(learner)
     expected = learn(learner, x, y, w, levels=MIXED_LEVELS)
 
     def iterate(rows, loop, state):
-        blocks, cards, meeting = rows.reduce(list), {}, Barrier(3)
-        shares = [blocks[:1], blocks[1:], [blocks[0].take(np.empty(0, int))]]
+        blocks, messages, barrier = rows.reduce(list), {}, Barrier(3)
+        shards = [blocks[:1], blocks[1:], [blocks[0].take(np.empty(0, int))]]
 
-        def member(rank):
-            def all_gather(card):
-                cards.setdefault(rank, card)
-                meeting.wait()
-                return list(cards.values())
+        def worker(rank):
+            def all_gather(message):
+                messages.setdefault(rank, message)
+                barrier.wait()
+                return list(messages.values())
 
             with closing(Mesh(rank, "127.0.0.1", encrypts)) as mesh:
                 mesh.meet(all_gather)
-                return run_segment(loop, state, 1e9, mesh, shares[rank])[0]
+                return run_segment(loop, state, 1e9, mesh, shards[rank])[0]
 
         with ThreadPoolExecutor(3) as pool:
-            return list(pool.map(member, range(3)))[-1]
+            return list(pool.map(worker, range(3)))[-1]
 
     monkeypatch.setattr(LocalRows, "iterate", iterate)
     assert_same_trees(learn(learner, x, y, w, levels=MIXED_LEVELS).trees, expected.trees)
 
 
-def test_packed_histograms_are_the_wide_ones(monkeypatch):
+def test_packed_histograms_equal_the_unpacked_ones(monkeypatch):
     x, y = problem(20_000, 61)
     x[:, 0] = x[:, 0] > np.quantile(x[:, 0], 0.2)  # a cell that the count could overflow
     estimator = GBTClassifier(maxIter=2, subsamplingRate=0.9)
     expected = learn(estimator, x, y, shards=1)
-    monkeypatch.setattr("sparkml_course.models.trees.core.partitioner._WORTH_PACKING", 10**9)
+    monkeypatch.setattr("sparkml_course.models.trees.core.partitioner._MIN_PACKED_ROWS", 10**9)
     assert_same_trees(learn(estimator, x, y).trees, expected.trees)
 
 

@@ -1,4 +1,4 @@
-"""Single trees and forests, without Spark."""
+"""These tests fit single trees and forests without Spark."""
 
 from dataclasses import fields, replace
 from itertools import combinations
@@ -22,7 +22,7 @@ from sparkml_course.classification import (
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core import forest, level_wise_grower, sketch
-from sparkml_course.models.trees.core.prepare import prepare
+from sparkml_course.models.trees.core.prepare import build_dataset
 from sparkml_course.models.trees.core.pruning import Pruner
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.regression import (
@@ -66,7 +66,7 @@ def mixed_for(learner, rows=1500):
 
 
 def coarse(rows, classes):
-    """So few distinct values that binning loses nothing."""
+    """Return x, y and weights, with so few distinct values that binning loses nothing."""
     x, y = problem(rows, 5, classes)
     return np.round(x / x.std(axis=0) * 16), y, np.random.default_rng(1).random(rows) + 0.5
 
@@ -83,13 +83,16 @@ def test_a_weighted_tree_and_its_pruning_path_are_scikit_learns(impurity, ours, 
     is_class = impurity != "variance"
     x, y, w = coarse(2000, 4 * is_class)
     if is_class:
-        kind, peer = DecisionTreeClassifier, sklearn_tree.DecisionTreeClassifier(criterion=impurity)
+        estimator_type, peer = (
+            DecisionTreeClassifier,
+            sklearn_tree.DecisionTreeClassifier(criterion=impurity),
+        )
     else:
-        kind, peer = DecisionTreeRegressor, sklearn_tree.DecisionTreeRegressor()
+        estimator_type, peer = DecisionTreeRegressor, sklearn_tree.DecisionTreeRegressor()
         y = np.column_stack([y, x[:, 0] ** 2 / 200 + y])
     outputs = y.ndim  # we add the outputs' variances, where scikit-learn averages them
     peer.set_params(max_depth=6, **theirs)
-    estimator = kind(impurity=impurity, maxDepth=6, **ours)
+    estimator = estimator_type(impurity=impurity, maxDepth=6, **ours)
     path = Pruner(learn(estimator, x, y, w).trees).path()
     expected = peer.cost_complexity_pruning_path(x, y, w)
     assert_allclose(path.alphas, outputs * expected.ccp_alphas, atol=1e-12)
@@ -122,19 +125,19 @@ def test_chi_squared_takes_the_split_with_the_largest_statistic():
     assert state.trees.gain[0] == pytest.approx(best)
 
 
-def test_min_info_gain_is_per_weight_in_the_node():
+def test_min_info_gain_is_per_unit_of_weight_in_the_node():
     x, y = np.arange(8.0)[:, None], np.repeat([0.0, 1.0], 4)
-    for least, nodes in ((0.49, 3), (0.51, 1)):
-        state = learn(DecisionTreeClassifier(minInfoGain=least), x, y, np.full(8, 30.0))
+    for min_gain, nodes in ((0.49, 3), (0.51, 1)):
+        state = learn(DecisionTreeClassifier(minInfoGain=min_gain), x, y, np.full(8, 30.0))
         assert len(state.trees.column) == nodes
 
 
-@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
-def test_aic_prunes_noise_and_keeps_the_signal(kind):
+@pytest.mark.parametrize("estimator_type", [DecisionTreeClassifier, DecisionTreeRegressor])
+def test_aic_prunes_noise_and_keeps_the_signal(estimator_type):
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=(4000, 6)) * 1.0
     y = 1.0 * (rng.random(4000) < np.where(x[:, 0], 0.2, 0.01))
-    state = learn(kind(maxDepth=-1, ccpAlpha="aic"), x, y)
+    state = learn(estimator_type(maxDepth=-1, ccpAlpha="aic"), x, y)
     assert state.trees.column[0] == 0
     assert len(state.trees.values) < state.path.leaves[0] / 3
 
@@ -146,14 +149,14 @@ def test_rare_positives_keep_their_probabilities_unless_merging_is_asked_for():
     assert_allclose(learn(DecisionTreeClassifier(pruneTree=True), x, y).trees.values[:, 1], [0.105])
 
 
-@pytest.mark.parametrize("like", [0.0, 1.0])
-def test_missing_values_take_the_learnt_direction(like):
+@pytest.mark.parametrize("label", [0.0, 1.0])
+def test_missing_values_take_the_learnt_direction(label):
     x = np.repeat([[-1.0], [1.0], [np.nan]], [30, 10, 5], axis=0)
-    state = learn(DecisionTreeRegressor(maxDepth=1), x, np.repeat([0, 1, like], [30, 10, 5]))
-    assert raw_of(state, [[-1], [1], [np.nan]]).ravel().tolist() == [0, 1, like]
+    state = learn(DecisionTreeRegressor(maxDepth=1), x, np.repeat([0, 1, label], [30, 10, 5]))
+    assert raw_of(state, [[-1], [1], [np.nan]]).ravel().tolist() == [0, 1, label]
 
 
-def test_being_missing_can_be_the_split_and_unseen_gaps_go_the_heavier_way():
+def test_being_missing_can_be_the_split_and_unseen_missing_values_take_the_heavier_side():
     x = np.array([[1.0], [2.0], [3.0], [np.nan]])
     state = learn(DecisionTreeRegressor(), x, np.array([0.0, 0, 0, 1]))
     assert raw_of(state, [[1e9], [np.nan]]).ravel().tolist() == [0, 1]
@@ -181,25 +184,24 @@ def test_any_layout_order_or_sparse_form_gives_the_same_bits(learner, monkeypatc
     expected = learn(learner, x, y, w, levels=MIXED_LEVELS, shards=1)
     assert len(expected.trees.column) > 20
     order = np.argsort(y)[::-1]
-    how = {"levels": MIXED_LEVELS, "keys": order, "shards": 7, "block_rows": 90}
-    state = learn(learner, sparse.csr_array(x[order]), y[order], w[order], **how)
+    layout = {"levels": MIXED_LEVELS, "keys": order, "shards": 7, "block_rows": 90}
+    state = learn(learner, sparse.csr_array(x[order]), y[order], w[order], **layout)
     assert_same_trees(state.trees, expected.trees)
     assert_array_equal(state.raw(RawFeatures(sparse.csr_array(x))), raw_of(expected, x))
 
 
 @every(LEARNERS[:6])
 @pytest.mark.parametrize("memory", [0, 256])
-def test_rounds_and_hand_overs_grow_the_trees_of_a_single_task(learner, memory, monkeypatch):
+def test_both_growers_together_grow_the_trees_of_a_single_task(learner, memory, monkeypatch):
     x, y, w = mixed_for(learner)
     expected = learn(learner, x, y, w, levels=MIXED_LEVELS)
     monkeypatch.setattr(forest, "TASK_BYTES", 10_000)
-    monkeypatch.setattr(level_wise_grower, "ROUND_BYTES", 1 << 19)
+    monkeypatch.setattr(level_wise_grower, "PASS_BYTES", 1 << 19)
     rows = training(x, y, hasattr(learner, "thresholds"), w, levels=MIXED_LEVELS)
-    outcome = (
-        learner.copy().setMaxMemoryInMB(memory)._learn(rows, (0.0, 1.0, 2.0)[: expected.classes])
-    )
+    classes = (0.0, 1.0, 2.0)[: expected.classes]
+    result = learner.copy().setMaxMemoryInMB(memory)._learn(rows, classes)
     assert rows.rows.monitor.passes > 10
-    assert_same_trees(outcome.state.trees, expected.trees)
+    assert_same_trees(result.state.trees, expected.trees)
 
 
 @every(LEARNERS[:-1])
@@ -216,59 +218,64 @@ def test_contributions_are_the_shapley_values(learner):
         if column not in known:
             parts = (trees.weight[c] * expectation(c, row, known) for c in children)
             return sum(parts) / trees.weight[node]
-        listed = trees.levels[slice(*trees.links.first_level[node : node + 2])]
-        value, is_left = row[column], row[column] in listed or row[column] <= trees.threshold[node]
+        left_levels = trees.levels[slice(*trees.links.first_level[node : node + 2])]
+        value, is_left = (
+            row[column],
+            row[column] in left_levels or row[column] <= trees.threshold[node],
+        )
         return expectation(
             children[not (trees.missing_left[node] if np.isnan(value) else is_left)], row, known
         )
 
-    def worth(row, known):
+    def payoff(row, known):
         means = np.array([expectation(root, row, known) for root in trees.links.roots[:-1]])
         return state.base + (means * state._explained_weights()[:, None]).reshape(-1, outputs).sum(
             axis=0
         )
 
     rows = x[np.isnan(x).any(axis=1)][:2]
-    found = state.contributions(RawFeatures(rows)).reshape(2, outputs, width + 1)
-    for row, shares in zip(rows, found, strict=True):
+    contributions = state.contributions(RawFeatures(rows)).reshape(2, outputs, width + 1)
+    for row, shap in zip(rows, contributions, strict=True):
         subsets = [s for size in range(width + 1) for s in combinations(range(width), size)]
-        worths = {frozenset(subset): worth(row, subset) for subset in subsets}
+        payoffs = {frozenset(subset): payoff(row, subset) for subset in subsets}
         for column in range(width):
             terms = (
                 factorial(len(s))
                 * factorial(width - len(s) - 1)
-                * (worths[s | {column}] - worths[s])
-                for s in worths
+                * (payoffs[s | {column}] - payoffs[s])
+                for s in payoffs
                 if column not in s
             )
-            assert_allclose(shares[:, column], sum(terms) / factorial(width), atol=1e-10)
-        assert_allclose(shares[:, -1], worths[frozenset()], atol=1e-10)
+            assert_allclose(shap[:, column], sum(terms) / factorial(width), atol=1e-10)
+        assert_allclose(shap[:, -1], payoffs[frozenset()], atol=1e-10)
     margins = raw_of(state, rows)
     is_averaged = state.classes and not hasattr(learner, "maxIter")
     assert_allclose(
-        found.sum(axis=2), state.probability(margins) if is_averaged else margins, atol=1e-10
+        contributions.sum(axis=2),
+        state.probability(margins) if is_averaged else margins,
+        atol=1e-10,
     )
 
 
 def test_wide_sparse_rows_stay_sparse():
     x, y = sparse_problem(3000, 1 << 18, 20)
-    bins = prepare(training(x, y, True), (0.0, 1.0), TreeSettings()).bins
+    bins = build_dataset(training(x, y, True), (0.0, 1.0), TreeSettings()).bins
     assert bins.row_bytes < 150
     state = learn(RandomForestClassifier(numTrees=5, maxDepth=-1), x, y)
     assert (state.raw(RawFeatures(x)).argmax(axis=1) == y).mean() > 0.9
-    shares = state.contributions(RawFeatures(x[:3]))
-    assert shares.nnz < 50_000
-    assert_allclose(shares.sum(axis=1), state.raw(RawFeatures(x[:3]))[:, 1] / 5, atol=1e-9)
+    shap = state.contributions(RawFeatures(x[:3]))
+    assert shap.nnz < 50_000
+    assert_allclose(shap.sum(axis=1), state.raw(RawFeatures(x[:3]))[:, 1] / 5, atol=1e-9)
 
 
 @given(st.lists(st.floats(-1e100, 1e100), min_size=2, max_size=60), st.integers(2, 70))
-def test_bins_keep_to_their_limit_and_part_all_values_that_fit(values, most):
+def test_bins_keep_to_their_limit_and_separate_all_values_that_fit(values, max_bins):
     x = np.array(values)[:, None]
     y = np.unique(x, return_inverse=True)[1].ravel() * 1.0
-    state = learn(DecisionTreeRegressor(maxDepth=-1, maxBins=most), x, y, shards=2)
-    assert len(state.trees.values) <= most
+    state = learn(DecisionTreeRegressor(maxDepth=-1, maxBins=max_bins), x, y, shards=2)
+    assert len(state.trees.values) <= max_bins
     values = np.unique(x)
-    if y.max() < most and (np.diff(values) > 1e-6 * np.abs(values[1:])).all():  # not rounding
+    if y.max() < max_bins and (np.diff(values) > 1e-6 * np.abs(values[1:])).all():  # not rounding
         assert_allclose(raw_of(state, x).ravel(), y, atol=1e-9)
 
 
@@ -277,7 +284,7 @@ def test_bins_hold_equal_counts_and_a_rare_value_escapes_the_sample(monkeypatch)
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.uniform(0.5, 2, size=50_000), rng.integers(2, size=50_000)])
     x[:20_000, 0], x[7, 1] = 1.0, 2
-    bins = prepare(training(x, x[:, 1], False), (), TreeSettings(max_bins=21)).bins
+    bins = build_dataset(training(x, x[:, 1], False), (), TreeSettings(max_bins=21)).bins
     counts = np.bincount(np.searchsorted(bins.edges[:21], x[:, 0]))
     assert len(counts) == 21
     assert 700 < counts.min() <= np.sort(counts)[-2] < 2600
@@ -314,10 +321,10 @@ def test_bootstraps_are_balanced_over_duplicates():
 
 
 @pytest.mark.parametrize("classes", [0, 3])
-def test_the_out_of_bag_score_foretells_the_held_out_one(classes):
+def test_the_out_of_bag_score_predicts_the_held_out_one(classes):
     x, y = problem(6000, 5, classes)
-    kind = RandomForestClassifier if classes else RandomForestRegressor
-    state = learn(kind(numTrees=40, computeOutOfBag=True), x[:3000], y[:3000])
+    estimator_type = RandomForestClassifier if classes else RandomForestRegressor
+    state = learn(estimator_type(numTrees=40, computeOutOfBag=True), x[:3000], y[:3000])
     raw, truth = raw_of(state, x[3000:]), y[3000:]
     score = (
         (raw.argmax(axis=1) == truth).mean() if classes else 1 - (raw[:, 0] - truth).var() / y.var()

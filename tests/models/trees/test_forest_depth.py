@@ -22,14 +22,16 @@ def noisy(rows=3000):
 
 
 @pytest.mark.parametrize("trees", [1, 10, 40])
-@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
-def test_noisy_labels_get_the_forest_of_mllibs_depth(kind, trees):
+@pytest.mark.parametrize("estimator_type", [RandomForestClassifier, RandomForestRegressor])
+def test_noisy_labels_get_the_forest_of_mllibs_depth(estimator_type, trees):
     x, y = noisy()
-    y = 1.0 * (y > 0) if kind is RandomForestClassifier else y
-    chosen, shallow = (learn(kind(numTrees=trees, **p), x, y) for p in ({}, {"maxDepth": 5}))
+    y = 1.0 * (y > 0) if estimator_type is RandomForestClassifier else y
+    chosen, shallow = (
+        learn(estimator_type(numTrees=trees, **p), x, y) for p in ({}, {"maxDepth": 5})
+    )
     for name in ("column", "threshold", "weight", "values", "impurity"):
-        found, expected = (getattr(state.trees, name) for state in (chosen, shallow))
-        np.testing.assert_allclose(found, expected, atol=1e-9, err_msg=name)
+        actual, expected = (getattr(state.trees, name) for state in (chosen, shallow))
+        np.testing.assert_allclose(actual, expected, atol=1e-9, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -44,11 +46,11 @@ def test_tuning_tells_whole_trees_from_a_depth_left_unset():
     assert [family.places for family in families(candidates)] == [[0, 2], [1, 3]]
 
 
-@pytest.mark.parametrize("wild", [0, 30, 1e4])
-def test_clean_labels_keep_whole_trees_beside_a_wild_one(wild):
+@pytest.mark.parametrize("outlier", [0, 30, 1e4])
+def test_clean_labels_keep_whole_trees_beside_an_outlier(outlier):
     x, _ = noisy(1000)
     y = 2 * x[:, 0] - x[:, 1] + np.sin(2 * x[:, 2])
-    y[0] += wild
+    y[0] += outlier
     chosen, whole = (
         learn(RandomForestRegressor(numTrees=20, **p), x, y) for p in ({}, {"maxDepth": -1})
     )
@@ -63,14 +65,14 @@ def test_a_rare_class_that_needs_deep_trees_keeps_them_beside_noisy_classes():
     assert depth_of(learn(forest, x, np.where(is_rare, 2.0, y > 0))) >= 12
 
 
-def test_many_wild_labels_do_not_cost_the_other_rows_their_depth():
+def test_many_outliers_do_not_cost_the_other_rows_their_depth():
     x, _ = noisy()
     y = 10 * np.sin(2 * x[:, 0]) * x[:, 1] + 5 * x[:, 2]
     y[:30] += 1000
     assert depth_of(learn(RandomForestRegressor(numTrees=20), x, y)) > 12
 
 
-def test_the_depth_is_the_same_where_the_sample_at_hand_is_too_small():
+def test_the_depth_is_the_same_where_the_drivers_sample_is_too_small():
     x, y, w = mixed_problem(12_000, 3)
     y = np.where(np.random.default_rng(1).random(len(y)) < 0.3, y, np.arange(len(y)) % 3)
     forest, whole = RandomForestClassifier(numTrees=4), training(x, y, True, w, levels=MIXED_LEVELS)

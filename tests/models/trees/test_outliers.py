@@ -57,12 +57,12 @@ def test_the_executors_grow_the_drivers_trees(rows, estimator, execution):
 def test_the_executors_cut_a_noisy_forest_as_the_driver_does(spark, monkeypatch):
     data, forest = frame(spark, *noisy(), 3), RandomForestRegressor(numTrees=4, idCol="row")
     local = forest.setExecution("local").fit(data)
-    usual = forest.setExecution("jobs").fit(data)
+    distributed = forest.setExecution("jobs").fit(data)
     monkeypatch.setattr(fitting, "SAMPLE_BYTES", 1 << 10)  # too few rows to choose a depth by
     resampled = forest.fit(data)
-    assert resampled.fitReport.passes > usual.fitReport.passes
+    assert resampled.fitReport.passes > distributed.fitReport.passes
     assert depth_of(local._state) == 5
-    for model in usual, resampled:
+    for model in distributed, resampled:
         assert model.fitReport.execution == "jobs"
         assert_same_trees(model._state.trees, local._state.trees)
 

@@ -29,8 +29,8 @@ from tests.support import assert_same_trees, learn, problem, raw_of
 LEVELS = {0: 30}
 
 
-def predictions(estimator, x, y, w=None, **how):
-    return raw_of(learn(estimator, x, y, w, **how), x)[:, -1]
+def predictions(estimator, x, y, w=None, **options):
+    return raw_of(learn(estimator, x, y, w, **options), x)[:, -1]
 
 
 def rmse(errors):
@@ -50,7 +50,7 @@ def every_fifth(rows):
     return Holdout("v", "indicator"), 1.0 * (np.arange(rows) % 5 == 0)
 
 
-def test_a_wild_label_does_not_stop_boosting_from_splitting_categories():
+def test_an_outlier_label_does_not_stop_boosting_from_splitting_categories():
     x, truth, y = levels_that_matter()
     y[0] += 10_000
     peer = lightgbm.LGBMRegressor(verbose=-1, n_jobs=1).fit(x, y, categorical_feature=[0])
@@ -58,15 +58,15 @@ def test_a_wild_label_does_not_stop_boosting_from_splitting_categories():
     assert error <= np.median(np.abs(peer.predict(x) - truth)) < 0.3
 
 
-def test_a_wild_label_does_not_stop_a_forest_from_splitting_categories():
+def test_an_outlier_label_does_not_stop_a_forest_from_splitting_categories():
     x, truth, y = levels_that_matter()
     y[0] += 999_999
-    found = predictions(RandomForestRegressor(numTrees=10), x[:, :1], y, levels=LEVELS)
-    assert np.median(np.abs(found + x[:, 1] - truth)) < 0.15
+    predicted = predictions(RandomForestRegressor(numTrees=10), x[:, :1], y, levels=LEVELS)
+    assert np.median(np.abs(predicted + x[:, 1] - truth)) < 0.15
 
 
 @pytest.mark.parametrize("loss", BOOSTED_CLASSIFICATION_LOSSES[::2])
-def test_a_wild_weight_does_not_stop_boosting_from_splitting_categories(loss):
+def test_an_outlier_weight_does_not_stop_boosting_from_splitting_categories(loss):
     x, _, y = levels_that_matter()
     w = np.append(1e6, np.ones(len(y) - 1))
     margins = predictions(GBTClassifier(lossType=loss), x[:, :1], 1.0 * (y > 100), w, levels=LEVELS)
@@ -74,11 +74,11 @@ def test_a_wild_weight_does_not_stop_boosting_from_splitting_categories(loss):
 
 
 @pytest.mark.parametrize("loss", ["huber", "absolute", "logCosh", "quantile"])
-@pytest.mark.parametrize("wild", [999_999, 1e30])
-def test_robust_losses_survive_a_wild_label_where_most_labels_are_equal(loss, wild):
+@pytest.mark.parametrize("outlier", [999_999, 1e30])
+def test_robust_losses_survive_an_outlier_where_most_labels_are_equal(loss, outlier):
     x = np.random.default_rng(0).uniform(-1, 1, (1000, 1))
     truth = np.maximum(0, 10 * x[:, 0] - 3)
-    y = np.append(wild, truth[1:])
+    y = np.append(outlier, truth[1:])
     assert np.abs(predictions(GBTRegressor(lossType=loss), x, y) - truth)[1:].mean() < 0.02
 
 
@@ -88,20 +88,20 @@ def test_no_loss_depends_on_the_units_of_labels_or_weights(loss):
     estimator = GBTRegressor(lossType=loss, maxIter=20)
 
     def error(unit, weight):
-        found = predictions(estimator, x, y * unit, np.full(len(y), weight), levels=LEVELS)
-        return rmse(found / unit - truth)
+        predicted = predictions(estimator, x, y * unit, np.full(len(y), weight), levels=LEVELS)
+        return rmse(predicted / unit - truth)
 
-    usual = error(1, 1.0)
-    assert usual < 1
+    baseline = error(1, 1.0)
+    assert baseline < 1
     for weight in (2.0**-700, 2.0**500):
-        assert error(1, weight) == pytest.approx(usual)
+        assert error(1, weight) == pytest.approx(baseline)
     # By its definition log-cosh is the squared loss of tiny errors, and the absolute of huge ones.
-    for unit, like in ((2.0**-20, "squared"), (2.0**30, "absolute")):
+    for unit, similar_loss in ((2.0**-20, "squared"), (2.0**30, "absolute")):
         if loss == "logCosh":
-            usual = rmse(
-                predictions(estimator.copy().setLossType(like), x, y, levels=LEVELS) - truth
+            baseline = rmse(
+                predictions(estimator.copy().setLossType(similar_loss), x, y, levels=LEVELS) - truth
             )
-        assert error(unit, 1.0) == pytest.approx(usual, rel=0.1)
+        assert error(unit, 1.0) == pytest.approx(baseline, rel=0.1)
 
 
 def test_poisson_rates_fit_and_stop_alike_in_any_units():
@@ -132,8 +132,8 @@ def test_a_class_found_only_in_held_out_rows_changes_nothing(loss, classes, roun
     state = learn(estimator, x, y, marks=(column, mark))
     without = learn(estimator, x[1:], y[1:], marks=(column, mark[1:]))
     assert state.trees.count // len(state.base) == without.trees.count // len(without.base) > 0
-    found, expected = (each.probability(raw_of(each, x)) for each in (state, without))
-    assert_allclose(found[:, :classes], expected, atol=1e-6)
+    predicted, expected = (each.probability(raw_of(each, x)) for each in (state, without))
+    assert_allclose(predicted[:, :classes], expected, atol=1e-6)
 
 
 def test_held_out_rows_that_all_have_unknown_classes_are_refused():
@@ -143,12 +143,12 @@ def test_held_out_rows_that_all_have_unknown_classes_are_refused():
 
 
 @pytest.mark.parametrize("loss", BOOSTED_REGRESSION_LOSSES)
-def test_a_wild_held_out_label_does_not_end_boosting(loss):
+def test_a_held_out_outlier_does_not_end_boosting(loss):
     x, truth, y = levels_that_matter(2000)
     estimator = GBTRegressor(lossType=loss, validationTol=0.001)
-    how = {"levels": LEVELS, "marks": every_fifth(2000)}
+    options = {"levels": LEVELS, "marks": every_fifth(2000)}
     y[0] += 999_999
-    assert rmse(predictions(estimator, x, y, **how) - truth) < 1
+    assert rmse(predictions(estimator, x, y, **options) - truth) < 1
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -159,11 +159,13 @@ def test_a_forest_follows_a_long_tail(sign):
     assert rmse(raw_of(state, later) - later) < 0.5
 
 
-@pytest.mark.parametrize("kind", [DecisionTreeRegressor, ExtraTreesRegressor, GBTRegressor])
-def test_a_wild_value_costs_the_other_rows_almost_no_bins(kind):
+@pytest.mark.parametrize(
+    "estimator_type", [DecisionTreeRegressor, ExtraTreesRegressor, GBTRegressor]
+)
+def test_an_outlier_costs_the_other_rows_almost_no_bins(estimator_type):
     x = np.linspace(1, 0, 3000)[:, None]
-    y, wild = x[:, 0].copy(), np.vstack([[1e30], x[1:]])
-    errors = (rmse((predictions(kind(), each, y) - y)[1:]) for each in (wild, x))
+    y, with_outlier = x[:, 0].copy(), np.vstack([[1e30], x[1:]])
+    errors = (rmse((predictions(estimator_type(), each, y) - y)[1:]) for each in (with_outlier, x))
     assert next(errors) < 1.2 * next(errors)
 
 
@@ -194,17 +196,21 @@ def test_a_row_adds_one_value_to_an_exact_sum_however_many_outputs_it_has():
     assert total == pytest.approx(100 * largest * exact.MAX_VALUES)
 
 
-@pytest.mark.parametrize("kind", [GBTClassifier, GBTRegressor, RandomForestRegressor])
-def test_no_learner_adds_more_than_one_value_for_each_row_to_an_exact_sum(kind, monkeypatch):
+@pytest.mark.parametrize("estimator_type", [GBTClassifier, GBTRegressor, RandomForestRegressor])
+def test_no_learner_adds_more_than_one_value_for_each_row_to_an_exact_sum(
+    estimator_type, monkeypatch
+):
     """A value adds at most 2**31 to its counter, on which the limit on rows rests."""
     seen, values_of = [], exact.values_of
     monkeypatch.setattr(exact, "values_of", lambda sums: seen.append(sums) or values_of(sums))
     x, y = problem(200, 2)[0], np.arange(200.0) % 20
-    y = y if kind is GBTClassifier else np.tile(y[:, None], 20)
+    y = y if estimator_type is GBTClassifier else np.tile(y[:, None], 20)
     params = (
-        {"computeOutOfBag": True, "numTrees": 3} if hasattr(kind, "numTrees") else {"maxIter": 1}
+        {"computeOutOfBag": True, "numTrees": 3}
+        if hasattr(estimator_type, "numTrees")
+        else {"maxIter": 1}
     )
-    learn(kind(**params), x, y)
+    learn(estimator_type(**params), x, y)
     assert 0 < max(sums.sum(axis=1).max() for sums in seen) <= 200 * 2**31
 
 

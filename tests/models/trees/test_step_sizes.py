@@ -30,9 +30,9 @@ def test_a_short_run_finds_a_rare_class(loss, classes):
     x = np.repeat([[0.0], [1.0]], counts.sum(axis=1), axis=0)
     y = np.repeat(np.tile(np.arange(classes * 1.0), 2), counts.ravel())
     state = learn(GBTClassifier(lossType=loss, maxIter=10), x, y)
-    found = state.probability(raw_of(state, [[0], [1]]))
-    assert_array_equal(found.argmax(axis=1), [1, 0])
-    assert_allclose(found, counts / counts.sum(axis=1, keepdims=True), atol=0.2)
+    predicted = state.probability(raw_of(state, [[0], [1]]))
+    assert_array_equal(predicted.argmax(axis=1), [1, 0])
+    assert_allclose(predicted, counts / counts.sum(axis=1, keepdims=True), atol=0.2)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -40,8 +40,10 @@ def test_the_first_leaves_of_a_short_run_do_not_overshoot(classes):
     x = np.repeat([[0.0], [1.0]], [9000, 1000], axis=0)
     y = 1.0 * (np.arange(10_000) % np.where(x[:, 0], 5, 100) == 0)
     y[1::10] = 2 * (classes == 3)
-    kind = GBTClassifier if classes else GBTRegressor
-    state = learn(kind(lossType="logistic" if classes else "poisson", maxIter=1, l2=0.0), x, y)
+    estimator_type = GBTClassifier if classes else GBTRegressor
+    state = learn(
+        estimator_type(lossType="logistic" if classes else "poisson", maxIter=1, l2=0.0), x, y
+    )
     raw = raw_of(state, [[0], [1]])
     assert_allclose(state.probability(raw)[:, 1] if classes else raw[:, 0], [0.01, 0.2], rtol=0.03)
 
@@ -67,11 +69,11 @@ def test_a_long_run_of_the_squared_loss_doubles_its_steps_while_the_signal_is_cl
 def test_tuning_shares_a_fit_only_among_runs_that_take_the_same_steps():
     x, y = problem(500)
     candidates = [GBTClassifier(maxIter=n, maxDepth=2) for n in (5, 20, 21, 49, 50, 60)]
-    found = families(candidates)
-    assert [family.places for family in found] == [[0, 1], [2, 3], [4, 5]]
-    for family in found:
+    grouped = families(candidates)
+    assert [family.places for family in grouped] == [[0, 1], [2, 3], [4, 5]]
+    for family in grouped:
         submodel_scores = learn(family.largest, x, y).submodel_scores(
             RawFeatures(x), family.options
         )
-        for place, raw in zip(family.places, submodel_scores, strict=True):
-            assert_array_equal(raw, raw_of(learn(candidates[place], x, y), x))
+        for index, raw in zip(family.places, submodel_scores, strict=True):
+            assert_array_equal(raw, raw_of(learn(candidates[index], x, y), x))

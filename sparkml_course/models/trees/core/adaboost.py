@@ -1,8 +1,11 @@
-"""AdaBoost: SAMME for classes (Zhu and others, 2009) and R2 for numbers (Drucker, 1997).
+"""AdaBoost fits SAMME for classes (Zhu and others, 2009) and R2 for numbers (Drucker, 1997).
 
-Both grow each tree on reweighted rows. A row's score is the logarithm of its reweighting. Where
-rows are few for the trees' depth, R2 also draws a bootstrap sample for each tree, since otherwise
-all of them would fit the same noise.
+Both grow each tree on reweighted rows, and SAMME thereby minimises a multi-class exponential loss.
+A row's score is the logarithm of the factor on its weight. Where rows are few for the trees' depth,
+R2 also draws a bootstrap sample for each tree, since otherwise all would fit the same noise.
+
+`boosting_loop` runs the rounds. SAMME reads a tree's error from its leaves' sums, while R2 takes
+two more passes in each round: one for the largest error, and one for the weighted loss.
 """
 
 import math
@@ -17,48 +20,50 @@ from sparkml_course.core.state import ABSENT_CLASS_SCORE, FitResult
 from sparkml_course.data.rows.communicator import Communicator
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.binned import Binned
-from sparkml_course.models.trees.core.boosting_loop import (
-    Booster,
-    Proposal,
-    Stage,
-    Standing,
-    run_stages,
-)
-from sparkml_course.models.trees.core.growing_tree import Sapling
+from sparkml_course.models.trees.core import boosting_loop
+from sparkml_course.models.trees.core.binned import BinnedBlock
+from sparkml_course.models.trees.core.boosting_loop import Booster, BoostingRound, ScoreCache
+from sparkml_course.models.trees.core.growing_tree import GrowingTree
 from sparkml_course.models.trees.core.level_wise_grower import LevelwiseGrower, Reduce
-from sparkml_course.models.trees.core.partitioner import Workpiece
-from sparkml_course.models.trees.core.plan import Plan
-from sparkml_course.models.trees.core.prepare import prepare
+from sparkml_course.models.trees.core.partitioner import RowPartitioner
+from sparkml_course.models.trees.core.prepare import build_dataset
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.sketch import Sketch
-from sparkml_course.models.trees.core.state import MedianState, VoteState
+from sparkml_course.models.trees.core.state import SOLVER, MedianState, VoteState
 from sparkml_course.models.trees.core.targets import FIRST_SUM, WEIGHT, Sampling, Scales, Targets
+from sparkml_course.models.trees.core.tree_builder import TreeBuilder
+from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics.matrices import Array
 
 R2_LOSSES = ("linear", "square", "exponential")
 
 _MIN_ERROR = 1e-12
-_MIN_SAY = 1e-9
-_FEW_ROWS_PER_LEAF = 64
+_MIN_ESTIMATOR_WEIGHT = 1e-9
+_MAX_RESAMPLED_ROWS_PER_LEAF = 64
 _MIN_RESAMPLED_ROWS = 50  # so that no sample is empty
 
 
-def r2_losses(name: str, shares: Array) -> Array:
-    """Of errors, as shares of the largest."""
-    return shares if name == "linear" else shares**2 if name == "square" else -np.expm1(-shares)
+def r2_losses(name: str, errors: Array) -> Array:
+    """Return R2's loss for each absolute error, given as a share of the largest error."""
+    return errors if name == "linear" else errors**2 if name == "square" else -np.expm1(-errors)
 
 
-def verdict(error: float, rivals: int, step_size: float, is_first: bool) -> tuple[float, bool]:
-    """A member's say, which is zero if it is to be left out; and whether boosting ends with it."""
-    odds = rivals * (1 - error) / max(error, _MIN_ERROR)
-    say = step_size * math.log(odds) if odds > 1 else 0.0
-    if say < _MIN_SAY:
-        return _MIN_SAY * is_first, True
-    return say, error <= _MIN_ERROR
+def verdict(
+    error: float, wrong_classes: int, step_size: float, is_first: bool
+) -> tuple[float, bool]:
+    """Return the weight of an estimator with this error, and whether boosting ends with it.
+
+    A weight of zero means that the estimator is to be left out. The first one never is.
+    """
+    odds = wrong_classes * (1 - error) / max(error, _MIN_ERROR)
+    weight = step_size * math.log(odds) if odds > 1 else 0.0
+    if weight < _MIN_ESTIMATOR_WEIGHT:
+        return _MIN_ESTIMATOR_WEIGHT * is_first, True
+    return weight, error <= _MIN_ERROR
 
 
 def check_one_output(outputs: int) -> None:
+    """Refuse a label of several numbers."""
     if outputs > 1:
         raise InputError(
             "AdaBoost.R2 predicts one number. Use GBTRegressor or a forest for several."
@@ -66,122 +71,119 @@ def check_one_output(outputs: int) -> None:
 
 
 @dataclass(frozen=True)
-class _Adaptive(Booster):
-    """A stage's numbers are its largest miss, its error, its say, and a shift of all scores."""
+class _Round(BoostingRound):
+    """A round of AdaBoost has one tree, and also holds how that tree reweights the rows."""
+
+    max_error: float | None = None  # R2's largest absolute error, once it is known
+    error: float = math.nan  # the tree's weighted mean loss
+    shift: float = 0.0  # is added to every score, to keep the total weight near 1
+
+
+@dataclass(frozen=True)
+class _AdaBooster(Booster[_Round]):
+    """This booster fits each tree to the labels, with more weight on rows that others got wrong."""
 
     targets: Targets
     loss: str
     sampling: Sampling
 
-    def arranged(self, blocks: Iterable[Binned]) -> Iterator[Binned]:
-        for block in super().arranged(blocks):
+    def arrange(self, blocks: Iterable[BinnedBlock]) -> Iterator[BinnedBlock]:
+        for block in super().arrange(blocks):
             yield block if self.sampling.takes_all else block.keyed_by_content(self.bins.layout)
 
-    def start(self, block: Binned) -> Array:
+    def initial_scores(self, block: BinnedBlock) -> Array:
         return np.zeros(len(block))
 
-    def misses(self, piece: Workpiece, stage: Stage) -> Array:
-        predicted = stage.values[0].take(piece.leaves(0, stage.paths[0]))
+    def row_losses(self, partitioner: RowPartitioner, round_: _Round) -> Array:
+        """Return each row's loss in [0, 1], or its absolute error while `max_error` is unknown."""
+        predicted = round_.values[0].take(partitioner.leaves(0, round_.structures[0]))
         if self.targets.center is None:
-            return 1.0 * (predicted != piece.block.y)
-        sizes = np.abs(predicted - piece.block.y[:, 0])
-        if not stage.numbers:
-            return sizes
-        return r2_losses(self.loss, sizes / stage.numbers[0])
+            return 1.0 * (predicted != partitioner.block.y)
+        errors = np.abs(predicted - partitioner.block.y[:, 0])
+        return r2_losses(self.loss, errors / round_.max_error) if round_.max_error else errors
 
-    def advance(self, piece: Workpiece, scores: Array, stage: Stage) -> Array:
-        *_, say, shift = stage.numbers
-        return scores + (say * self.misses(piece, stage) + shift)
+    def update_scores(self, partitioner: RowPartitioner, scores: Array, round_: _Round) -> Array:
+        return scores + (round_.weights[0] * self.row_losses(partitioner, round_) + round_.shift)
 
-    def stand(self, block: Binned, scores: Array) -> Standing:
+    def build_cache(self, block: BinnedBlock, scores: Array) -> ScoreCache:
         w = block.w * np.exp(scores)
-        return Standing(scores, (w,), self.targets.measure(block.y, w))
+        return ScoreCache(scores, (w,), self.targets.exact_sums(block.y, w))
 
-    def payload(
-        self, block: Binned, standing: Standing, totals: Array, step: int, tree: int
+    def quantize(
+        self, block: BinnedBlock, cache: ScoreCache, totals: Array, iteration: int, output: int
     ) -> Array:
-        payload = self.targets.payload(block.y, standing.terms[0], self.targets.scales(totals))
-        return self.sampling.applied(payload, block.key, self.settings.tree_key(~step))
+        quantized = self.targets.quantize(block.y, cache.terms[0], self.targets.scales(totals))
+        return self.sampling.apply(quantized, block.key, self.settings.tree_key(~iteration))
 
-    def propose(
-        self, reduce: Reduce, communicator: Communicator, totals: Array, step: int
-    ) -> Proposal | None:
-        plan = Plan.of(self.bins, self.targets, totals, self.settings)
-        sapling = plan.sapling(self.settings.tree_key(step))
-        LevelwiseGrower(reduce, communicator, self.bins, [sapling], self.settings).grow()
-        stage, error, rivals = self._judge(reduce, communicator, plan, sapling)
-        say, is_last = verdict(error, rivals, self.settings.step_size, is_first=not step)
-        say, is_last, shift = communicator.broadcast(np.array([say, is_last, -math.log(totals[0])]))
-        if not say:
+    def fit_round(
+        self, reduce: Reduce, communicator: Communicator, totals: Array, iteration: int
+    ) -> tuple[_Round, Trees, bool] | None:
+        builder = TreeBuilder.of(self.bins, self.targets, totals, self.settings)
+        tree = builder.new_tree(self.settings.tree_key(iteration))
+        LevelwiseGrower(reduce, communicator, self.bins, [tree], self.settings).grow()
+        round_, wrong_classes = self._evaluate(reduce, communicator, builder.scales, tree)
+        decision = verdict(round_.error, wrong_classes, self.settings.step_size, not iteration)
+        weight, is_last, shift = communicator.broadcast(np.array([*decision, -math.log(totals[0])]))
+        if not weight:
             return None
-        numbers = (*stage.numbers, error, say, shift)
-        return Proposal(stage._replace(numbers=numbers), plan.finish(sapling), bool(is_last))
+        round_ = replace(round_, weights=(weight,), shift=shift)
+        return round_, builder.finalize(tree), bool(is_last)
 
-    def _judge(
-        self, reduce: Reduce, communicator: Communicator, plan: Plan, sapling: Sapling
-    ) -> tuple[Stage, float, int]:
-        """The stage so far, its weighted error, and how many wrong classes there are."""
-        sums = sapling.sums[: sapling.size]
-        means, weight = self.targets.means(sums, plan.scales), int(sums[0, WEIGHT])
+    def _evaluate(
+        self, reduce: Reduce, communicator: Communicator, scales: Scales, tree: GrowingTree
+    ) -> tuple[_Round, int]:
+        """Return the round with its error but no weight yet, and the number of wrong classes."""
+        sums, structures = tree.sums[: tree.size], (tree.structure(),)
+        means, weight = self.targets.means(sums, scales), int(sums[0, WEIGHT])
         if self.targets.center is None:
-            right = sums[sapling.leaves(), FIRST_SUM:].max(axis=1).sum()
-            stage = Stage((sapling.paths(),), (means.argmax(axis=1),), (1.0,))
-            return stage, int(weight - right) / weight, max(1, int(np.count_nonzero(means[0])) - 1)
-        stage = Stage((sapling.paths(),), (means[:, 0],))
-        own = max(reduce(partial(_largest_misses, self, stage), 0))
-        stage = stage._replace(
-            numbers=(float(np.max(communicator.allgather(np.array([own])))) or 1.0,)
-        )
-        missed, weight = communicator.allreduce(
-            reduce(partial(_missed_weight, self, stage, plan.scales), 0)
-        )
-        return stage, int(missed) / int(weight), 1
+            error = int(weight - sums[tree.leaves(), FIRST_SUM:].max(axis=1).sum()) / weight
+            round_ = _Round(structures, (means.argmax(axis=1),), (), error=error)
+            return round_, max(1, int(np.count_nonzero(means[0])) - 1)
+        round_ = _Round(structures, (means[:, 0],), ())
+        local_max = np.array([max(reduce(partial(self._max_error, round_), 0))])
+        round_ = replace(round_, max_error=float(np.max(communicator.allgather(local_max))) or 1.0)
+        loss, weight = communicator.allreduce(reduce(partial(self._loss_sums, round_, scales), 0))
+        return replace(round_, error=int(loss) / int(weight)), 1
 
-    def losses(self, totals: Array, stage: Stage | None) -> tuple[float, float]:
-        return stage.numbers[1] if stage else math.nan, math.nan
+    def _max_error(self, round_: _Round, shard: Iterable[RowPartitioner]) -> list[float]:
+        """Return a shard's largest absolute error, in a list so that results merge with `+`."""
+        return [max(float(self.row_losses(each, round_).max(initial=0)) for each in shard)]
 
+    def _loss_sums(self, round_: _Round, scales: Scales, shard: Iterable[RowPartitioner]) -> Array:
+        """Return a shard's weighted loss and its weight, including the rows that were not drawn."""
+        totals = np.zeros(2, np.int64)
+        for each in shard:
+            w = each.quantized(0)[:, WEIGHT]
+            if not self.sampling.takes_all:
+                w = (each.block.w * np.exp(each.scores) * scales.weight).astype(np.int64)
+            totals += (self.row_losses(each, round_) * w).astype(np.int64).sum(), w.sum()
+        return totals
 
-def _largest_misses(booster: _Adaptive, stage: Stage, pieces: Iterable[Workpiece]) -> list[float]:
-    return [max(float(booster.misses(piece, stage).max(initial=0)) for piece in pieces)]
-
-
-def _missed_weight(
-    booster: _Adaptive, stage: Stage, scales: Scales, pieces: Iterable[Workpiece]
-) -> Array:
-    """Return the weight that was missed and all the weight, also of the rows not drawn."""
-    totals = np.zeros(2, np.int64)
-    for piece in pieces:
-        weights = piece.payload(0)[:, WEIGHT]
-        if not booster.sampling.takes_all:
-            weights = (piece.block.w * np.exp(piece.scores) * scales.weight).astype(np.int64)
-        totals += (booster.misses(piece, stage) * weights).astype(np.int64).sum(), weights.sum()
-    return totals
+    def mean_losses(self, totals: Array, round_: _Round | None) -> tuple[float, float]:
+        return round_.error if round_ else math.nan, math.nan
 
 
 def _resamples(sketch: Sketch, settings: TreeSettings) -> bool:
-    """Tell whether R2 draws samples. Equal rows share one draw, so most must be distinct."""
+    """Tell whether R2 draws samples. Equal rows share one draw, so many must be distinct."""
     copies, leaves = sketch.sample.copies, 2 ** min(settings.max_depth, 40)
     is_varied = len(copies) >= max(_MIN_RESAMPLED_ROWS, copies.sum() / 4)
-    return bool(is_varied and sketch.rows <= _FEW_ROWS_PER_LEAF * leaves)
+    return bool(is_varied and sketch.rows <= _MAX_RESAMPLED_ROWS_PER_LEAF * leaves)
 
 
 def fit_adaboost(
     training: TrainingData, classes: Sequence[Any], settings: TreeSettings, loss: str = "linear"
 ) -> FitResult:
+    """Fit SAMME, or R2 with one of `R2_LOSSES` if `classes` is empty."""
     settings = replace(settings, min_rows=settings.min_rows or 1)
-    prepared = prepare(training, classes, settings)
-    targets, features = prepared.targets, prepared.reader.features
+    data = build_dataset(training, classes, settings)
     if not classes:
-        check_one_output(targets.outputs)
-    resamples = not classes and _resamples(prepared.sketch, settings)
-    booster = _Adaptive(prepared.bins, settings, 1, targets, loss, Sampling.of(1.0, resamples))
-    course = run_stages(prepared.binned(), booster, training.data_stats.rows)
-    trees = course.trees[0].joined(course.trees)
-    says = np.array([stage.numbers[2] for stage in course.stages])
+        check_one_output(data.targets.outputs)
+    sampling = Sampling.of(1.0, not classes and _resamples(data.sketch, settings))
+    booster = _AdaBooster(data.bins, settings, 1, data.targets, loss, sampling)
+    run = boosting_loop.run_boosting(data.binned(), booster, training.data_stats.rows)
+    features, trees = data.encoder.features, Trees.joined(run.trees)
+    weights, errors = np.array([round_.weights[0] for round_ in run.stages]), run.losses[1:]
     if not classes:
-        state = MedianState(features, trees, says, np.zeros(1), 0)
-        return FitResult(state, "histogram", course.losses[1:])
-    base = np.where(course.trees[0].values.any(axis=0), 0, ABSENT_CLASS_SCORE)
-    return FitResult(
-        VoteState(features, trees, says, base, len(classes)), "histogram", course.losses[1:]
-    )
+        return FitResult(MedianState(features, trees, weights, np.zeros(1), 0), SOLVER, errors)
+    base = np.where(run.trees[0].values.any(axis=0), 0, ABSENT_CLASS_SCORE)
+    return FitResult(VoteState(features, trees, weights, base, len(classes)), SOLVER, errors)

@@ -1,4 +1,8 @@
-"""Rows as bins: a byte for each dense feature, and a list of cells for the sparse ones."""
+"""This module bins blocks of rows, and holds the result.
+
+A dense feature takes one byte in each row. The sparse features of a row are a list of histogram
+cells, in which the bin of zero is left out. Binning runs where the rows are.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -17,20 +21,24 @@ BLOCK_BYTES = 32 << 20
 _TILE_ROWS = 256
 
 
-class Codes(NamedTuple):
-    dense: Array  # flat, row after row
-    cells: Array  # in increasing order within a row
-    starts: Array  # of each row's cells
+class BinnedMatrix(NamedTuple):
+    """A binned matrix is the form of a block's features that compiled functions read."""
+
+    dense: Array  # the dense features' bins, flat, row after row
+    cells: Array  # the sparse features' cells, in increasing order within a row
+    starts: Array  # where each row's cells start; empty if there are no cells
 
 
 @dataclass(frozen=True)
-class Binned:
+class BinnedBlock:
+    """A binned block holds some rows' bins with their labels and weights."""
+
     dense: Array  # rows x dense features
-    cells: Array
-    lengths: Array  # of each row's cells
+    cells: Array  # as in `BinnedMatrix`
+    lengths: Array  # the number of cells in each row
     y: Array
     w: Array
-    key: Array
+    key: Array  # seeds each row's random draws
     is_held_out: Array
 
     def __len__(self) -> int:
@@ -38,26 +46,32 @@ class Binned:
 
     @property
     def nbytes(self) -> int:
+        """Return the memory that the block's arrays take."""
         return sum(getattr(self, field.name).nbytes for field in fields(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Weights, labels and lengths would be most of a narrow row, and a shuffle is dear."""
-        return _widened, tuple(_narrowed(getattr(self, field.name)) for field in fields(self))
+        """Pickle the block compactly, because a shuffle is expensive.
 
-    def codes(self) -> Codes:
+        Weights, labels and lengths would otherwise be most of a narrow row.
+        """
+        return _decompress, tuple(_compress(getattr(self, field.name)) for field in fields(self))
+
+    def matrix(self) -> BinnedMatrix:
+        """Return a read-only view of the features for compiled functions."""
         starts = np.zeros(len(self) + 1 if len(self.cells) else 0, np.uint32)
         if len(self.cells):
             np.cumsum(self.lengths, out=starts[1:])
-        return Codes(read_only(self.dense.ravel()), read_only(self.cells), starts)
+        return BinnedMatrix(read_only(self.dense.ravel()), read_only(self.cells), starts)
 
-    def take(self, rows: Array) -> Binned:
+    def take(self, rows: Array) -> BinnedBlock:
+        """Return a block of the rows at these indices."""
         cells = self.cells
         if len(cells):
-            cells = cells[spans(self.codes().starts[rows], self.lengths[rows])]
+            cells = cells[spans(self.matrix().starts[rows], self.lengths[rows])]
         others = (self.lengths, self.y, self.w, self.key, self.is_held_out)
-        return Binned(self.dense.take(rows, axis=0), cells, *(part[rows] for part in others))
+        return BinnedBlock(self.dense.take(rows, axis=0), cells, *(part[rows] for part in others))
 
-    def keyed_by_content(self, layout: Layout) -> Binned:
+    def keyed_by_content(self, layout: Layout) -> BinnedBlock:
         """Return the rows of a regression with keys that do not depend on their positions."""
         salts = mix(layout.ranks.astype(np.uint64) + np.uint64(1))
         features = np.searchsorted(layout.starts, self.cells, side="right") - 1
@@ -70,44 +84,49 @@ class Binned:
         return replace(self, key=keys)
 
     @classmethod
-    def joined(cls, blocks: Sequence[Binned]) -> Binned:
+    def joined(cls, blocks: Sequence[BinnedBlock]) -> BinnedBlock:
+        """Concatenate blocks into one."""
         return cls(*(np.concatenate([getattr(b, f.name) for b in blocks]) for f in fields(cls)))
 
 
-def _narrowed(array: Array) -> tuple[Array, tuple[int, ...], Any]:
-    small = array
+def _compress(array: Array) -> tuple[Array, tuple[int, ...], Any]:
+    """Shrink a constant or integer vector, and return it with its original shape and dtype."""
+    packed = array
     if array.ndim == 1 and len(array):
         if (array == array[0]).all():
-            small = array[:1].copy()
-        elif array.dtype.kind == "i":  # class numbers
-            small = array.astype(np.min_scalar_type(array.max()))
-    return small, array.shape, array.dtype
+            packed = array[:1].copy()
+        elif array.dtype.kind == "i":  # class indices
+            packed = array.astype(np.min_scalar_type(array.max()))
+    return packed, array.shape, array.dtype
 
 
-def _widened(*parts: tuple[Array, tuple[int, ...], Any]) -> Binned:
-    return Binned(
-        *(
-            small.astype(kind, copy=False) if small.shape == shape else np.full(shape, small, kind)
-            for small, shape, kind in parts
-        )
+def _decompress(*parts: tuple[Array, tuple[int, ...], Any]) -> BinnedBlock:
+    """Rebuild a block from what `_compress` made of its arrays."""
+    arrays = (
+        array.astype(dtype, copy=False) if array.shape == shape else np.full(shape, array, dtype)
+        for array, shape, dtype in parts
     )
+    return BinnedBlock(*arrays)
 
 
-def enlarged(max_rows: int, blocks: Iterable[Binned]) -> Iterator[Binned]:
+def coalesce_blocks(
+    blocks: Iterable[BinnedBlock], max_rows: int = BLOCK_ROWS
+) -> Iterator[BinnedBlock]:
     """Join blocks, so that a node has many rows in each while its histogram is in the cache."""
-    waiting: list[Binned] = []
+    pending: list[BinnedBlock] = []
     rows = nbytes = 0
     for block in blocks:
-        if waiting and (rows + len(block) > max_rows or nbytes + block.nbytes > BLOCK_BYTES):
-            yield Binned.joined(waiting)
-            waiting, rows, nbytes = [], 0, 0
-        waiting.append(block)
+        if pending and (rows + len(block) > max_rows or nbytes + block.nbytes > BLOCK_BYTES):
+            yield BinnedBlock.joined(pending)
+            pending, rows, nbytes = [], 0, 0
+        pending.append(block)
         rows, nbytes = rows + len(block), nbytes + block.nbytes
-    if waiting:
-        yield Binned.joined(waiting)
+    if pending:
+        yield BinnedBlock.joined(pending)
 
 
-def bin_block(bins: Bins, block: Block, is_held_out: Array) -> Binned:
+def bin_block(bins: Bins, block: Block, is_held_out: Array) -> BinnedBlock:
+    """Return a block with each feature value replaced by its bin."""
     layout, rows = bins.layout, len(block.w)
     values, indices, starts = entries(block.x)
     features = np.full(bins.width, -1, np.int32)
@@ -125,51 +144,50 @@ def bin_block(bins: Bins, block: Block, is_held_out: Array) -> Binned:
         features[layout.columns[numeric]] = -1
     if (features >= 0).any():
         used = _bin_rows(values, indices, starts, features, layout, edges, dense, cells, lengths)
-    return Binned(dense, cells[:used].copy(), lengths, block.y, block.w, block.key, is_held_out)
+    cells = cells[:used].copy()
+    return BinnedBlock(dense, cells, lengths, block.y, block.w, block.key, is_held_out)
 
 
 @jit_inline
-def sparse_bin(codes: Codes, row: int, first: int, end: int, zero: int) -> int:
-    """A row's bin for the sparse feature that has the cells from `first` up to `end`."""
-    if not len(codes.cells):
+def sparse_bin(matrix: BinnedMatrix, row: int, first: int, end: int, zero: int) -> int:
+    """Return a row's bin for the sparse feature whose cells run from `first` up to `end`."""
+    if not len(matrix.cells):
         return zero
-    place, last = np.int64(codes.starts[row]), np.int64(codes.starts[row + 1])
-    span = last - place + 1
+    entry, last = np.int64(matrix.starts[row]), np.int64(matrix.starts[row + 1])
+    span = last - entry + 1
     while span > 1:
         half = span >> 1
-        place += select_or_zero(codes.cells[np.uint64(place + half - 1)] < first, half)
+        entry += select_or_zero(matrix.cells[np.uint64(entry + half - 1)] < first, half)
         span -= half
-    return codes.cells[place] - first if place < last and codes.cells[place] < end else zero
+    return matrix.cells[entry] - first if entry < last and matrix.cells[entry] < end else zero
 
 
 @jit_no_alloc
 def _bin_columns(
-    x: Array,
-    features: Array,
-    layout: Layout,
-    edges: Array,
-    words: Array,
-    found: Array,
-    dense: Array,
+    x: Array, features: Array, layout: Layout, edges: Array, words: Array, bins: Array, dense: Array
 ) -> None:
-    """The usual case, four times quicker: many rows search one feature's edges in step."""
+    """Bin the numeric dense features of a dense matrix, which is the usual case.
+
+    Many rows run their binary searches of one feature's edges in step, which is four times quicker
+    than `_bin_rows`.
+    """
     values = words.view(np.float64)
     for start in range(0, len(x), _TILE_ROWS):
         tile, binned = x[start : start + _TILE_ROWS], dense[start : start + _TILE_ROWS]
-        for place in range(len(features)):
-            feature = np.uint64(features[place])
+        for i in range(len(features)):
+            feature = np.uint64(features[i])
             column, first = np.uint64(layout.columns[feature]), layout.starts[feature]
             missing = span = layout.starts[feature + np.uint64(1)] - first - 1
             for row in range(len(tile)):
-                values[row], found[row] = tile[row, column], 0
+                values[row], bins[row] = tile[row, column], 0
             while span > 1:
                 half = span >> 1
                 probed = edges[first + half - 1 :]
                 for row in range(len(tile)):
-                    found[row] += select_or_zero(probed[np.uint64(found[row])] < values[row], half)
+                    bins[row] += select_or_zero(probed[np.uint64(bins[row])] < values[row], half)
                 span -= half
             for row in range(len(tile)):
-                binned[row, feature] = found[row] + select_or_zero(np.isnan(values[row]), missing)
+                binned[row, feature] = bins[row] + select_or_zero(np.isnan(values[row]), missing)
 
 
 @jit_no_alloc
@@ -184,15 +202,19 @@ def _bin_rows(
     cells: Array,
     lengths: Array,
 ) -> int:
+    """Bin the stored values row by row, and return the number of sparse cells written.
+
+    `features` maps each column to its feature, or to -1 if the column is to be skipped.
+    """
     used = 0
     for row in range(len(lengths)):
         before, row_start = used, np.uint64(starts[row])
         for entry in range(row_start, np.uint64(starts[row + 1])):
             value = values[entry]
-            found = features[np.uint64(indices[entry]) if len(indices) else entry - row_start]
-            if found < 0 or value == 0:
+            mapped = features[np.uint64(indices[entry]) if len(indices) else entry - row_start]
+            if mapped < 0 or value == 0:
                 continue
-            feature = np.uint64(found)
+            feature = np.uint64(mapped)
             first = cell = layout.starts[feature]
             span = layout.starts[feature + np.uint64(1)] - first - 1
             if np.isnan(value):
@@ -204,7 +226,7 @@ def _bin_rows(
                     half = span >> 1
                     cell += select_or_zero(edges[np.uint64(cell + half - 1)] < value, half)
                     span -= half
-            if found < layout.dense:
+            if mapped < layout.dense:
                 dense[row, feature] = cell - first
             elif cell - first != layout.zero[feature]:
                 cells[used] = cell

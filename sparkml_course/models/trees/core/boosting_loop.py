@@ -1,8 +1,12 @@
-"""The loop behind gradient boosting and AdaBoost: trees that each depend on those before.
+"""This loop runs the rounds of gradient boosting and AdaBoost, with early stopping.
 
-Beside its rows a shard keeps their *standing* after some number of stages. That number is in its
-name, so a task that is run again cannot apply a stage twice. A shard that has lost its standing
-says so, and is sent all the stages.
+A round grows its trees with the level-wise grower, and then takes one pass to update the rows'
+scores and add up their loss. The engine runs the loop on the driver, where each pass is a Spark
+job, or inside a barrier stage, where every worker runs it on its own rows.
+
+Beside its rows, a shard keeps a *score cache*. The cache's name holds the number of rounds that
+it includes, so a task that is run again cannot apply a round twice. A shard that has lost its cache
+reports a miss, and is then sent all the rounds so far to rebuild it.
 """
 
 import math
@@ -19,246 +23,264 @@ from sparkml_course.data.rows.base import Loop, Rows, merge
 from sparkml_course.data.rows.communicator import Communicator
 from sparkml_course.data.rows.shards import Shard
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.binned import BLOCK_ROWS, Binned, enlarged
+from sparkml_course.models.trees.core.binned import BLOCK_ROWS, BinnedBlock, coalesce_blocks
 from sparkml_course.models.trees.core.binning import Bins
-from sparkml_course.models.trees.core.growing_tree import Paths
-from sparkml_course.models.trees.core.level_wise_grower import Reduce
-from sparkml_course.models.trees.core.partitioner import Workpiece
+from sparkml_course.models.trees.core.growing_tree import TreeStructure
+from sparkml_course.models.trees.core.level_wise_grower import PartitionerTask, Reduce
+from sparkml_course.models.trees.core.partitioner import RowPartitioner
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.matrices import Array
 
-_BLOCK_SCORES = 1 << 20
-
-
-class Stage(NamedTuple):
-    """What it takes to move the rows' scores on by one round."""
-
-    paths: tuple[Paths, ...]  # of each tree
-    values: tuple[Array, ...]  # of their nodes
-    numbers: tuple[float, ...] = ()  # whatever else the booster needs
-
-
-class Standing(NamedTuple):
-    scores: Array
-    terms: tuple[Array, ...]  # what the booster makes payloads of
-    sums: Array  # exact ones, which become the next stage's `totals`
-
-
-class Proposal(NamedTuple):
-    stage: Stage
-    trees: Trees
-    is_last: bool = False
+_BLOCK_SCORES = 1 << 20  # the most scores, over all the outputs, in one block
 
 
 @dataclass(frozen=True)
-class Booster(ABC):
+class BoostingRound:
+    """A boosting round holds what a shard needs to update its rows' scores, for each tree."""
+
+    structures: tuple[TreeStructure, ...]
+    values: tuple[Array, ...]  # of the tree's nodes
+    weights: tuple[float, ...]  # the step size, or AdaBoost's estimator weight
+
+
+class ScoreCache(NamedTuple):
+    """A score cache holds one block's scores after some number of rounds."""
+
+    scores: Array
+    terms: tuple[Array, ...]  # what the booster quantises: gradients and hessians, or weights
+    sums: Array  # exact sums, which become the next round's `totals`
+
+
+@dataclass(frozen=True)
+class Booster[R: BoostingRound](ABC):
+    """A booster supplies the arithmetic of one kind of boosting to the loop.
+
+    `iteration` is the index of the current round. `totals` are sums over all the rows under the
+    current scores, as `totals_of` gives them.
+    """
+
     bins: Bins
     settings: TreeSettings
-    outputs: int  # scores for each row, and trees in each stage
+    outputs: int  # the number of scores for each row, and of trees in each round
 
     @property
     def sum_count(self) -> int:
-        """The number of exact sums in a standing."""
+        """Return the number of exact sums in a score cache."""
         return 3
 
     def totals_of(self, sums: Array) -> Array:
-        """Turn the exact sums over all the rows into the next stage's `totals`."""
+        """Turn the exact sums over all the rows into the next round's `totals`."""
         return exact.values_of(sums)
 
     def reducible_loss(self, held_out_loss: float) -> float:
         """Return how far a mean loss on the held-out rows is above that of perfect predictions."""
         return held_out_loss
 
-    def arranged(self, blocks: Iterable[Binned]) -> Iterator[Binned]:
+    def arrange(self, blocks: Iterable[BinnedBlock]) -> Iterator[BinnedBlock]:
         """Yield a shard's blocks in the form that it keeps while boosting."""
-        return enlarged(min(BLOCK_ROWS, _BLOCK_SCORES // self.outputs), blocks)
+        return coalesce_blocks(blocks, min(BLOCK_ROWS, _BLOCK_SCORES // self.outputs))
 
     @abstractmethod
-    def start(self, block: Binned) -> Array: ...
+    def initial_scores(self, block: BinnedBlock) -> Array:
+        """Return the rows' scores before the first round."""
 
     @abstractmethod
-    def advance(self, piece: Workpiece, scores: Array, stage: Stage) -> Array: ...
+    def update_scores(self, partitioner: RowPartitioner, scores: Array, round_: R) -> Array:
+        """Return the rows' scores after one more round, leaving `scores` as they are."""
 
     @abstractmethod
-    def stand(self, block: Binned, scores: Array) -> Standing: ...
+    def build_cache(self, block: BinnedBlock, scores: Array) -> ScoreCache:
+        """Return the scores with what the next round needs to know of them."""
 
     @abstractmethod
-    def payload(
-        self, block: Binned, standing: Standing, totals: Array, step: int, tree: int
-    ) -> Array: ...
+    def quantize(
+        self, block: BinnedBlock, cache: ScoreCache, totals: Array, iteration: int, output: int
+    ) -> Array:
+        """Return the quantised statistics to which one output's tree is fitted, rows x channels."""
 
     @abstractmethod
-    def propose(
-        self, reduce: Reduce, communicator: Communicator, totals: Array, step: int
-    ) -> Proposal | None:
-        """None ends the fit."""
+    def fit_round(
+        self, reduce: Reduce, communicator: Communicator, totals: Array, iteration: int
+    ) -> tuple[R, Trees, bool] | None:
+        """Grow the next round, and return it with its fitted trees and whether it is the last.
+
+        None ends the fit without this round.
+        """
 
     @abstractmethod
-    def losses(self, totals: Array, stage: Stage | None) -> tuple[float, float]:
-        """On the training rows, and on those held out, which is NaN if there are none."""
+    def mean_losses(self, totals: Array, round_: R | None) -> tuple[float, float]:
+        """Return the training loss and the held-out loss, which is NaN if no row is held out."""
 
 
 @dataclass(frozen=True)
-class Course:
-    """The state of the loop."""
+class TrainingState:
+    """The training state holds all that the loop has learnt, so a fit can resume from it."""
 
-    max_steps: int
-    totals: Array | None = None  # None before the first look at the rows
-    stages: tuple[Stage, ...] = ()
-    trees: tuple[Trees, ...] = ()
-    losses: tuple[float, ...] = ()  # before the first stage, and after each
+    max_rounds: int
+    totals: Array | None = None  # None before the first pass
+    stages: tuple[BoostingRound, ...] = ()
+    trees: tuple[Trees, ...] = ()  # those of each round
+    losses: tuple[float, ...] = ()  # before the first round, and after each
     held_out_losses: tuple[float, ...] = ()
-    best_step: int = 0
+    best_rounds: int = 0  # how many rounds the model keeps
     is_done: bool = False
 
     @property
     def progress(self) -> tuple[int, int, float]:
-        return len(self.stages), self.max_steps, self.losses[-1] if self.losses else math.nan
+        """Return the rounds done, the most that there may be, and the latest loss."""
+        return len(self.stages), self.max_rounds, self.losses[-1] if self.losses else math.nan
 
 
-def run_stages(binned: Rows[Binned], booster: Booster, rows: int) -> Course:
-    """`rows` counts those held out too."""
+def run_boosting(binned: Rows[BinnedBlock], booster: Booster, rows: int) -> TrainingState:
+    """Run all the rounds. `rows`, which includes those held out, gives the engine's estimates."""
     bins, settings, outputs = booster.bins, booster.settings, booster.outputs
     leaves = min(settings.max_leaves, 2 ** min(settings.max_depth, 20), rows)
     nanoseconds = rows * (3 * bins.entries_per_row + 60) + leaves * (8 * bins.cells + 50_000)
     loop = Loop(
         partial(_step, booster, uuid.uuid4().hex),
-        booster.arranged,
+        booster.arrange,
         nbytes=int(rows * (bins.row_bytes + 8 + 84 * outputs)),
         seconds=settings.trees * outputs * nanoseconds / 1e9,
         rounds=settings.trees * (min(settings.max_depth, 10) + 1),
     )
-    return binned.iterate(loop, Course(settings.trees))
+    return binned.iterate(loop, TrainingState(settings.trees))
 
 
-def _step(booster: Booster, name: str, rows: Rows[Binned], course: Course) -> Course:
-    step, settings, stage, is_last = len(course.stages), booster.settings, None, False
-    visits = _Visits(rows, _Visit(booster, name, step, course.totals), course.stages)
-    if course.totals is not None:
-        proposal = booster.propose(visits.reduce_pieces, rows.communicator, course.totals, step)
-        if proposal is None:
-            return replace(course, is_done=True)
-        stage, trees, is_last = proposal
-        course = replace(course, stages=(*course.stages, stage), trees=(*course.trees, trees))
-        step += 1
-    totals = booster.totals_of(rows.communicator.allreduce(visits.settle(stage)))
+def _step(
+    booster: Booster, name: str, rows: Rows[BinnedBlock], state: TrainingState
+) -> TrainingState:
+    """Run one round and record its losses. The first call only computes the initial scores."""
+    done, settings, round_, is_last = len(state.stages), booster.settings, None, False
+    runner = _PassRunner(rows, _ShardScores(booster, name, done, state.totals), state.stages)
+    if state.totals is not None:
+        result = booster.fit_round(runner.reduce, rows.communicator, state.totals, done)
+        if result is None:
+            return replace(state, is_done=True)
+        round_, trees, is_last = result
+        state = replace(state, stages=(*state.stages, round_), trees=(*state.trees, trees))
+        done += 1
+    sums = runner.run(partial(_settle, round_), exact.new_sums(booster.sum_count).nbytes)
+    totals = booster.totals_of(rows.communicator.allreduce(sums))
     if not np.isfinite(totals).all():
         raise InputError("The loss is too large for a double. Rescale the label or lower stepSize.")
-    loss, held_out = booster.losses(totals, stage)
-    held_out_losses, best = course.held_out_losses, step
+    loss, held_out = booster.mean_losses(totals, round_)
+    held_out_losses, best = state.held_out_losses, done
     if not math.isnan(held_out):
         held_out_losses += (held_out,)
-        record = held_out_losses[course.best_step]
-        required = settings.tolerance * abs(booster.reducible_loss(record))
-        best = step if held_out < record - required else course.best_step
+        best_loss = held_out_losses[state.best_rounds]
+        required = settings.tolerance * abs(booster.reducible_loss(best_loss))
+        best = done if held_out < best_loss - required else state.best_rounds
     return replace(
-        course,
+        state,
         totals=totals,
-        losses=(*course.losses, loss),
+        losses=(*state.losses, loss),
         held_out_losses=held_out_losses,
-        best_step=best,
-        is_done=is_last or step >= settings.trees or step - best >= settings.patience,
+        best_rounds=best,
+        is_done=is_last or done >= settings.trees or done - best >= settings.patience,
     )
 
 
-class _Stale(Exception):
-    pass
+class _CacheMiss(Exception):
+    """A shard has lost its score cache, and was not sent the rounds from which to rebuild it."""
 
 
 @dataclass(frozen=True)
-class _Answer:
-    value: Any  # None if any shard was stale
+class _ShardResult:
+    """A shard's result merges like its value, which is None if any shard had a cache miss."""
 
-    def __add__(self, other: _Answer) -> _Answer:
-        is_stale = self.value is None or other.value is None
-        return _Answer(None if is_stale else self.value + other.value)
+    value: Any
+
+    def __add__(self, other: _ShardResult) -> _ShardResult:
+        has_miss = self.value is None or other.value is None
+        return _ShardResult(None if has_miss else self.value + other.value)
+
+
+type _ShardTask = Callable[[_ShardScores, Shard[BinnedBlock]], Any]
 
 
 @dataclass(frozen=True)
-class _Visit:
-    """What runs on a shard."""
+class _ShardScores:
+    """This is sent with every task of a round, to find or rebuild the shard's score caches."""
 
     booster: Booster
-    name: str
-    step: int
+    name: str  # of the fit, with which the names in a shard's scratch begin
+    iteration: int
     totals: Array | None
-    history: tuple[Stage, ...] | None = None
+    history: tuple[BoostingRound, ...] | None = None  # sent only after a cache miss
 
-    def answer(self, task: Callable[[_Visit, Shard[Binned]], Any], shard: Shard[Binned]) -> _Answer:
+    def run(self, task: _ShardTask, shard: Shard[BinnedBlock]) -> _ShardResult:
+        """Run a task, and report a cache miss as a result so that Spark does not retry it."""
         try:
-            return _Answer(task(self, shard))
-        except _Stale:
-            return _Answer(None)
+            return _ShardResult(task(self, shard))
+        except _CacheMiss:
+            return _ShardResult(None)
 
-    def _replayed(self, block: Binned) -> Standing:
-        scores = self.booster.start(block)
-        piece = Workpiece(block, self.booster.bins, np.empty, remembers=False)
-        for stage in self.history or ():
-            scores = self.booster.advance(piece, scores, stage)
-        return self.booster.stand(block, scores)
+    def rebuild(self, block: BinnedBlock) -> ScoreCache:
+        """Compute a block's cache from its initial scores and every round in `history`."""
+        scores = self.booster.initial_scores(block)
+        partitioner = RowPartitioner(block, self.booster.bins, np.empty, keeps_state=False)
+        for round_ in self.history or ():
+            scores = self.booster.update_scores(partitioner, scores, round_)
+        return self.booster.build_cache(block, scores)
 
-    def _standings(self, shard: Shard[Binned]) -> Iterable[tuple[Binned, Standing]]:
-        if (kept := shard.scratch.find(f"{self.name}-{self.step}")) is not None:
+    def _caches(self, shard: Shard[BinnedBlock]) -> Iterable[tuple[BinnedBlock, ScoreCache]]:
+        if (kept := shard.scratch.find(f"{self.name}-{self.iteration}")) is not None:
             return zip(shard, kept, strict=True)
-        if self.history is None and self.step:
-            raise _Stale
-        return ((block, self._replayed(block)) for block in shard)
+        if self.history is None and self.iteration:
+            raise _CacheMiss
+        return ((block, self.rebuild(block)) for block in shard)
 
-    def pieces(self, shard: Shard[Binned]) -> Iterable[Workpiece]:
-        booster, scratch = self.booster, shard.scratch
+    def partitioners(self, shard: Shard[BinnedBlock]) -> Iterable[RowPartitioner]:
+        """Return a partitioner for each block. In memory, they are kept until the round ends."""
+        booster, in_memory = self.booster, shard.scratch.is_in_memory
 
-        def make() -> Iterator[Workpiece]:
+        def make() -> Iterator[RowPartitioner]:
             assert self.totals is not None
-            for block, standing in self._standings(shard):
-                payload = partial(booster.payload, block, standing, self.totals, self.step)
-                yield Workpiece(block, booster.bins, payload, scratch.is_in_memory, standing.scores)
+            for block, cache in self._caches(shard):
+                quantize = partial(booster.quantize, block, cache, self.totals, self.iteration)
+                yield RowPartitioner(block, booster.bins, quantize, in_memory, cache.scores)
 
-        return scratch.keep(f"{self.name}-pieces", make) if scratch.is_in_memory else make()
-
-    def settle(self, stage: Stage | None, shard: Shard[Binned]) -> Array:
-        """Keep the standings after `stage`, or without one the first."""
-        booster, scratch, step = self.booster, shard.scratch, self.step + (stage is not None)
-
-        def make() -> Iterable[Standing]:
-            if stage is None:
-                return map(self._replayed, shard)
-            return (
-                booster.stand(piece.block, booster.advance(piece, piece.scores, stage))
-                for piece in self.pieces(shard)
-            )
-
-        sums = merge(standing.sums for standing in scratch.keep(f"{self.name}-{step}", make))
-        scratch.drop(f"{self.name}-{step - 1}")
-        scratch.drop(f"{self.name}-pieces")
-        return sums
+        return shard.scratch.keep(f"{self.name}-partitioners", make) if in_memory else make()
 
 
-class _Visits:
-    """Sends the history only once a shard has asked for it."""
+class _PassRunner:
+    """A pass runner sends tasks to the shards, with the history only after a cache miss."""
 
-    def __init__(self, rows: Rows[Binned], visit: _Visit, history: tuple[Stage, ...]) -> None:
-        self._rows, self._visit, self._history = rows, visit, history
+    def __init__(
+        self, rows: Rows[BinnedBlock], scores: _ShardScores, history: tuple[BoostingRound, ...]
+    ) -> None:
+        self._rows, self._scores, self._history = rows, scores, history
 
-    def _reduce(self, task: Callable[[_Visit, Shard[Binned]], Any], size: int) -> Any:
-        while (value := self._rows.reduce(partial(self._visit.answer, task), size).value) is None:
-            self._visit = replace(self._visit, history=self._history)
+    def run(self, task: _ShardTask, size: int) -> Any:
+        """Run a task on every shard and merge the results, repeating the pass after a miss."""
+        while (value := self._rows.reduce(partial(self._scores.run, task), size).value) is None:
+            self._scores = replace(self._scores, history=self._history)
         return value
 
-    def reduce_pieces(self, task: Callable[[Iterable[Workpiece]], Any], size: int) -> Any:
-        return self._reduce(partial(_on_pieces, task), size)
-
-    def settle(self, stage: Stage | None) -> Array:
-        size = exact.new_sums(self._visit.booster.sum_count).nbytes
-        return self._reduce(partial(_settle, stage), size)
+    def reduce(self, task: PartitionerTask, size: int) -> Any:
+        """Do as `run` does, for a task that takes a shard's partitioners."""
+        return self.run(partial(_on_partitioners, task), size)
 
 
-def _on_pieces(
-    task: Callable[[Iterable[Workpiece]], Any], visit: _Visit, shard: Shard[Binned]
-) -> Any:
-    return task(visit.pieces(shard))
+def _on_partitioners(task: PartitionerTask, scores: _ShardScores, shard: Shard[BinnedBlock]) -> Any:
+    return task(scores.partitioners(shard))
 
 
-def _settle(stage: Stage | None, visit: _Visit, shard: Shard[Binned]) -> Array:
-    return visit.settle(stage, shard)
+def _settle(round_: BoostingRound | None, scores: _ShardScores, shard: Shard[BinnedBlock]) -> Array:
+    """Store a shard's score caches after `round_`, or its first ones, and return their sums."""
+    booster, scratch, done = scores.booster, shard.scratch, scores.iteration + (round_ is not None)
+
+    def make() -> Iterable[ScoreCache]:
+        if round_ is None:
+            return map(scores.rebuild, shard)
+        return (
+            booster.build_cache(each.block, booster.update_scores(each, each.scores, round_))
+            for each in scores.partitioners(shard)
+        )
+
+    sums = merge(cache.sums for cache in scratch.keep(f"{scores.name}-{done}", make))
+    scratch.drop(f"{scores.name}-{done - 1}")
+    scratch.drop(f"{scores.name}-partitioners")
+    return sums

@@ -1,13 +1,17 @@
-"""Finish a subtree whose rows are all in hand. It is the tree that `levelwise` would grow."""
+"""The depth-first grower grows a tree, or a subtree, whose rows are all in one task's memory.
+
+It builds and searches one node's histogram at a time, and takes no pass over the cluster. The
+result is the tree that the level-wise grower would grow.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sparkml_course.models.trees.core.binned import Binned, Codes
+from sparkml_course.models.trees.core.binned import BinnedBlock, BinnedMatrix
 from sparkml_course.models.trees.core.binning import Bins, Layout
-from sparkml_course.models.trees.core.criteria import Rules
-from sparkml_course.models.trees.core.growing_tree import Sapling, add_children
+from sparkml_course.models.trees.core.criteria import SplitConfig
+from sparkml_course.models.trees.core.growing_tree import GrowingTree, add_children
 from sparkml_course.models.trees.core.histograms import (
     ROWS_AHEAD,
     add_dense,
@@ -15,145 +19,153 @@ from sparkml_course.models.trees.core.histograms import (
     dense_cell,
     new_cells,
 )
-from sparkml_course.models.trees.core.partitioner import partition
+from sparkml_course.models.trees.core.partitioner import partition_rows
 from sparkml_course.models.trees.core.splitting import (
     GAIN,
-    Bench,
+    Workspace,
+    draw_features,
     fill_zero_bin,
     list_bits,
     list_occupied,
-    next_features,
+    search_feature,
     start_search,
-    try_feature,
 )
 from sparkml_course.models.trees.core.targets import COUNT
 from sparkml_course.numerics.jit import jit_inline, jit_inner, jit_no_alloc, prefetch
 from sparkml_course.numerics.matrices import Array
 
 # Below this many rows, marking the occupied cells is quicker than looking for them.
-_FEW_ROWS = 192
-# Taking the smaller child first keeps fewer nodes than this waiting.
+_MAX_MARKED_ROWS = 192
+# Taking the smaller child first keeps fewer nodes than this on the stack.
 _STACK_SIZE = 64
 
 
-class _Tally(NamedTuple):
-    """One histogram, which is all zero between nodes."""
+class _Histogram(NamedTuple):
+    """This is the one histogram that all nodes share. It is all zero between nodes."""
 
     cells: Array
     marks: Array  # a bit for each occupied cell
-    owners: Array  # each cell's feature
-    is_touched: Array  # per feature
-    chosen: Array  # room for dense features
-    touched: Array  # room for sparse ones
+    features: Array  # each cell's feature
+    is_touched: Array  # whether the node's rows have a value for each sparse feature
+    chosen: Array  # a buffer for the dense features that are being tried
+    touched: Array  # a buffer for the sparse features that are touched
 
 
 class DepthFirstGrower:
-    def __init__(self, block: Binned, bins: Bins, lanes: int) -> None:
-        self._codes, self._layout, self._max_bins = block.codes(), bins.layout, bins.max_bins
-        self._bench, features = Bench.of(bins, lanes), bins.features
-        self._tally = _Tally(
-            new_cells(bins.cells, lanes),
+    """A depth-first grower grows any number of trees, one after another, on one block."""
+
+    def __init__(self, block: BinnedBlock, bins: Bins, channels: int) -> None:
+        self._matrix, self._layout, self._max_bins = block.matrix(), bins.layout, bins.max_bins
+        self._work, features = Workspace.of(bins, channels), bins.features
+        self._histogram = _Histogram(
+            new_cells(bins.cells, channels),
             np.zeros(bins.cells // 64 + 1, np.int64),
             np.repeat(np.arange(features, dtype=np.int32), np.diff(self._layout.starts)),
             np.zeros(features, bool),
             *np.zeros((2, features + 3), np.int64),
         )
 
-    def grow(self, sapling: Sapling, payload: Array, rows: Array) -> None:
-        """`rows` all have a count, and are rearranged."""
-        total = np.zeros_like(sapling.sums[:1])
-        _add_all(total, payload, rows)
-        sapling.plant(total[0])
-        stack, waiting = np.zeros((_STACK_SIZE, 3), np.int64), int(sapling.nodes[0]["is_open"])
+    def grow(self, tree: GrowingTree, quantized: Array, rows: Array) -> None:
+        """Grow `tree` from the rows at the indices `rows`, which are rearranged.
+
+        Each of those rows must have a positive count in `quantized`.
+        """
+        total = np.zeros_like(tree.sums[:1])
+        _add_all(total, quantized, rows)
+        tree.set_root(total[0])
+        stack, pending = np.zeros((_STACK_SIZE, 3), np.int64), int(tree.nodes[0]["is_open"])
         stack[0] = 0, 0, len(rows)
-        spare, goes_left = np.empty_like(rows), np.zeros(self._max_bins, bool)
-        while waiting:
-            sapling.make_room(2, self._max_bins)
-            waiting = _grow(
-                *(self._codes, self._layout, payload, rows, spare, goes_left, stack, waiting),
-                *(sapling.nodes, sapling.sums, sapling.levels, sapling.used, sapling.rules),
-                *(self._tally, self._bench),
+        buffer, goes_left = np.empty_like(rows), np.zeros(self._max_bins, bool)
+        while pending:
+            tree.reserve(2, self._max_bins)
+            pending = _grow(
+                *(self._matrix, self._layout, quantized, rows, buffer, goes_left, stack, pending),
+                *(tree.nodes, tree.sums, tree.levels, tree.used, tree.config),
+                *(self._histogram, self._work),
             )
 
 
 @jit_no_alloc
-def _add_all(total: Array, payload: Array, rows: Array) -> None:
-    for place in range(len(rows)):
-        add_row(total, 0, payload, rows[place])
+def _add_all(total: Array, quantized: Array, rows: Array) -> None:
+    for i in range(len(rows)):
+        add_row(total, 0, quantized, rows[i])
 
 
 @jit_no_alloc
 def _grow(
-    codes: Codes,
+    matrix: BinnedMatrix,
     layout: Layout,
-    payload: Array,
+    quantized: Array,
     order: Array,
-    spare: Array,
+    buffer: Array,
     goes_left: Array,
     stack: Array,
-    waiting: int,
+    pending: int,
     nodes: Array,
     sums: Array,
     levels: Array,
     used: Array,
-    rules: Rules,
-    tally: _Tally,
-    bench: Bench,
+    config: SplitConfig,
+    histogram: _Histogram,
+    work: Workspace,
 ) -> int:
-    """Until done or out of room. Returns how many nodes still wait."""
-    while waiting and used[0] + 2 <= len(nodes) and used[1] + len(goes_left) <= len(levels):
-        waiting -= 1
-        index, start, end = stack[waiting, 0], stack[waiting, 1], stack[waiting, 2]
+    """Split nodes until the stack is empty or the tree's arrays are full.
+
+    Return how many nodes are still on the stack. An entry is a node with its range in `order`.
+    """
+    while pending and used[0] + 2 <= len(nodes) and used[1] + len(goes_left) <= len(levels):
+        pending -= 1
+        index, start, end = stack[pending, 0], stack[pending, 1], stack[pending, 2]
         node, rows, total = nodes[index], order[start:end], sums[index]
-        start_search(total, bench)
-        touched = _add_sparse(codes, payload, rows, tally)
+        start_search(total, work)
+        touched = _add_sparse(matrix, quantized, rows, histogram)
         candidates = layout.dense + touched
-        for place in range(candidates):
-            is_dense = place < layout.dense
-            bench.features[place] = place if is_dense else tally.touched[place - layout.dense]
-        wanted, is_first = rules.subset or candidates, True
-        while wanted > 0 and candidates:
-            rest = next_features(bench, layout, node, rules, candidates, wanted, is_first)
-            batch = bench.features[rest:candidates]
-            _add_chosen(codes, layout, payload, rows, batch, tally)
-            for place in range(len(batch)):
-                feature = np.int64(batch[place])
+        for i in range(candidates):
+            is_dense = i < layout.dense
+            work.features[i] = i if is_dense else histogram.touched[i - layout.dense]
+        to_try, is_first = config.subset or candidates, True
+        while to_try > 0 and candidates:
+            left_over = draw_features(work, layout, node, config, candidates, to_try, is_first)
+            batch = work.features[left_over:candidates]
+            _add_dense_subset(matrix, layout, quantized, rows, batch, histogram)
+            for i in range(len(batch)):
+                feature = np.int64(batch[i])
                 first = layout.starts[feature]
-                own = tally.cells[first : layout.starts[feature + 1]]
-                if feature >= layout.dense or len(rows) < _FEW_ROWS:
-                    filled = _list_marked(tally.marks, first, first + len(own), bench.bins)
+                cells = histogram.cells[first : layout.starts[feature + 1]]
+                if feature >= layout.dense or len(rows) < _MAX_MARKED_ROWS:
+                    n_bins = _list_marked(histogram.marks, first, first + len(cells), work.bins)
                 else:
-                    filled = list_occupied(own, bench.bins)
+                    n_bins = list_occupied(cells, work.bins)
                 if feature >= layout.dense:
-                    filled = fill_zero_bin(own, layout.zero[feature], total, bench.bins, filled)
-                if filled > 1:
-                    try_feature(own, filled, layout, feature, node, total, rules, bench)
-                    wanted -= 1
-                _clear(own, bench.bins[:filled])
-                tally.is_touched[feature] = False
-            candidates, is_first = rest, False
-        for place in range(candidates if touched else 0):
-            feature = np.int64(bench.features[place])
+                    n_bins = fill_zero_bin(cells, layout.zero[feature], total, work.bins, n_bins)
+                if n_bins > 1:
+                    search_feature(cells, n_bins, layout, feature, node, total, config, work)
+                    to_try -= 1
+                _clear(cells, work.bins[:n_bins])
+                histogram.is_touched[feature] = False
+            candidates, is_first = left_over, False
+        for i in range(candidates if touched else 0):
+            feature = np.int64(work.features[i])
             if feature >= layout.dense:
                 first, last = layout.starts[feature], layout.starts[feature + 1]
-                filled = _list_marked(tally.marks, first, last, bench.bins)
-                _clear(tally.cells[first:last], bench.bins[:filled])
-                tally.is_touched[feature] = False
-        if not bench.split[GAIN]:
+                n_bins = _list_marked(histogram.marks, first, last, work.bins)
+                _clear(histogram.cells[first:last], work.bins[:n_bins])
+                histogram.is_touched[feature] = False
+        if not work.split[GAIN]:
             continue
-        add_children(nodes, sums, levels, used, index, bench.split, layout.signs, rules)
+        add_children(nodes, sums, levels, used, index, work.split, layout.signs, config)
         node.is_split = True
         if nodes[node.left].is_open or nodes[node.left + 1].is_open:
-            middle = start + partition(codes, layout, node, levels, rows, spare, goes_left)
+            middle = start + partition_rows(matrix, layout, node, levels, rows, buffer, goes_left)
             for turn in range(2):
                 side = turn ^ (2 * middle < start + end)
                 if nodes[node.left + side].is_open:
-                    stack[waiting, 0] = node.left + side
-                    stack[waiting, 1], stack[waiting, 2] = (
+                    stack[pending, 0] = node.left + side
+                    stack[pending, 1], stack[pending, 2] = (
                         (middle, end) if side else (start, middle)
                     )
-                    waiting += 1
-    return waiting
+                    pending += 1
+    return pending
 
 
 @jit_inline
@@ -163,69 +175,75 @@ def _mark(marks: Array, cell: int) -> None:
 
 @jit_inline
 def _list_marked(marks: Array, first: int, end: int, bins: Array) -> int:
-    """Also takes the marks away."""
-    filled = 0
-    for place in range(first >> 6, (end + 63) >> 6):
-        word = marks[np.uint64(place)] & (-1 << max(first - 64 * place, 0))
-        if end - 64 * place < 64:
-            word &= (1 << (end - 64 * place)) - 1
-        marks[np.uint64(place)] ^= word
-        filled = list_bits(word, 64 * place - first, bins, filled)
-    return filled
+    """List in `bins` the marked cells from `first` up to `end`, unmark them, and count them."""
+    occupied = 0
+    for i in range(first >> 6, (end + 63) >> 6):
+        word = marks[np.uint64(i)] & (-1 << max(first - 64 * i, 0))
+        if end - 64 * i < 64:
+            word &= (1 << (end - 64 * i)) - 1
+        marks[np.uint64(i)] ^= word
+        occupied = list_bits(word, 64 * i - first, bins, occupied)
+    return occupied
 
 
 @jit_inline
 def _clear(cells: Array, bins: Array) -> None:
-    for place in range(len(bins)):
-        for lane in range(cells.shape[1]):
-            cells[np.uint64(bins[place]), lane] = 0
+    for i in range(len(bins)):
+        for channel in range(cells.shape[1]):
+            cells[np.uint64(bins[i]), channel] = 0
 
 
 @jit_inner
-def _add_sparse(codes: Codes, payload: Array, rows: Array, tally: _Tally) -> int:
-    """Returns how many features the rows touch."""
+def _add_sparse(matrix: BinnedMatrix, quantized: Array, rows: Array, histogram: _Histogram) -> int:
+    """Add the rows' sparse features to the histogram, and return how many features they touch."""
     touched = 0
-    for place in range(len(rows) if len(codes.cells) else 0):
-        row = rows[place]
-        for entry in range(codes.starts[row], codes.starts[row + np.uint32(1)]):
-            cell = codes.cells[entry]
-            if not tally.cells[cell, COUNT]:
-                _mark(tally.marks, np.int64(cell))
-                feature = tally.owners[cell]
-                if not tally.is_touched[feature]:
-                    tally.is_touched[feature], tally.touched[touched] = True, feature
+    for i in range(len(rows) if len(matrix.cells) else 0):
+        row = rows[i]
+        for entry in range(matrix.starts[row], matrix.starts[row + np.uint32(1)]):
+            cell = matrix.cells[entry]
+            if not histogram.cells[cell, COUNT]:
+                _mark(histogram.marks, np.int64(cell))
+                feature = histogram.features[cell]
+                if not histogram.is_touched[feature]:
+                    histogram.is_touched[feature], histogram.touched[touched] = True, feature
                     touched += 1
-            add_row(tally.cells, np.int64(cell), payload, row)
+            add_row(histogram.cells, np.int64(cell), quantized, row)
     return touched
 
 
 @jit_inner
-def _add_chosen(
-    codes: Codes, layout: Layout, payload: Array, rows: Array, batch: Array, tally: _Tally
+def _add_dense_subset(
+    matrix: BinnedMatrix,
+    layout: Layout,
+    quantized: Array,
+    rows: Array,
+    batch: Array,
+    histogram: _Histogram,
 ) -> None:
-    count, width, chosen, has_few = 0, layout.dense, tally.chosen, len(rows) < _FEW_ROWS
-    for place in range(len(batch)):
-        if batch[place] < width:
-            chosen[count], count = batch[place], count + 1
-    if count == width and not has_few:
-        add_dense(tally.cells, codes, layout, payload, rows)
+    """Add the rows to the histogram, for the dense features that are in `batch`."""
+    count, width, chosen, is_small = 0, layout.dense, histogram.chosen, len(rows) < _MAX_MARKED_ROWS
+    for i in range(len(batch)):
+        if batch[i] < width:
+            chosen[count], count = batch[i], count + 1
+    if count == width and not is_small:
+        add_dense(histogram.cells, matrix, layout, quantized, rows)
         return
-    for place in range(len(rows) if count else 0):
-        row = rows[place]
-        if not has_few:
-            ahead = np.int64(rows[np.uint64(min(place + ROWS_AHEAD, len(rows) - 1))])
-            prefetch(payload, ahead * payload.shape[1])
+    for i in range(len(rows) if count else 0):
+        row = rows[i]
+        if not is_small:
+            ahead = np.int64(rows[np.uint64(min(i + ROWS_AHEAD, len(rows) - 1))])
+            prefetch(quantized, ahead * quantized.shape[1])
             for offset in range(0, width + 63, 64):
-                prefetch(codes.dense, ahead * width + min(offset, width - 1))
-        for which in range(0, count, 4):  # what lies past `count` is a feature too, and is not used
+                prefetch(matrix.dense, ahead * width + min(offset, width - 1))
+        for first in range(0, count, 4):  # entries past `count` are valid features, but not used
             cells = (
-                dense_cell(codes, layout, row, chosen[which]),
-                dense_cell(codes, layout, row, chosen[which + 1]),
-                dense_cell(codes, layout, row, chosen[which + 2]),
-                dense_cell(codes, layout, row, chosen[which + 3]),
+                dense_cell(matrix, layout, row, chosen[first]),
+                dense_cell(matrix, layout, row, chosen[first + 1]),
+                dense_cell(matrix, layout, row, chosen[first + 2]),
+                dense_cell(matrix, layout, row, chosen[first + 3]),
             )
-            for turn, cell in enumerate(cells):
-                if which + turn < count:
-                    add_row(tally.cells, cell, payload, row)
-                    if has_few:
-                        _mark(tally.marks, cell)
+            for k, cell in enumerate(cells):
+                if first + k < count:
+                    add_row(histogram.cells, cell, quantized, row)
+                    if is_small:
+                        _mark(histogram.marks, cell)

@@ -1,4 +1,4 @@
-"""A tree as text, laid out as MLlib's `toDebugString`."""
+"""This module writes a tree as text, laid out as MLlib's `toDebugString` is."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -14,15 +14,16 @@ def tree_lines(
     level_names: Mapping[int, Sequence[str]],
     prediction: Callable[[Array], object],
 ) -> Iterator[str]:
-    links, otherwise = tree.links, dict[int, str]()
+    """Yield the lines of one tree. `prediction` turns a leaf's values into what is shown."""
+    links, else_conditions = tree.links, dict[int, str]()
     for node, column in enumerate(tree.column.tolist()):
         indent = " " * int(links.depth[node])
-        if node in otherwise:
-            yield f"{indent[1:]}Else ({otherwise.pop(node)})"
+        if node in else_conditions:
+            yield f"{indent[1:]}Else ({else_conditions.pop(node)})"
         if column < 0:
             yield f"{indent}Predict: {prediction(tree.values[links.right[node]])}"
             continue
-        left, otherwise[int(links.right[node])] = conditions(tree, node, names, level_names)
+        left, else_conditions[int(links.right[node])] = conditions(tree, node, names, level_names)
         yield f"{indent}If ({left})"
 
 
@@ -33,13 +34,16 @@ def conditions(
     level_names: Mapping[int, Sequence[str]],
     digits: str = "",
 ) -> tuple[str, str]:
-    """For going left, and right."""
+    """Return the conditions under which a row goes left at a split, and right.
+
+    `digits` is the format specification of the threshold.
+    """
     column, threshold = int(tree.column[node]), float(tree.threshold[node])
     name, cut = names[column], format(threshold, digits)
     if np.isnan(threshold):
         levels = tree.levels[tree.links.first_level[node] : tree.links.first_level[node + 1]]
-        listed = "{" + ", ".join(level_names[column][level] for level in levels) + "}"
-        return f"{name} in {listed}", f"{name} not in {listed}"
+        level_set = "{" + ", ".join(level_names[column][level] for level in levels) + "}"
+        return f"{name} in {level_set}", f"{name} not in {level_set}"
     if np.isinf(threshold):
         return f"{name} is present", f"{name} is missing"
     if tree.missing_left[node]:

@@ -1,4 +1,7 @@
-"""The matrix that trees split: the numbers as they are, then a level's code for each category."""
+"""Trees split a matrix of the numeric columns as they are, then one column for each category.
+
+A category's column holds the index of the row's level, which is called its code.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +18,11 @@ from sparkml_course.numerics.matrices import Array, Matrix, is_dense, stack_colu
 
 @dataclass(frozen=True)
 class TreeFeatures:
+    """Tree features map a model's raw inputs to the matrix that its trees split."""
+
     schema: FeatureSchema
-    vocabularies: tuple[Vocabulary, ...]
-    nominals: tuple[Nominal, ...]
+    vocabularies: tuple[Vocabulary, ...]  # the levels of each categorical input
+    nominals: tuple[Nominal, ...]  # numeric columns that already hold codes
 
     def __post_init__(self) -> None:
         if len(self.vocabularies) != len(self.schema.category_names) or not all(
@@ -27,7 +32,8 @@ class TreeFeatures:
 
     @classmethod
     def of(cls, data_stats: DataStatistics) -> TreeFeatures:
-        vocabularies = tuple(Vocabulary(Levels.of(tally).values) for tally in data_stats.levels)
+        """Return the features of a training set, with the levels that occur in it."""
+        vocabularies = tuple(Vocabulary(Levels.of(counts).values) for counts in data_stats.levels)
         return cls(data_stats.features, vocabularies, data_stats.schema.nominals)
 
     @cached_property
@@ -36,10 +42,11 @@ class TreeFeatures:
 
     @property
     def width(self) -> int:
+        """Return the number of columns in the matrix."""
         return self._numeric_width + len(self.vocabularies)
 
     def matrix(self, raw: RawFeatures) -> Matrix:
-        """A null or unseen level is NaN."""
+        """Return the rows x `width` matrix, in which a null or unseen level is NaN."""
         x = raw.x
         if self.vocabularies:
             pairs = zip(self.vocabularies, raw.categories, strict=True)
@@ -48,21 +55,22 @@ class TreeFeatures:
         return x if is_dense(x) or x.has_sorted_indices else x.sorted_indices()
 
     def level_names(self) -> dict[int, list[str]]:
-        """For each column of the matrix that holds codes."""
+        """Return the names of the levels of each column that holds codes."""
         named = ((f, name) for f in self.schema.features for name in f.category_names)
         texts = (v.texts(*pair) for v, pair in zip(self.vocabularies, named, strict=True))
         nominals = {nominal.column: list(nominal.names) for nominal in self.nominals}
         return nominals | dict(enumerate(texts, self._numeric_width))
 
     def names(self) -> list[str]:
+        """Return the name of each column of the matrix."""
         numeric = [name for f in self.schema.numeric_features for name in f.numeric_names]
         return numeric + self.schema.category_names
 
-    def owners(self) -> Array:
-        """For each column of the matrix, its place in the schema's `column_names`."""
+    def schema_columns(self) -> Array:
+        """Return, for each column of the matrix, its index in the schema's `column_names`."""
         features = self.schema.features
         starts = np.cumsum([0, *(feature.numeric_width or 1 for feature in features)])
         first = dict(zip((feature.name for feature in features), starts, strict=False))
         numeric = [first[f.name] + np.arange(f.numeric_width) for f in self.schema.numeric_features]
-        coded = [first[f.name] for f in features for _ in f.category_names]
-        return np.concatenate([*numeric, np.array(coded, int)])
+        categorical = [first[f.name] for f in features for _ in f.category_names]
+        return np.concatenate([*numeric, np.array(categorical, int)])

@@ -1,4 +1,7 @@
-"""Fit a single tree or a forest."""
+"""These functions fit a single tree or a forest. Both are grown by `forest.grow_forest`.
+
+Pruning runs on the driver and takes no pass over the rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,13 +13,11 @@ from sparkml_course.core.state import FitResult
 from sparkml_course.data.training import TrainingData
 from sparkml_course.models.trees.core.forest import grow_forest
 from sparkml_course.models.trees.core.out_of_bag import best_depth, out_of_bag_score
-from sparkml_course.models.trees.core.prepare import prepare
+from sparkml_course.models.trees.core.prepare import build_dataset
 from sparkml_course.models.trees.core.pruning import Pruner, cut_at_depth
 from sparkml_course.models.trees.core.settings import TreeSettings
-from sparkml_course.models.trees.core.state import ForestState, SingleTreeState
+from sparkml_course.models.trees.core.state import SOLVER, ForestState, SingleTreeState
 from sparkml_course.models.trees.core.trees import Trees
-
-SOLVER = "histogram"
 
 
 def fit_tree(
@@ -26,14 +27,18 @@ def fit_tree(
     alpha: float | None = 0.0,
     merges_alike: bool = False,
 ) -> FitResult:
-    """An `alpha` of None is chosen by AIC."""
-    prepared = prepare(training, classes, settings)
-    (tree,), path = grow_forest(prepared, settings), None
+    """Grow one tree, and prune it with the cost-complexity penalty `alpha`.
+
+    An `alpha` of None is chosen by AIC. `merges_alike` undoes the splits whose leaves all predict
+    one class. `classes` is empty for regression.
+    """
+    data = build_dataset(training, classes, settings)
+    (tree,), path = grow_forest(data, settings), None
     if alpha != 0 or merges_alike:
         pruner = Pruner(tree)
-        alpha = pruner.alpha_by_aic(prepared.sketch.rows, bool(classes)) if alpha is None else alpha
+        alpha = pruner.alpha_by_aic(data.sketch.rows, bool(classes)) if alpha is None else alpha
         tree, path = pruner.pruned(alpha, merges_alike, bool(classes)), pruner.path()
-    base, features = np.zeros(prepared.targets.outputs), prepared.reader.features
+    base, features = np.zeros(data.targets.outputs), data.encoder.features
     state = SingleTreeState(features, tree, np.ones(1), base, len(classes), path, alpha or 0.0)
     return FitResult(state, SOLVER)
 
@@ -45,15 +50,19 @@ def fit_forest(
     scores_out_of_bag: bool = False,
     merges_alike: bool = False,
 ) -> FitResult:
-    prepared = prepare(training, classes, settings)
-    grown = grow_forest(prepared, settings)
-    if settings.chooses_depth and (depth := best_depth(training, prepared, grown, settings)):
+    """Grow a forest, and cut it to the depth that its out-of-bag rows favour if asked to.
+
+    `scores_out_of_bag` takes one more pass. `merges_alike` is as in `fit_tree`.
+    """
+    data = build_dataset(training, classes, settings)
+    grown = grow_forest(data, settings)
+    if settings.chooses_depth and (depth := best_depth(training, data, grown, settings)):
         grown = [cut_at_depth(tree, depth) for tree in grown]
     if merges_alike and classes:
         grown = [Pruner(tree).pruned(0.0, True, True) for tree in grown]
-    trees, base = Trees.joined(grown), np.zeros(prepared.targets.outputs)
+    trees, base = Trees.joined(grown), np.zeros(data.targets.outputs)
     del grown
-    state = ForestState(prepared.reader.features, trees, np.ones(trees.count), base, len(classes))
+    state = ForestState(data.encoder.features, trees, np.ones(trees.count), base, len(classes))
     if scores_out_of_bag:
-        state = replace(state, out_of_bag_score=out_of_bag_score(prepared, trees, settings))
+        state = replace(state, out_of_bag_score=out_of_bag_score(data, trees, settings))
     return FitResult(state, SOLVER)

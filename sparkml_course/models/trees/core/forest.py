@@ -1,266 +1,281 @@
-"""Grow independent trees, each from all the rows.
+"""This module grows a forest of independent trees, each from all the rows. It may have one tree.
 
-The top levels of all the trees share rounds. A node whose rows fit in a task is a *cutting*: its
-rows go there, and its subtree is finished there. For modest data that is the root.
+The work is divided between the two growers, which give the same trees:
+
+1. The level-wise grower splits the top of every tree, in about one pass for each depth. It leaves
+   a node open once the node's rows fit in one task. For modest data this step is skipped, and the
+   open nodes are the roots.
+2. A shuffle sends each open node's rows to a task, where the depth-first grower grows its subtree.
+   A few shallow trees on many rows are quicker to finish in step 1, and then no node is left open.
+3. The driver attaches the subtrees to the tops.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from sparkml_course.data.rows.base import Rows
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.binned import BLOCK_ROWS, Binned, bin_block, enlarged
-from sparkml_course.models.trees.core.criteria import (
-    LUCK_PER_LEVEL,
-    real_gain,
-    sum_without_outliers,
-)
+from sparkml_course.models.trees.core import criteria
+from sparkml_course.models.trees.core.binned import BinnedBlock, bin_block, coalesce_blocks
 from sparkml_course.models.trees.core.depth_first_grower import DepthFirstGrower
-from sparkml_course.models.trees.core.growing_tree import Paths
+from sparkml_course.models.trees.core.growing_tree import GrowingTree, TreeStructure
 from sparkml_course.models.trees.core.level_wise_grower import LevelwiseGrower, histogram_bytes
-from sparkml_course.models.trees.core.partitioner import Workpiece
-from sparkml_course.models.trees.core.plan import Plan
-from sparkml_course.models.trees.core.prepare import Prepared
+from sparkml_course.models.trees.core.partitioner import RowPartitioner
+from sparkml_course.models.trees.core.prepare import TreeDataset
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.targets import COUNT, Sampling
+from sparkml_course.models.trees.core.tree_builder import TreeBuilder
 from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.matrices import Array
 
-TASK_BYTES = 384 << 20
+TASK_BYTES = 384 << 20  # for the rows that one task holds
 DEFAULT_MODEL_BYTES = 256 << 20
 MAX_MODEL_BYTES = 2048 << 20
-_WORTH_SHARING_VALUES = 1 << 24
+_MIN_DIVIDED_VALUES = 1 << 24  # a node with fewer is not worth dividing among tasks
 _MAX_NOISE_RATIO = 8.0  # of a node's variance to that of all the rows but outliers
 
 
-class _Cutting(NamedTuple):
-    tree: int
+class _OpenNode(NamedTuple):
+    """An open node is the root of a subtree that one task will grow."""
+
+    tree_id: int
     node: int
     rows: int
 
 
 @dataclass(frozen=True)
 class _Forest:
-    plan: Plan
+    """This is what every task needs to know about the forest that is being grown."""
+
+    builder: TreeBuilder
     sampling: Sampling
-    keys: Sequence[int]
+    keys: Sequence[int]  # each tree's random key
 
-    def piece(self, block: Binned) -> Workpiece:
-        base = self.plan.targets.payload(block.y, block.w, self.plan.scales)
+    def partitioner(self, block: BinnedBlock) -> RowPartitioner:
+        """Return a partitioner that gives each tree its own sample of the block's rows."""
+        unsampled = self.builder.targets.quantize(block.y, block.w, self.builder.scales)
 
-        def payload(tree: int) -> Array:
-            return self.sampling.applied(base, block.key, self.keys[tree])
+        def quantize(tree_id: int) -> Array:
+            return self.sampling.apply(unsampled, block.key, self.keys[tree_id])
 
-        return Workpiece(block, self.plan.bins, payload, remembers=False)
+        return RowPartitioner(block, self.builder.bins, quantize, keeps_state=False)
 
 
-def sampling_of(prepared: Prepared, settings: TreeSettings) -> Sampling:
-    """With nothing to split, a sample would only blur the prior."""
-    if not prepared.bins.features:
+def forest_sampling(data: TreeDataset, settings: TreeSettings) -> Sampling:
+    """Return how rows are drawn for each tree.
+
+    With no feature to split, all are taken, since a sample would only blur the prior.
+    """
+    if not data.bins.features:
         return Sampling.of(1.0, False)
     return Sampling.of(settings.rate, settings.bootstrap)
 
 
-def grow_forest(prepared: Prepared, settings: TreeSettings) -> list[Trees]:
-    bins, count, sums = prepared.bins, prepared.sketch.rows, prepared.exact_sums()
-    totals = exact.values_of(sums)
-    histogram_bytes(bins, prepared.targets.lanes)
-    plan = Plan.of(bins, prepared.targets, totals, settings)
+def grow_forest(data: TreeDataset, settings: TreeSettings) -> list[Trees]:
+    """Grow `settings.trees` trees, and return each one separately."""
+    sums = data.exact_sums()
+    forest = _configure(data, settings, sums)
+    builder = forest.builder
+    tops = [builder.new_tree(key) for key in forest.keys]
+    subtrees = _grow(forest, tops, data, settings)
+    trees = [_attach(builder, top, subtrees.pop(i, {})) for i, top in enumerate(tops)]
+    if all(tree.weight[0] for tree in trees):
+        return trees
+    # A sample of a few rows can be empty, and its tree then predicts the prior.
+    means = builder.targets.means(data.root_sums(builder.scales), builder.scales)
+    prior = Trees.single_leaves(means, exact.values_of(sums)[0])
+    return [tree if tree.weight[0] else prior for tree in trees]
+
+
+def _configure(data: TreeDataset, settings: TreeSettings, sums: Array) -> _Forest:
+    """Decide the cost of categorical splits, the samples and the smallest leaf."""
+    totals, count = exact.values_of(sums), data.sketch.rows
+    histogram_bytes(data.bins, data.targets.channels)  # refuses one that is too large
+    builder = TreeBuilder.of(data.bins, data.targets, totals, settings)
     if settings.trees > 1 and not settings.is_random:
-        cost = LUCK_PER_LEVEL * (1 + settings.bootstrap)  # copies of rows double the noise
-        rules = plan.rules._replace(level_cost=cost)
-        if prepared.targets.center is not None:
-            noise = _MAX_NOISE_RATIO * sum_without_outliers(sums[-1], totals[-1], count) / count
-            rules = rules._replace(max_noise=float(real_gain(noise, plan.scales, -1)))
-        plan = replace(plan, rules=rules)
-    keys = [settings.tree_key(tree) for tree in range(settings.trees)]
-    forest = _Forest(plan, sampling_of(prepared, settings), keys)
-    if not settings.min_rows:
-        rules = plan.rules._replace(min_rows=_affordable_leaf_rows(forest, prepared))
-        plan = replace(plan, rules=rules)
-        forest = replace(forest, plan=plan)
+        # The copies of rows in a bootstrap sample double the noise.
+        cost = criteria.NOISE_GAIN_PER_LEVEL * (1 + settings.bootstrap)
+        builder = builder.with_config(level_cost=cost)
+        if data.targets.center is not None:
+            squares = criteria.sum_without_outliers(sums[-1], totals[-1], count)
+            noise = criteria.rescale_gain(_MAX_NOISE_RATIO * squares / count, builder.scales, -1)
+            builder = builder.with_config(max_noise=float(noise))
+    keys = [settings.tree_key(tree_id) for tree_id in range(settings.trees)]
+    forest = _Forest(builder, forest_sampling(data, settings), keys)
+    min_rows = settings.min_rows or _min_rows_within_budget(forest, data)
+    return replace(forest, builder=builder.with_config(min_rows=min_rows))
 
-    rows, saplings = prepared.binned(), [plan.sapling(key) for key in keys]
-    room = int(TASK_BYTES / (bins.row_bytes + 16 * max(4, plan.targets.outputs)))
-    # Too few trees to fill the slots are cut into several pieces for each.
-    few_rows = max(count * len(keys) // (2 * rows.slots), _WORTH_SHARING_VALUES // (bins.width + 8))
-    if _rounds_beat_a_shuffle(plan, count, len(keys), rows):
-        few_rows = 0
-    if count <= room and few_rows and (count <= few_rows or len(keys) >= rows.slots):
-        cuttings = [_Cutting(tree, 0, count) for tree in range(len(keys))]
-        waves = [_shared_out(cuttings, rows.slots)]
+
+def _grow(
+    forest: _Forest, tops: Sequence[GrowingTree], data: TreeDataset, settings: TreeSettings
+) -> dict[int, dict[int, Trees]]:
+    """Grow `tops` in place, and return the subtrees of their open nodes, by tree and node."""
+    rows, count, bins = data.binned(), data.sketch.rows, data.bins
+    task_rows = int(TASK_BYTES / (bins.row_bytes + 16 * max(4, data.targets.outputs)))
+    # If there are too few trees to fill the slots, each is divided into several subtrees.
+    fair_rows = max(count * len(tops) // (2 * rows.slots), _MIN_DIVIDED_VALUES // (bins.width + 8))
+    shuffles = not _passes_beat_a_shuffle(forest, count, rows)
+    if shuffles and count <= task_rows and (count <= fair_rows or len(tops) >= rows.slots):
+        batches = [[_OpenNode(tree_id, 0, count) for tree_id in range(len(tops))]]
     else:
-        rows = rows.keep(partial(enlarged, BLOCK_ROWS))
-        reduce = partial(_reduce_pieces, rows, forest)
-        LevelwiseGrower(
-            reduce, rows.communicator, bins, saplings, settings, min(few_rows, room // 2)
-        ).grow()
-        cuttings = [
-            _Cutting(tree, node, int(sapling.sums[node, COUNT]))
-            for tree, sapling in enumerate(saplings)
-            for node in np.flatnonzero(sapling.paths().nodes["is_open"]).tolist()
-        ]
-        waves = [_shared_out(wave, rows.slots) for wave in _waves(cuttings, room * rows.slots)]
-
-    subtrees: dict[int, dict[int, Trees]] = defaultdict(dict)
-    allowance = MAX_MODEL_BYTES / max(1, sum(cutting.rows for cutting in cuttings))
-    for groups in waves:
-        paths = {c.tree: saplings[c.tree].paths() for group in groups for c in group}
-        deal = partial(_deal, forest, paths, groups, count <= room and not cuttings[0].node)
-        work = partial(_finish_cuttings, forest, paths, groups, allowance)
-        size = sum(_max_bytes(plan, c.rows) for group in groups for c in group)
-        for group, grown in zip(groups, rows.shuffle(deal, work, len(groups), size), strict=True):
-            for cutting, subtree in zip(group, grown, strict=True):
-                subtrees[cutting.tree][cutting.node] = subtree
-
-    trees = []
-    for number, sapling in enumerate(saplings):
-        own, places = subtrees.pop(number, {}), sapling.preorder().tolist()
-        trees.append(
-            own[0]
-            if 0 in own
-            else plan.finish(sapling).grafted({places.index(n): t for n, t in own.items()})
-        )
-    if not all(tree.weight[0] for tree in trees):  # a sample of a few rows can be empty
-        prior = Trees.leaves(
-            plan.targets.means(prepared.root_sums(plan.scales), plan.scales), totals[0]
-        )
-        trees = [tree if tree.weight[0] else prior for tree in trees]
-    return trees
+        rows = rows.keep(coalesce_blocks)
+        reduce = rows.stream(partial(map, forest.partitioner)).reduce
+        subtree_rows = min(fair_rows, task_rows // 2) if shuffles else 0
+        LevelwiseGrower(reduce, rows.communicator, bins, tops, settings, subtree_rows).grow()
+        batches = _batch_open_nodes(tops, task_rows * rows.slots)
+    return _grow_subtrees(forest, tops, rows, batches, fits_one_task=count <= task_rows)
 
 
-def _rounds_beat_a_shuffle(plan: Plan, count: int, trees: int, rows: Rows[Binned]) -> bool:
-    """As for a few shallow trees on many rows. The rates are rough, and in seconds."""
-    depth = min(plan.rules.max_depth, 30)
-    node_bytes = histogram_bytes(plan.bins, plan.targets.lanes)
-    by_rounds = depth * (0.07 + 4e-8 * trees * count / rows.slots)
-    by_rounds += trees * 2 ** (depth - 1) * node_bytes * rows.shard_count / 1e8
-    return rows.execution != "local" and by_rounds < 0.2 + count * plan.bins.row_bytes / 5e7
+def _passes_beat_a_shuffle(forest: _Forest, count: int, rows: Rows[BinnedBlock]) -> bool:
+    """Tell whether it is quicker to grow whole trees level-wise. The costs are rough seconds."""
+    builder, trees = forest.builder, len(forest.keys)
+    depth = min(builder.config.max_depth, 30)
+    node_bytes = histogram_bytes(builder.bins, builder.targets.channels)
+    seconds = depth * (0.07 + 4e-8 * trees * count / rows.slots)
+    seconds += trees * 2 ** (depth - 1) * node_bytes * rows.shard_count / 1e8
+    return rows.execution != "local" and seconds < 0.2 + count * builder.bins.row_bytes / 5e7
 
 
-def _leaf_bytes(plan: Plan) -> int:
-    """Of a leaf and a split."""
-    return 74 + 8 * plan.targets.outputs
+def _max_bytes(builder: TreeBuilder, rows: int) -> int:
+    """Return the size of the largest tree that this many rows could give."""
+    leaves = min(rows // builder.config.min_rows + 1, 2 ** min(builder.config.max_depth, 40))
+    return leaves * (74 + 8 * builder.targets.outputs)  # the bytes of a leaf and a split
 
 
-def _max_bytes(plan: Plan, rows: int) -> int:
-    leaves = min(rows // plan.rules.min_rows + 1, 2 ** min(plan.rules.max_depth, 40))
-    return leaves * _leaf_bytes(plan)
+def _min_rows_within_budget(forest: _Forest, data: TreeDataset) -> int:
+    """Return the fewest rows in a leaf that keep the forest to about `DEFAULT_MODEL_BYTES`.
 
-
-def _affordable_leaf_rows(forest: _Forest, prepared: Prepared) -> int:
-    """One, unless a trial tree on the sketch's sample says that the forest would be too large."""
-    plan, count, trees = forest.plan, prepared.sketch.rows, len(forest.keys)
-    if trees == 1 or trees * _max_bytes(plan, count) <= DEFAULT_MODEL_BYTES:
+    That is 1, unless a trial tree on the sketch's sample shows that the forest would be too large.
+    """
+    builder, count, trees = forest.builder, data.sketch.rows, len(forest.keys)
+    if trees == 1 or trees * _max_bytes(builder, count) <= DEFAULT_MODEL_BYTES:
         return 1
-    sample, least = prepared.sketch.sample.rows, 1
-    block = bin_block(plan.bins, sample, np.zeros(len(sample.w), bool))
-    payload = forest.piece(block).payload(0)
-    grower = DepthFirstGrower(block, plan.bins, plan.targets.lanes)
-    growth = min(count, len(block) * count / prepared.sketch.sample.copies.sum()) / len(block)
-    while (
-        trees * _max_bytes(replace(plan, rules=plan.rules._replace(min_rows=least)), count)
-        > DEFAULT_MODEL_BYTES
-    ):
-        trial = replace(plan, rules=plan.rules._replace(min_rows=least, min_weight=0))
-        sapling = trial.sapling(forest.keys[0])
-        grower.grow(sapling, payload, np.flatnonzero(payload[:, COUNT]).astype(np.uint32))
-        is_telling = least < len(block) // 50
-        if is_telling and trees * growth * trial.finish(sapling).nbytes <= DEFAULT_MODEL_BYTES:
+    sample, min_rows = data.sketch.sample, 1
+    block = bin_block(builder.bins, sample.rows, np.zeros(len(sample.copies), bool))
+    quantized = forest.partitioner(block).quantized(0)
+    grower = DepthFirstGrower(block, builder.bins, builder.targets.channels)
+    growth = min(count, len(block) * count / sample.copies.sum()) / len(block)
+    while trees * _max_bytes(builder.with_config(min_rows=min_rows), count) > DEFAULT_MODEL_BYTES:
+        trial = builder.with_config(min_rows=min_rows, min_weight=0)
+        tree = trial.new_tree(forest.keys[0])
+        grower.grow(tree, quantized, np.flatnonzero(quantized[:, COUNT]).astype(np.uint32))
+        is_reliable = min_rows < len(block) // 50
+        if is_reliable and trees * growth * trial.finalize(tree).nbytes <= DEFAULT_MODEL_BYTES:
             break
-        least += 1 + least // 2
-    return least
+        min_rows += 1 + min_rows // 2
+    return min_rows
 
 
-def _waves(cuttings: list[_Cutting], max_rows: int) -> Iterator[list[_Cutting]]:
-    """One shuffle each, so that the executors' disks never hold the rows of every tree."""
-    numbers = np.cumsum([cutting.rows for cutting in cuttings], dtype=int) // max_rows
-    for number in np.unique(numbers):
-        yield [cuttings[place] for place in np.flatnonzero(numbers == number)]
+def _batch_open_nodes(tops: Sequence[GrowingTree], max_rows: int) -> list[list[_OpenNode]]:
+    """Return the open nodes in batches of about `max_rows` rows, one batch for each shuffle.
+
+    The executors' disks then never hold the rows of every tree at once.
+    """
+    batches, rows = defaultdict[int, list[_OpenNode]](list), 0
+    for tree_id, top in enumerate(tops):
+        for node in np.flatnonzero(top.structure().nodes["is_open"]).tolist():
+            rows += (node_rows := int(top.sums[node, COUNT]))
+            batches[rows // max_rows].append(_OpenNode(tree_id, node, node_rows))
+    return list(batches.values())
 
 
-def _shared_out(cuttings: list[_Cutting], slots: int) -> list[list[_Cutting]]:
-    groups: list[list[_Cutting]] = [[] for _ in range(min(slots, len(cuttings)))]
+def _assign_to_tasks(nodes: list[_OpenNode], slots: int) -> list[list[_OpenNode]]:
+    """Divide the nodes into one group for each task, with about equal numbers of rows."""
+    groups: list[list[_OpenNode]] = [[] for _ in range(min(slots, len(nodes)))]
     loads = np.zeros(len(groups))
-    for cutting in sorted(cuttings, key=lambda cutting: -cutting.rows):
-        groups[loads.argmin()].append(cutting)
-        loads[loads.argmin()] += cutting.rows
+    for node in sorted(nodes, key=lambda node: -node.rows):
+        groups[loads.argmin()].append(node)
+        loads[loads.argmin()] += node.rows
     return list(map(sorted, groups))
 
 
-def _reduce_pieces(
-    rows: Rows[Binned], forest: _Forest, task: Callable[[Iterable[Workpiece]], Any], size: int
-) -> Any:
-    return rows.reduce(partial(_on_pieces, forest, task), size)
-
-
-def _on_pieces(
-    forest: _Forest, task: Callable[[Iterable[Workpiece]], Any], blocks: Iterable[Binned]
-) -> Any:
-    return task(map(forest.piece, blocks))
-
-
-def _rows_of(
-    piece: Workpiece, paths: Mapping[int, Paths], cuttings: Sequence[_Cutting]
-) -> Iterator[Array]:
-    """The sampled rows of each cutting, which come tree by tree."""
-    routed = None
-    for tree, node, _ in cuttings:
-        if tree != routed:
-            (order, spans), routed = piece.route(tree, paths[tree]), tree
-        rows = order[spans[node, 0] : spans[node, 1]]
-        yield rows[piece.payload(tree)[:, COUNT][rows] > 0]
-
-
-def _deal(
+def _grow_subtrees(
     forest: _Forest,
-    paths: Mapping[int, Paths],
-    groups: Sequence[Sequence[_Cutting]],
-    sends_all: bool,
-    blocks: Iterable[Binned],
-) -> Iterator[tuple[Sequence[int], Binned]]:
-    homes = {cutting: number for number, group in enumerate(groups) for cutting in group}
-    cuttings = sorted(homes)
-    for block in blocks:
-        if sends_all:
-            yield range(len(groups)), block
-            continue
-        is_needed = np.zeros((len(groups), len(block)), bool)
-        for cutting, rows in zip(
-            cuttings, _rows_of(forest.piece(block), paths, cuttings), strict=True
-        ):
-            is_needed[homes[cutting], rows] = True
-        for number, needed in enumerate(is_needed):
-            yield [number], block.take(np.flatnonzero(needed))
-
-
-def _finish_cuttings(
-    forest: _Forest,
-    paths: Mapping[int, Paths],
-    groups: Sequence[Sequence[_Cutting]],
-    bytes_per_row: float,
-    number: int,
-    blocks: list[Binned],
-) -> list[Trees]:
-    block, plan, cuttings = Binned.joined(blocks), forest.plan, groups[number]
-    blocks.clear()
-    piece, grower = forest.piece(block), DepthFirstGrower(block, plan.bins, plan.targets.lanes)
-    subtrees, allowance = [], 1024.0**2
-    for cutting, rows in zip(cuttings, _rows_of(piece, paths, cuttings), strict=True):
-        top = paths[cutting.tree].nodes[cutting.node]
-        sapling = plan.sapling(top["key"], top["depth"])
-        grower.grow(sapling, piece.payload(cutting.tree), rows)
-        subtrees.append(plan.finish(sapling))
-        allowance += bytes_per_row * cutting.rows - subtrees[-1].nbytes
-        if allowance < 0:
-            raise InputError(
-                f"The model would pass the limit of {MAX_MODEL_BYTES >> 20:,} MB. Raise "
-                "minInstancesPerNode, or lower maxDepth or numTrees."
-            )
+    tops: Sequence[GrowingTree],
+    rows: Rows[BinnedBlock],
+    batches: list[list[_OpenNode]],
+    fits_one_task: bool,
+) -> dict[int, dict[int, Trees]]:
+    """Run one shuffle for each batch, and return the subtrees by tree and node."""
+    subtrees: dict[int, dict[int, Trees]] = defaultdict(dict)
+    bytes_per_row = MAX_MODEL_BYTES / max(1, sum(node.rows for batch in batches for node in batch))
+    for batch in batches:
+        groups = _assign_to_tasks(batch, rows.slots)
+        structures = {node.tree_id: tops[node.tree_id].structure() for node in batch}
+        sends_all = fits_one_task and not batches[0][0].node  # roots need all the rows
+        shuffle = _SubtreeShuffle(forest, structures, groups, sends_all, bytes_per_row)
+        size = sum(_max_bytes(forest.builder, node.rows) for node in batch)
+        results = rows.shuffle(shuffle.send_rows, shuffle.grow_group, len(groups), size)
+        for group, grown in zip(groups, results, strict=True):
+            for (tree_id, node, _), subtree in zip(group, grown, strict=True):
+                subtrees[tree_id][node] = subtree
     return subtrees
+
+
+def _attach(builder: TreeBuilder, top: GrowingTree, subtrees: dict[int, Trees]) -> Trees:
+    """Return the whole tree, with the subtrees in place of its top's open nodes."""
+    if 0 in subtrees:
+        return subtrees[0]
+    order = top.preorder().tolist()
+    return builder.finalize(top).with_subtrees({order.index(n): t for n, t in subtrees.items()})
+
+
+@dataclass(frozen=True)
+class _SubtreeShuffle:
+    """This shuffle brings each group of open nodes its rows, and grows their subtrees there."""
+
+    forest: _Forest
+    structures: dict[int, TreeStructure]  # the top of each tree
+    groups: list[list[_OpenNode]]  # one for each task
+    sends_all: bool  # whether every task gets every row
+    bytes_per_row: float  # each row's share of the limit on the model's size
+
+    def send_rows(self, blocks: Iterable[BinnedBlock]) -> Iterator[tuple[list[int], BinnedBlock]]:
+        """Yield the rows that each group needs. This is the map side of the shuffle."""
+        group_of = {node: number for number, group in enumerate(self.groups) for node in group}
+        nodes = sorted(group_of)
+        for block in blocks:
+            if self.sends_all:
+                yield list(range(len(self.groups))), block
+                continue
+            is_needed = np.zeros((len(self.groups), len(block)), bool)
+            for node, rows in self._sampled_rows(self.forest.partitioner(block), nodes):
+                is_needed[group_of[node], rows] = True
+            for number, needed in enumerate(is_needed):
+                yield [number], block.take(np.flatnonzero(needed))
+
+    def grow_group(self, number: int, blocks: list[BinnedBlock]) -> list[Trees]:
+        """Grow the subtrees of one group's nodes. This is the reduce side of the shuffle."""
+        block, builder = BinnedBlock.joined(blocks), self.forest.builder
+        blocks.clear()
+        partitioner, subtrees, budget = self.forest.partitioner(block), [], 1024.0**2
+        grower = DepthFirstGrower(block, builder.bins, builder.targets.channels)
+        for node, rows in self._sampled_rows(partitioner, self.groups[number]):
+            root = self.structures[node.tree_id].nodes[node.node]
+            tree = builder.new_tree(root["key"], root["depth"])
+            grower.grow(tree, partitioner.quantized(node.tree_id), rows)
+            subtrees.append(builder.finalize(tree))
+            budget += self.bytes_per_row * node.rows - subtrees[-1].nbytes
+            if budget < 0:
+                raise InputError(
+                    f"The model would pass the limit of {MAX_MODEL_BYTES >> 20:,} MB. Raise "
+                    "minInstancesPerNode, or lower maxDepth or numTrees."
+                )
+        return subtrees
+
+    def _sampled_rows(
+        self, partitioner: RowPartitioner, nodes: list[_OpenNode]
+    ) -> Iterator[tuple[_OpenNode, Array]]:
+        """Yield each node with the indices of its sampled rows. Nodes must be sorted by tree."""
+        for tree_id, tree_nodes in groupby(nodes, lambda node: node.tree_id):
+            order, spans = partitioner.partition(tree_id, self.structures[tree_id])
+            for node in tree_nodes:
+                rows = order[spans[node.node, 0] : spans[node.node, 1]]
+                yield node, rows[partitioner.quantized(tree_id)[:, COUNT][rows] > 0]

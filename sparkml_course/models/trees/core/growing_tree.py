@@ -1,4 +1,4 @@
-"""A tree while it grows: splits in terms of bins, and every node's integer sums."""
+"""A growing tree holds its splits in terms of bins, and every node's integer sums."""
 
 from typing import Any, NamedTuple
 
@@ -6,20 +6,20 @@ import numpy as np
 
 from sparkml_course.models.trees.core.binning import Bins
 from sparkml_course.models.trees.core.criteria import (
-    CURVATURE,
+    HESSIAN,
     NEWTON,
     NEWTON_WEIGHT,
     VARIANCE,
-    Rules,
+    SplitConfig,
     newton_step,
-    real_gain,
+    rescale_gain,
 )
 from sparkml_course.models.trees.core.splitting import (
     CUT,
     FEATURE,
     GAIN,
     LEFT_SUMS,
-    LISTED,
+    LEVEL_COUNT,
     MISSING_LEFT,
 )
 from sparkml_course.models.trees.core.targets import COUNT, FIRST_SUM, WEIGHT, Scales
@@ -30,7 +30,7 @@ from sparkml_course.numerics.matrices import Array, spans
 
 NODE = np.dtype(
     [
-        ("key", "i8"),  # of the node's random draws; it follows from the path to the node
+        ("key", "i8"),  # seeds the node's random draws, and follows from the path to the node
         ("gain", "f8"),
         ("low", "f8"),  # bounds on a Newton step
         ("high", "f8"),
@@ -38,8 +38,8 @@ NODE = np.dtype(
         ("depth", "i4"),
         ("feature", "i4"),
         ("cut", "i4"),  # the last bin that goes left
-        ("first_level", "i4"),
-        ("listed", "i4"),
+        ("first_level", "i4"),  # where the levels that go left start in the tree's `levels`
+        ("level_count", "i4"),
         ("missing_left", "?"),
         ("is_open", "?"),  # whether a split may yet be looked for
         ("is_split", "?"),  # whether the split that was found is taken
@@ -48,90 +48,95 @@ NODE = np.dtype(
 )
 
 
-class Paths(NamedTuple):
-    """What it takes to send rows down a sapling."""
+class TreeStructure(NamedTuple):
+    """A tree's structure is all that a task needs to send rows down a growing tree."""
 
     nodes: Array
     levels: Array
 
 
-class Sapling:
-    def __init__(self, key: int, lanes: int, rules: Rules, depth: int = 0) -> None:
-        self.rules = rules
-        self.nodes, self.sums = np.zeros(64, NODE), np.zeros((64, lanes), np.int64)
+class GrowingTree:
+    """A growing tree holds an array of `NODE` records and their sums, nodes x channels.
+
+    `levels` holds, for each categorical split, the levels that go left.
+    """
+
+    def __init__(self, key: int, channels: int, config: SplitConfig, depth: int = 0) -> None:
+        self.config = config
+        self.nodes, self.sums = np.zeros(64, NODE), np.zeros((64, channels), np.int64)
         self.levels = np.zeros(64, np.int32)
-        self.used = np.array([1, 0])  # of the nodes, and of the levels
+        self.used = np.array([1, 0])  # how many nodes and how many levels are in use
         root = self.nodes[0]
         root["key"], root["depth"] = key, depth
-        root["low"], root["high"] = -rules.longest_step, rules.longest_step
+        root["low"], root["high"] = -config.max_step, config.max_step
 
     @property
     def size(self) -> int:
+        """Return the number of nodes."""
         return int(self.used[0])
 
-    def paths(self) -> Paths:
-        return Paths(self.nodes[: self.size], self.levels[: self.used[1]])
+    def structure(self) -> TreeStructure:
+        """Return a view of the nodes and the levels that are in use."""
+        return TreeStructure(self.nodes[: self.size], self.levels[: self.used[1]])
 
-    def plant(self, total: Array) -> None:
+    def set_root(self, total: Array) -> None:
+        """Set the root's sums, and open it if it may be split."""
         self.sums[0] = total
-        self.nodes[0]["is_open"] = may_split(self.sums[0], int(self.nodes[0]["depth"]), self.rules)
+        self.nodes[0]["is_open"] = may_split(self.sums[0], int(self.nodes[0]["depth"]), self.config)
 
-    def make_room(self, nodes: int, levels: int) -> None:
+    def reserve(self, nodes: int, levels: int) -> None:
+        """Make room for this many more nodes and levels."""
         if self.used[0] + nodes > len(self.nodes):
-            self.nodes, self.sums = _longer(self.nodes, nodes), _longer(self.sums, nodes)
+            self.nodes, self.sums = _enlarged(self.nodes, nodes), _enlarged(self.sums, nodes)
         if self.used[1] + levels > len(self.levels):
-            self.levels = _longer(self.levels, levels)
+            self.levels = _enlarged(self.levels, levels)
 
     def preorder(self) -> Array:
-        """The nodes that the taken splits reach."""
+        """Return the indices of the nodes that the taken splits reach, in preorder."""
         return _preorder(self.nodes[: self.size])
 
     def leaves(self) -> Array:
+        """Return the indices of the leaves, from left to right."""
         order = self.preorder()
         return order[~self.nodes["is_split"][order]]
 
-    def finish(self, bins: Bins, scales: Scales, values: Array, impurities: Array) -> Trees:
-        """`values` and `impurities` are for the `leaves`."""
+    def finalize(self, bins: Bins, scales: Scales, values: Array, impurities: Array) -> Trees:
+        """Return the fitted tree, with thresholds, weights and gains in the data's own units.
+
+        `values` and `impurities` have a row for each of the `leaves`.
+        """
         order, layout = self.preorder(), bins.layout
         nodes = self.nodes.take(order)
-        is_split, listed = nodes["is_split"], nodes["listed"] * nodes["is_split"]
+        is_split, counts = nodes["is_split"], nodes["level_count"] * nodes["is_split"]
         features = nodes["feature"][is_split]
         columns, thresholds = np.full(len(order), -1, np.int32), np.zeros(len(order))
         columns[is_split] = layout.columns[features]
         thresholds[is_split] = bins.edges[layout.starts[features] + nodes["cut"][is_split]]
-        thresholds[listed > 0] = np.nan
-        levels = self.levels[spans(nodes["first_level"], listed)]
-        levels = levels[np.lexsort((levels, np.repeat(np.arange(len(order)), listed)))]
+        thresholds[counts > 0] = np.nan
+        levels = self.levels[spans(nodes["first_level"], counts)]
+        levels = levels[np.lexsort((levels, np.repeat(np.arange(len(order)), counts)))]
         weights = self.sums[order, WEIGHT] / scales.weight
-        if self.rules.criterion == NEWTON:
+        if self.config.criterion == NEWTON:
             weights = self.sums[order, NEWTON_WEIGHT] / scales.last
-        gains, missing_left = real_gain(nodes["gain"] * is_split, scales), nodes["missing_left"]
-        return Trees(
-            columns,
-            thresholds,
-            missing_left & is_split,
-            listed,
-            weights,
-            gains,
-            levels,
-            values,
-            impurities,
-        )
+        gains = rescale_gain(nodes["gain"] * is_split, scales)
+        per_node = columns, thresholds, nodes["missing_left"] & is_split, counts, weights, gains
+        return Trees(*per_node, levels, values, impurities)
 
 
-def _longer(array: Array, more: int) -> Array:
-    longer = np.zeros((2 * len(array) + more, *array.shape[1:]), array.dtype)
-    longer.view(np.uint8)[: len(array.view(np.uint8))] = array.view(np.uint8)
-    return longer
+def _enlarged(array: Array, more: int) -> Array:
+    larger = np.zeros((2 * len(array) + more, *array.shape[1:]), array.dtype)
+    larger.view(np.uint8)[: len(array.view(np.uint8))] = array.view(np.uint8)
+    return larger
 
 
 @jit_no_alloc
-def may_split(total: Array, depth: int, rules: Rules) -> bool:
-    if rules.criterion < VARIANCE:
-        for lane in range(FIRST_SUM, FIRST_SUM + rules.outputs):
-            if total[lane] == total[WEIGHT]:
+def may_split(total: Array, depth: int, config: SplitConfig) -> bool:
+    """Tell whether a node is impure, shallow and large enough to be searched for a split."""
+    if config.criterion < VARIANCE:
+        for channel in range(FIRST_SUM, FIRST_SUM + config.outputs):
+            if total[channel] == total[WEIGHT]:
                 return False
-    return depth < rules.max_depth and total[COUNT] >= 2 * rules.min_rows
+    return depth < config.max_depth and total[COUNT] >= 2 * config.min_rows
 
 
 @jit_inner
@@ -143,43 +148,44 @@ def add_children(
     index: int,
     split: Array,
     signs: Array,
-    rules: Rules,
+    config: SplitConfig,
 ) -> None:
-    node, left, lanes = nodes[index], used[0], sums.shape[1]
+    """Record `split` at the node `index`, and append its two children."""
+    node, left, channels = nodes[index], used[0], sums.shape[1]
     node.gain, node.left = np.int64(split[GAIN]).view(np.float64), left
     node.feature, node.cut, node.missing_left = split[FEATURE], split[CUT], split[MISSING_LEFT] > 0
-    node.first_level, node.listed, node.is_open = used[1], split[LISTED], False
-    for place in range(node.listed):
-        levels[used[1] + place] = split[LEFT_SUMS + lanes + place]
-    used[0], used[1] = left + 2, used[1] + node.listed
-    for lane in range(lanes):
-        sums[left, lane] = split[LEFT_SUMS + lane]
-        sums[left + 1, lane] = sums[index, lane] - sums[left, lane]
+    node.first_level, node.level_count, node.is_open = used[1], split[LEVEL_COUNT], False
+    for i in range(node.level_count):
+        levels[used[1] + i] = split[LEFT_SUMS + channels + i]
+    used[0], used[1] = left + 2, used[1] + node.level_count
+    for channel in range(channels):
+        sums[left, channel] = split[LEFT_SUMS + channel]
+        sums[left + 1, channel] = sums[index, channel] - sums[left, channel]
     for side in range(2):
         child = nodes[left + side]
         child.key, child.depth = draw(node.key, side), node.depth + 1
         child.low, child.high = node.low, node.high
-        child.is_open = may_split(sums[left + side], np.int64(child.depth), rules)
+        child.is_open = may_split(sums[left + side], np.int64(child.depth), config)
     sign = signs[node.feature]
-    if sign:  # the two subtrees must not cross
-        middle = (_step(sums[left], node, rules) + _step(sums[left + 1], node, rules)) / 2
+    if sign:  # under a monotone constraint, the two subtrees' values must not cross
+        middle = (_step(sums[left], node, config) + _step(sums[left + 1], node, config)) / 2
         nodes[left + (sign < 0)].high = nodes[left + (sign > 0)].low = middle
 
 
 @jit_inline
-def _step(total: Array, node: Any, rules: Rules) -> float:
-    return newton_step(total[FIRST_SUM], total[CURVATURE], rules.l2, node.low, node.high)
+def _step(total: Array, node: Any, config: SplitConfig) -> float:
+    return newton_step(total[FIRST_SUM], total[HESSIAN], config.l2, node.low, node.high)
 
 
 @jit
 def _preorder(nodes: Array) -> Array:
     order, stack = np.empty(len(nodes), np.int64), np.empty(len(nodes) + 1, np.int64)
-    stack[0], waiting, count = 0, 1, 0
-    while waiting:
-        waiting -= 1
-        order[count], node = stack[waiting], nodes[stack[waiting]]
+    stack[0], pending, count = 0, 1, 0
+    while pending:
+        pending -= 1
+        order[count], node = stack[pending], nodes[stack[pending]]
         count += 1
         if node.is_split:
-            stack[waiting], stack[waiting + 1] = node.left + 1, node.left
-            waiting += 2
+            stack[pending], stack[pending + 1] = node.left + 1, node.left
+            pending += 2
     return order[:count]

@@ -1,6 +1,8 @@
-"""What gradient boosting must know of the labels before its first round.
+"""These statistics of the labels are what gradient boosting needs before its first round.
 
-Every scale here follows the labels' units, and none can be set by one outlier.
+Every scale here follows the labels' units, and none can be set by one outlier. Most come from the
+sketch's sample, on the driver. `best_constant` takes one pass, or two for regression, and
+`check_counts` takes one.
 """
 
 from collections.abc import Iterable
@@ -13,21 +15,21 @@ from scipy.special import xlogy
 from sparkml_course.core.state import ABSENT_CLASS_SCORE
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.prepare import Prepared, Reader, weighted_quantile
+from sparkml_course.models.trees.core.prepare import Reader, TreeDataset, weighted_quantile
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import is_rounding_error
 from sparkml_course.optim import losses
 
-_SPREAD_PER_MAD = 1.4826
+_STD_PER_MAD = 1.4826
 _SMALL_QUANTILE = 0.1
 
 
-def best_constant(prepared: Prepared, loss: losses.Loss) -> Array:
+def best_constant(data: TreeDataset, loss: losses.Loss) -> Array:
     """Return the margins that predict the mean label, or the classes' shares."""
-    targets = prepared.targets
-    scales = targets.scales(exact.values_of(prepared.exact_sums()))
-    (means,) = targets.means(prepared.root_sums(scales), scales)
+    targets = data.targets
+    scales = targets.scales(exact.values_of(data.exact_sums()))
+    (means,) = targets.means(data.root_sums(scales), scales)
     if isinstance(loss, losses.Poisson):
         return np.log(np.maximum(means, np.finfo(float).tiny))
     if not isinstance(loss, losses.ClassificationLoss):
@@ -39,65 +41,66 @@ def best_constant(prepared: Prepared, loss: losses.Loss) -> Array:
     return base.clip(ABSENT_CLASS_SCORE, -ABSENT_CLASS_SCORE)
 
 
-def spreads(prepared: Prepared) -> Array:
+def robust_stds(data: TreeDataset) -> Array:
     """Estimate each output's standard deviation from its median absolute deviation.
 
     Where most labels equal the median, a small deviation among the others stands in.
     """
-    center = prepared.targets.center
+    center = data.targets.center
     assert center is not None
-    offsets = np.abs(prepared.sketch.sample.rows.y - center)
+    offsets = np.abs(data.sketch.sample.rows.y - center)
     offsets[is_rounding_error(offsets, center)] = 0
-    medians = prepared.quantile(offsets, 0.5)
-    medians = np.where(medians > 0, medians, _small_positives(prepared, offsets))
-    return _SPREAD_PER_MAD * medians
+    medians = data.sample_quantile(offsets, 0.5)
+    medians = np.where(medians > 0, medians, _small_positives(data, offsets))
+    return _STD_PER_MAD * medians
 
 
-def count_units(prepared: Prepared) -> Array:
+def count_units(data: TreeDataset) -> Array:
     """Estimate, for each output of counts or rates, the label that stands for one event."""
-    return _small_positives(prepared, prepared.sketch.sample.rows.y)
+    return _small_positives(data, data.sketch.sample.rows.y)
 
 
-def _small_positives(prepared: Prepared, values: Array) -> Array:
+def _small_positives(data: TreeDataset, values: Array) -> Array:
     """Return a low quantile of each column's positive values in the sample, or 1 if it has none."""
-    copies, found = prepared.sketch.sample.copies, np.ones(values.shape[1])
+    copies, quantiles = data.sketch.sample.copies, np.ones(values.shape[1])
     for output, column in enumerate(values.T):
         if (weights := copies * (column > 0)).any():
-            found[output] = weighted_quantile(column[:, None], weights, _SMALL_QUANTILE)[0]
-    return found
+            quantiles[output] = weighted_quantile(column[:, None], weights, _SMALL_QUANTILE)[0]
+    return quantiles
 
 
-def check_counts(prepared: Prepared) -> float:
-    """Refuse negative labels, and return the least mean Poisson loss of the held-out rows."""
-    sums = prepared.raw.reduce(partial(_count_sums, prepared.reader))
+def check_counts(data: TreeDataset) -> float:
+    """Refuse negative labels, and return the lowest possible mean Poisson loss when held out."""
+    sums = data.raw.reduce(partial(_count_sums, data.encoder))
     negative, weight, min_loss = exact.values_of(sums)
     if negative:
         raise InputError(f"The Poisson loss needs labels of zero or more; {negative:,.0f} are not.")
     return float(min_loss / weight) if weight else 0.0
 
 
-def _count_sums(reader: Reader, blocks: Iterable[RawBlock]) -> Array:
+def _count_sums(encoder: Reader, blocks: Iterable[RawBlock]) -> Array:
+    """Return exact sums of the negative labels, the held-out weight and its lowest loss."""
     sums = exact.new_sums(3)
     for block in blocks:
         assert isinstance(block.label, np.ndarray)
         exact.add_products(sums[0], (block.w > 0)[:, None], 1.0 * (block.label < 0))
-        is_held_out = reader.held_out(block)
+        is_held_out = encoder.held_out(block)
         y, w = block.label[is_held_out].clip(0), block.w[is_held_out]
-        y = y.clip(*reader.label_bounds) if reader.label_bounds else y
+        y = y.clip(*encoder.label_bounds) if encoder.label_bounds else y
         exact.add_products(sums[1], w, 1.0)
         exact.add_products(sums[2], w[:, None], y - xlogy(y, y))
     return sums
 
 
-def without_held_out_outliers(prepared: Prepared, base: Array) -> Prepared:
+def without_held_out_outliers(data: TreeDataset, base: Array) -> TreeDataset:
     """Keep held-out labels that are unlike any in training from deciding when boosting stops."""
-    reader, y = prepared.reader, prepared.sketch.sample.rows.y
-    if not reader.held_out.is_wanted:
-        return prepared
-    if reader.classes:
-        margins = np.append(-base, base) if len(reader.classes) == 2 else base
+    encoder, y = data.encoder, data.sketch.sample.rows.y
+    if not encoder.held_out.is_wanted:
+        return data
+    if encoder.classes:
+        margins = np.append(-base, base) if len(encoder.classes) == 2 else base
         untrained = tuple(np.flatnonzero(margins <= ABSENT_CLASS_SCORE).tolist())
-        return replace(prepared, reader=replace(reader, untrained_classes=untrained))
+        return replace(data, encoder=replace(encoder, untrained_classes=untrained))
     low, high = y.min(axis=0), y.max(axis=0)
-    reach = np.where(low < high, high - low, np.inf)
-    return replace(prepared, reader=replace(reader, label_bounds=(low - reach, high + reach)))
+    margin = np.where(low < high, high - low, np.inf)
+    return replace(data, encoder=replace(encoder, label_bounds=(low - margin, high + margin)))

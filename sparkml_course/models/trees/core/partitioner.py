@@ -1,4 +1,8 @@
-"""Send binned rows down a sapling, keeping each node's rows together and in order."""
+"""The row partitioner sends binned rows down growing trees.
+
+It keeps each node's rows together and in their original order, so that a histogram is built from
+one range of row indices.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -6,80 +10,86 @@ from typing import Any
 
 import numpy as np
 
-from sparkml_course.models.trees.core.binned import Binned, Codes, sparse_bin
+from sparkml_course.models.trees.core.binned import BinnedBlock, BinnedMatrix, sparse_bin
 from sparkml_course.models.trees.core.binning import Bins, Layout
-from sparkml_course.models.trees.core.growing_tree import Paths
+from sparkml_course.models.trees.core.growing_tree import TreeStructure
 from sparkml_course.models.trees.core.histograms import add_dense, add_packed, add_sparse
 from sparkml_course.numerics.jit import jit_inner, jit_no_alloc, prefetch
 from sparkml_course.numerics.matrices import Array
 
 _ROWS_AHEAD = 48
-_WORTH_PACKING = 1024  # rows
+_MIN_PACKED_ROWS = 1024  # smaller nodes are not worth packing
 
 
-class Workpiece:
-    """A block under some growing trees. If it `remembers`, a later round goes on from this one."""
+class RowPartitioner:
+    """A row partitioner tracks which rows of one block are in which node of each growing tree.
+
+    `quantize` gives the rows' quantised statistics for a tree. With `keeps_state`, those and the
+    partitions are kept, so that the next pass goes on from where this one ended.
+    """
 
     def __init__(
         self,
-        block: Binned,
+        block: BinnedBlock,
         bins: Bins,
-        make_payload: Callable[[int], Array],
-        remembers: bool,
+        quantize: Callable[[int], Array],
+        keeps_state: bool,
         scores: Any = None,
     ) -> None:
-        self.block, self._make_payload, self._remembers = block, make_payload, remembers
-        self.scores = scores  # in boosting
-        self._codes, self._layout = block.codes(), bins.layout
-        self._spare = np.empty(len(block), np.uint32)
+        self.block, self._quantize, self._keeps_state = block, quantize, keeps_state
+        self.scores = scores  # the rows' current scores, in boosting
+        self._matrix, self._layout = block.matrix(), bins.layout
+        self._buffer = np.empty(len(block), np.uint32)
         self._goes_left = np.zeros(bins.max_bins, bool)
-        self._payloads: dict[int, Array] = {}
-        self._routes: dict[int, tuple[Array, Array]] = {}
+        self._quantized: dict[int, Array] = {}
+        self._partitions: dict[int, tuple[Array, Array]] = {}
 
-    def payload(self, tree: int) -> Array:
-        if tree not in self._payloads:
-            if not self._remembers:
-                self._payloads.clear()
-            self._payloads[tree] = self._make_payload(tree)
-        return self._payloads[tree]
+    def quantized(self, tree_id: int) -> Array:
+        """Return the rows' quantised statistics for a tree, rows x channels."""
+        if tree_id not in self._quantized:
+            if not self._keeps_state:
+                self._quantized.clear()
+            self._quantized[tree_id] = self._quantize(tree_id)
+        return self._quantized[tree_id]
 
-    def route(self, tree: int, paths: Paths) -> tuple[Array, Array]:
-        """Row numbers, and where each node's begin and end among them."""
-        order, known = self._routes.get(tree) or (
+    def partition(self, tree_id: int, structure: TreeStructure) -> tuple[Array, Array]:
+        """Return the row indices grouped by node, and each node's start and end among them."""
+        order, known = self._partitions.get(tree_id) or (
             np.arange(len(self.block), dtype=np.uint32),
             np.array([[0, len(self.block)]]),
         )
-        spans = np.full((len(paths.nodes), 2), -1)
+        spans = np.full((len(structure.nodes), 2), -1)
         spans[: len(known)] = known
-        nodes, levels = paths
-        _route(self._codes, self._layout, nodes, levels, spans, order, self._spare, self._goes_left)
-        if self._remembers:
-            self._routes[tree] = order, spans
+        buffers = self._buffer, self._goes_left
+        _partition_nodes(self._matrix, self._layout, *structure, spans, order, *buffers)
+        if self._keeps_state:
+            self._partitions[tree_id] = order, spans
         return order, spans
 
-    def leaves(self, tree: int, paths: Paths) -> Array:
-        """Each row's node."""
-        order, spans = self.route(tree, paths)
+    def leaves(self, tree_id: int, structure: TreeStructure) -> Array:
+        """Return the index of the leaf node that each row reaches."""
+        order, spans = self.partition(tree_id, structure)
         leaves, is_reached = np.empty(len(order), np.int64), np.zeros(len(spans), bool)
-        _mark_leaves(paths.nodes, spans, order, is_reached, leaves)
+        _mark_leaves(structure.nodes, spans, order, is_reached, leaves)
         return leaves
 
     def add_histograms(
         self,
-        tree: int,
-        paths: Paths,
+        tree_id: int,
+        structure: TreeStructure,
         nodes: Array,
         histograms: Array,
         packed: Array,
         may_pack: bool,
     ) -> None:
-        order, spans = self.route(tree, paths)
-        where = self._codes, self._layout, self.payload(tree), order, spans[nodes]
-        least = _WORTH_PACKING if may_pack and self._is_even else len(order) + 1
-        _add_nodes(histograms, packed, least, *where)
+        """Add the block's rows to the histograms of `nodes`, which are nodes x cells x channels."""
+        order, spans = self.partition(tree_id, structure)
+        arrays = self._matrix, self._layout, self.quantized(tree_id), order, spans[nodes]
+        min_packed = _MIN_PACKED_ROWS if may_pack and self._has_equal_weights else len(order) + 1
+        _add_nodes(histograms, packed, min_packed, *arrays)
 
     @cached_property
-    def _is_even(self) -> bool:
+    def _has_equal_weights(self) -> bool:
         return bool((self.block.w == self.block.w[:1]).all())
 
 
@@ -88,77 +98,81 @@ def _add_nodes(
     histograms: Array,
     packed: Array,
     min_packed: int,
-    codes: Codes,
+    matrix: BinnedMatrix,
     layout: Layout,
-    payload: Array,
+    quantized: Array,
     order: Array,
     spans: Array,
 ) -> None:
-    for place in range(len(spans)):
-        cells, rows = histograms[place], order[spans[place, 0] : spans[place, 1]]
+    for i in range(len(spans)):
+        cells, rows = histograms[i], order[spans[i, 0] : spans[i, 1]]
         if len(rows) >= min_packed:
-            add_packed(cells, packed, codes, layout, payload, rows)
+            add_packed(cells, packed, matrix, layout, quantized, rows)
         else:
-            add_dense(cells, codes, layout, payload, rows)
-        add_sparse(cells, codes, payload, rows)
+            add_dense(cells, matrix, layout, quantized, rows)
+        add_sparse(cells, matrix, quantized, rows)
 
 
 @jit_inner
-def partition(
-    codes: Codes,
+def partition_rows(
+    matrix: BinnedMatrix,
     layout: Layout,
     node: Any,
     levels: Array,
     rows: Array,
-    spare: Array,
+    buffer: Array,
     goes_left: Array,
 ) -> int:
-    """Put the rows that go left first, and count them. `goes_left` is all zero, and stays so."""
+    """Move the rows that go left to the front of `rows`, and return their number.
+
+    The order within each side is kept. `goes_left` is all zero before and after.
+    """
     feature, cut, width = np.int64(node.feature), np.int64(node.cut), layout.dense
     first, end = layout.starts[feature], layout.starts[feature + 1]
-    listed = levels[node.first_level : node.first_level + node.listed]
+    left_levels = levels[node.first_level : node.first_level + node.level_count]
     goes_left[end - first - 1] = node.missing_left
-    for place in range(len(listed)):
-        goes_left[listed[place]] = 1
-    lefts, last, zero = 0, len(rows) - 1, layout.zero[feature]
+    for i in range(len(left_levels)):
+        goes_left[left_levels[i]] = 1
+    n_left, last, zero = 0, len(rows) - 1, layout.zero[feature]
     for start in range(0, len(rows), 64):
         stop, sides = min(start + 64, len(rows)), 0
-        for place in range(start, stop):
-            row = np.int64(rows[np.uint64(place)])
+        for i in range(start, stop):
+            row = np.int64(rows[np.uint64(i)])
             if feature < width:
-                ahead = np.int64(rows[np.uint64(min(place + _ROWS_AHEAD, last))])
-                prefetch(codes.dense, ahead * width + feature)
-                code = np.int64(codes.dense[np.uint64(row * width + feature)])
+                ahead = np.int64(rows[np.uint64(min(i + _ROWS_AHEAD, last))])
+                prefetch(matrix.dense, ahead * width + feature)
+                code = np.int64(matrix.dense[np.uint64(row * width + feature)])
             else:
-                code = np.int64(sparse_bin(codes, row, first, end, zero))
-            sides |= (int(code <= cut) | int(goes_left[np.uint64(code)])) << (place - start)
-        for place in range(start, stop):
-            rows[np.uint64(lefts)] = spare[np.uint64(place - lefts)] = rows[np.uint64(place)]
-            lefts, sides = lefts + (sides & 1), sides >> 1
-    for place in range(len(rows) - lefts):
-        rows[np.uint64(lefts + place)] = spare[place]
+                code = np.int64(sparse_bin(matrix, row, first, end, zero))
+            sides |= (int(code <= cut) | int(goes_left[np.uint64(code)])) << (i - start)
+        for i in range(start, stop):
+            rows[np.uint64(n_left)] = buffer[np.uint64(i - n_left)] = rows[np.uint64(i)]
+            n_left, sides = n_left + (sides & 1), sides >> 1
+    for i in range(len(rows) - n_left):
+        rows[np.uint64(n_left + i)] = buffer[i]
     goes_left[end - first - 1] = 0
-    for place in range(len(listed)):
-        goes_left[listed[place]] = 0
-    return lefts
+    for i in range(len(left_levels)):
+        goes_left[left_levels[i]] = 0
+    return n_left
 
 
 @jit_no_alloc
-def _route(
-    codes: Codes,
+def _partition_nodes(
+    matrix: BinnedMatrix,
     layout: Layout,
     nodes: Array,
     levels: Array,
     spans: Array,
     order: Array,
-    spare: Array,
+    buffer: Array,
     goes_left: Array,
 ) -> None:
+    """Partition the rows of every split node whose children have no range in `spans` yet."""
     for index in range(len(nodes)):
         node, start, end = nodes[index], spans[index, 0], spans[index, 1]
         if node.is_split and start >= 0 and spans[node.left, 0] < 0:
             rows = order[start:end]
-            middle = start + partition(codes, layout, node, levels, rows, spare, goes_left)
+            middle = start + partition_rows(matrix, layout, node, levels, rows, buffer, goes_left)
             spans[node.left, 0], spans[node.left + 1, 1] = start, end
             spans[node.left, 1] = spans[node.left + 1, 0] = middle
 
@@ -172,5 +186,5 @@ def _mark_leaves(
         if is_reached[index] and nodes[index].is_split:
             is_reached[nodes[index].left] = is_reached[nodes[index].left + 1] = True
         elif is_reached[index]:
-            for place in range(spans[index, 0], spans[index, 1]):
-                leaves[order[np.uint64(place)]] = index
+            for i in range(spans[index, 0], spans[index, 1]):
+                leaves[order[np.uint64(i)]] = index

@@ -1,4 +1,4 @@
-"""Find the leaves that rows reach."""
+"""The predictor finds the leaves that rows reach in fitted trees, and adds up their values."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,37 +11,38 @@ from sparkml_course.numerics.matrices import Array, Matrix, is_dense
 
 # Small trees are quickest on rows that stay in the cache; large ones must stay there themselves.
 _SMALL_NODES, _SMALL_CHUNK_VALUES, _LARGE_CHUNK_VALUES = 1 << 16, 1 << 15, 1 << 20
-_MAX_LEAVES = 1 << 22
+_MAX_LEAVES = 1 << 22  # in one chunk's result
 _ROWS_IN_STEP = 16
 
 
-class Tests(NamedTuple):
-    """A leaf is a test of the first column that leads back to itself."""
+class SplitTable(NamedTuple):
+    """A split table holds each node's split in the form that compiled functions read.
 
-    place: Array  # of a node's column among those that are used
+    A leaf is stored as a split on the first column whose children are the leaf itself.
+    """
+
+    column: Array  # the index of a node's column among those that are used
     threshold: Array
     missing_left: Array
-    children: Array
+    children: Array  # flat: the left and then the right child of each node
     first_level: Array
     levels: Array
 
 
-class Walker:
+class TreePredictor:
+    """A tree predictor sends the rows of a matrix down fitted trees."""
+
     def __init__(self, trees: Trees) -> None:
-        self.used = np.flatnonzero(np.bincount(trees.column + 1)[1:])
-        places = np.zeros(self.used.max(initial=0) + 2, np.uint32)
-        places[self.used] = np.arange(len(self.used))
+        self.used_columns = np.flatnonzero(np.bincount(trees.column + 1)[1:])
+        indices = np.zeros(self.used_columns.max(initial=0) + 2, np.uint32)
+        indices[self.used_columns] = np.arange(len(self.used_columns))
         links, is_split = trees.links, trees.column >= 0
         nodes = np.arange(len(is_split), dtype=np.uint32)
         children = np.column_stack([nodes + is_split, np.where(is_split, links.right, nodes)])
-        parts = (places[trees.column], trees.threshold, trees.missing_left)
-        self.tests = Tests(
-            *map(
-                read_only,
-                (*parts, children.astype(np.uint32).ravel(), links.first_level, trees.levels),
-            )
-        )
-        self._links, width = links, len(self.used) + 1
+        children = children.astype(np.uint32).ravel()
+        per_node = indices[trees.column], trees.threshold, trees.missing_left, children
+        self.table = SplitTable(*map(read_only, (*per_node, links.first_level, trees.levels)))
+        self._roots, self._leaf_ids, width = links.roots, links.right, len(self.used_columns) + 1
         self._depths = np.maximum.reduceat(links.depth, links.roots[:-1])
         rows = _LARGE_CHUNK_VALUES // width
         if len(trees.column) <= _SMALL_NODES:
@@ -49,47 +50,51 @@ class Walker:
         self._chunk_rows = max(1, min(rows, _MAX_LEAVES // (trees.count + 1)))
 
     def chunks(self, x: Matrix) -> Iterator[tuple[slice, Array]]:
-        """The used columns, dense, a few rows at a time."""
+        """Yield the columns that the trees use as dense arrays, a few rows at a time."""
         if not is_dense(x):
-            x = x[:, self.used]
+            x = x[:, self.used_columns]
         for start in range(0, x.shape[0], self._chunk_rows):
             rows = slice(start, start + self._chunk_rows)
             chunk = x[rows] if is_dense(x) else x[rows].toarray()
-            if chunk.shape[1] > len(self.used):
-                chunk = chunk.take(self.used, axis=1)
+            if chunk.shape[1] > len(self.used_columns):
+                chunk = chunk.take(self.used_columns, axis=1)
             yield rows, read_only(np.ascontiguousarray(chunk))
 
     def leaves(self, x: Matrix) -> Iterator[tuple[slice, Array]]:
-        """For each chunk, the leaves' numbers: trees x rows."""
+        """Yield each chunk's rows and the indices of the leaves that they reach, trees x rows."""
         for rows, chunk in self.chunks(x):
             leaves = np.empty((len(self._depths), len(chunk)), np.uint32)
-            _walk(chunk, self.tests, self._links.roots, self._depths, self._links.right, leaves)
+            _traverse(chunk, self.table, self._roots, self._depths, self._leaf_ids, leaves)
             yield rows, leaves
 
 
 @jit_inline
-def goes_right(tests: Tests, node: int, value: float) -> bool:
-    threshold = tests.threshold[node]
+def goes_right(table: SplitTable, node: int, value: float) -> bool:
+    """Tell whether a value goes right at a numeric or a categorical split."""
+    threshold = table.threshold[node]
     if not np.isnan(value - threshold):
         return value > threshold
     if not np.isnan(threshold):
-        return not tests.missing_left[node]
-    place = tests.first_level[node]
-    span = tests.first_level[node + np.uint32(1)] - place
+        return not table.missing_left[node]
+    i = table.first_level[node]
+    span = table.first_level[node + np.uint32(1)] - i
     if not span:
         return True
     while span > 1:
         half = span >> 1
-        place += select_or_zero(tests.levels[np.uint64(place + half)] <= value, half)
+        i += select_or_zero(table.levels[np.uint64(i + half)] <= value, half)
         span -= half
-    return tests.levels[np.uint64(place)] != value
+    return table.levels[np.uint64(i)] != value
 
 
 @jit_no_alloc
-def _walk(
-    x: Array, tests: Tests, roots: Array, depths: Array, numbers: Array, leaves: Array
+def _traverse(
+    x: Array, table: SplitTable, roots: Array, depths: Array, leaf_ids: Array, leaves: Array
 ) -> None:
-    """Several rows take one step before any takes the next, so that their loads overlap."""
+    """Write the leaf that each row reaches in each tree.
+
+    Several rows take one step before any takes the next, so that their loads overlap.
+    """
     for tree in range(len(leaves)):
         nodes = leaves[tree]
         for start in range(0, len(x), _ROWS_IN_STEP):
@@ -100,18 +105,21 @@ def _walk(
                 moved = 0
                 for row in range(first, end):
                     node = nodes[row]
-                    side = goes_right(tests, node, x[row, tests.place[node]])
-                    child = nodes[row] = tests.children[np.uint64(2 * node + side)]
+                    side = goes_right(table, node, x[row, table.column[node]])
+                    child = nodes[row] = table.children[np.uint64(2 * node + side)]
                     moved |= child ^ node
                 if not moved:
                     break
             for row in range(first, end):
-                nodes[row] = numbers[nodes[row]]
+                nodes[row] = leaf_ids[nodes[row]]
 
 
 @jit_no_alloc
 def add_values(leaves: Array, values: Array, weights: Array, margins: Array) -> None:
-    """Trees with fewer outputs than there are margins take turns at them."""
+    """Add each tree's weighted leaf values to `margins`, which is rows x outputs.
+
+    Trees with fewer outputs than there are margins add to the margins in turn.
+    """
     outputs = values.shape[1]
     for tree in range(len(leaves)):
         first = tree * outputs % margins.shape[1]

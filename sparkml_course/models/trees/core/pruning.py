@@ -1,4 +1,8 @@
-"""Prune grown trees: by cost-complexity, as in CART, or at a depth."""
+"""This module prunes fitted trees: by cost-complexity, as in CART, or at a depth.
+
+Cost-complexity pruning minimises the leaves' weighted impurity plus alpha times their number. It
+runs on the driver and reads only the tree.
+"""
 
 import heapq
 from dataclasses import dataclass
@@ -12,7 +16,7 @@ from sparkml_course.numerics.matrices import Array
 
 @dataclass(frozen=True)
 class PruningPath:
-    """From each penalty in `alphas` on, the best subtree has so many leaves and such impurity."""
+    """A pruning path gives the best subtree's leaf count and impurity from each alpha on."""
 
     alphas: Array
     leaves: Array
@@ -20,47 +24,52 @@ class PruningPath:
 
 
 class Pruner:
+    """A pruner finds the subtrees of one tree that are best under each penalty."""
+
     def __init__(self, tree: Trees) -> None:
         self._tree, self._splits = tree, np.flatnonzero(tree.column >= 0)
         self._leaf_weights = tree.weight[tree.column < 0]
-        self._strengths = _strengths(tree) / tree.weight[0]
-        self._alphas, self._steps = np.unique(self._strengths[self._splits], return_inverse=True)
+        self._node_alphas = _effective_alphas(tree) / tree.weight[0]
+        self._alphas, self._steps = np.unique(self._node_alphas[self._splits], return_inverse=True)
 
     def _along_path(self, start: float, per_split: Array) -> Array:
-        """`start`, plus what the splits add as they are taken away."""
+        """Return, at each alpha of the path, `start` plus `per_split` of the splits removed."""
         return start + np.append(0, np.cumsum(np.bincount(self._steps, per_split)))
 
     def path(self) -> PruningPath:
+        """Return the pruning path, from the whole tree to its root alone."""
         tree = self._tree
         leaves = self._along_path(len(tree.values), -np.ones(len(self._splits)))
-        impurity = self._along_path(
-            np.dot(tree.impurity, self._leaf_weights), tree.gain[self._splits]
-        )
-        return PruningPath(
-            np.append(0, self._alphas), leaves.astype(int), impurity / tree.weight[0]
-        )
+        unpruned = np.dot(tree.impurity, self._leaf_weights)
+        impurity = self._along_path(unpruned, tree.gain[self._splits]) / tree.weight[0]
+        return PruningPath(np.append(0, self._alphas), leaves.astype(int), impurity)
 
-    def alpha_by_aic(self, rows: int, is_class: bool) -> float:
-        """With the correction for small samples; every split counts as a parameter, too."""
+    def alpha_by_aic(self, rows: int, is_classifier: bool) -> float:
+        """Return the alpha of the subtree that has the lowest AIC.
+
+        The correction for small samples is applied, and every split counts as a parameter too.
+        """
         path, outputs = self.path(), self._tree.values.shape[1]
-        if is_class:
+        if is_classifier:
             deviances = 2 * rows * self._entropies()
         else:
             floor = max(1e-15 * path.impurities[-1], np.finfo(float).tiny)
             deviances = rows * outputs * np.log(np.maximum(path.impurities, floor))
-        free = path.leaves * (outputs - is_class + 1) - 1.0
-        room = rows * max(1, outputs - is_class) - free - 1
-        scores = deviances + 2 * free * (1 + (free + 1) / np.maximum(room, 1e-9))
+        params = path.leaves * (outputs - is_classifier + 1) - 1.0
+        slack = rows * max(1, outputs - is_classifier) - params - 1
+        scores = deviances + 2 * params * (1 + (params + 1) / np.maximum(slack, 1e-9))
         return float(path.alphas[len(scores) - 1 - scores[::-1].argmin()])
 
     def _entropies(self) -> Array:
+        """Return the leaves' mean entropy, in nats, at each alpha of the path."""
         tree, right = self._tree, self._tree.links.right
         totals = self._node_sums(tree.values * self._leaf_weights[:, None])
-        own = -xlogy(totals, totals / totals.sum(axis=1, keepdims=True)).sum(axis=1)
-        gains = own[self._splits] - own[self._splits + 1] - own[right[self._splits]]
-        return self._along_path(own[tree.column < 0].sum(), gains) / tree.weight[0]
+        entropy = -xlogy(totals, totals / totals.sum(axis=1, keepdims=True)).sum(axis=1)
+        gains = entropy[self._splits] - entropy[self._splits + 1] - entropy[right[self._splits]]
+        return self._along_path(entropy[tree.column < 0].sum(), gains) / tree.weight[0]
 
     def _node_sums(self, per_leaf: Array) -> Array:
+        """Return, for each node, the sum of `per_leaf` over the leaves below it."""
         tree, right = self._tree, self._tree.links.right
         sums = np.empty((len(right), *per_leaf.shape[1:]))
         sums[tree.column < 0] = per_leaf
@@ -68,19 +77,22 @@ class Pruner:
             sums[node] = sums[node + 1] + sums[right[node]]
         return sums
 
-    def pruned(self, alpha: float, merges_alike: bool, is_class: bool) -> Trees:
-        """`merges_alike` also undoes the splits whose leaves all predict one class."""
-        tree, is_kept = self._tree, self._strengths > alpha
-        if merges_alike and is_class:
-            tree = _collapsed(tree, is_kept)
+    def pruned(self, alpha: float, merges_alike: bool, is_classifier: bool) -> Trees:
+        """Return the best subtree under the penalty `alpha`.
+
+        `merges_alike` also undoes the splits whose leaves all predict one class.
+        """
+        tree, is_kept = self._tree, self._node_alphas > alpha
+        if merges_alike and is_classifier:
+            tree = _collapse(tree, is_kept)
             votes = tree.values.argmax(axis=1)[:, None] == np.arange(tree.values.shape[1])
             is_kept = np.count_nonzero(Pruner(tree)._node_sums(votes), axis=1) > 1
-        return _collapsed(tree, is_kept)
+        return _collapse(tree, is_kept)
 
 
 def cut_at_depth(trees: Trees, depth: int) -> Trees:
     """Return the trees that would have been grown under that limit on their depth."""
-    return _collapsed(trees, (trees.column >= 0) & (trees.links.depth < depth))
+    return _collapse(trees, (trees.column >= 0) & (trees.links.depth < depth))
 
 
 def _parents(tree: Trees) -> Array:
@@ -89,41 +101,42 @@ def _parents(tree: Trees) -> Array:
     return parents
 
 
-def _strengths(tree: Trees) -> Array:
-    """The penalty at which each split goes.
+def _effective_alphas(tree: Trees) -> Array:
+    """Return the alpha at which each split is pruned.
 
-    Splits go in connected groups, at their mean gain. The strongest group left is settled if its
-    parent's is, and otherwise holds that group up and joins it.
+    Splits are pruned in connected groups, at their mean gain. The group with the highest mean gain
+    is taken next. Its alpha is settled if its parent's is; otherwise it joins the parent's group,
+    whose mean gain it raises.
     """
     parents, gains = _parents(tree).tolist(), tree.gain.tolist()
     splits = np.flatnonzero(tree.column >= 0).tolist()
-    sizes, tops, settled = [1] * len(gains), list(range(len(gains))), dict[int, float]()
+    sizes, heads, settled = [1] * len(gains), list(range(len(gains))), dict[int, float]()
 
-    def top_of(node: int) -> int:
-        while tops[node] != node:
-            tops[node] = tops[tops[node]]
-            node = tops[node]
+    def head_of(node: int) -> int:
+        while heads[node] != node:
+            heads[node] = heads[heads[node]]
+            node = heads[node]
         return node
 
     heap = sorted((-gains[node], node, 1) for node in splits)
     while heap:
-        strength, node, size = heapq.heappop(heap)
+        negated, node, size = heapq.heappop(heap)
         if size != sizes[node]:
             continue
-        above = top_of(parents[node])
+        above = head_of(parents[node])
         if not node or above in settled:
-            settled[node] = min(-strength, settled.get(above, np.inf))
+            settled[node] = min(-negated, settled.get(above, np.inf))
         else:
-            tops[node] = above
+            heads[node] = above
             gains[above], sizes[above] = gains[above] + gains[node], sizes[above] + size
             heapq.heappush(heap, (-gains[above] / sizes[above], above, sizes[above]))
-    strengths = np.zeros(len(gains))
-    strengths[splits] = [settled[top_of(node)] for node in splits]
-    return strengths
+    alphas = np.zeros(len(gains))
+    alphas[splits] = [settled[head_of(node)] for node in splits]
+    return alphas
 
 
-def _collapsed(tree: Trees, is_split: Array) -> Trees:
-    """`is_split` holds for all the ancestors of any node where it holds."""
+def _collapse(tree: Trees, is_split: Array) -> Trees:
+    """Return the tree with only the splits in `is_split`, which must include their ancestors."""
     stays = is_split[_parents(tree)]
     stays[tree.links.roots[:-1]] = True
     leaves, is_old_leaf = np.flatnonzero(stays & ~is_split), tree.column < 0

@@ -1,7 +1,7 @@
-"""The step size of each round of gradient boosting.
+"""A schedule sets the step size of each round of gradient boosting.
 
 MLlib does not shrink its first tree, and its gradients are twice ours, so Params that suit it leave
-plain Newton boosting far short of a fit. Steps are therefore lengthened, but only as far as a
+ordinary Newton boosting far short of a fit. Steps are therefore lengthened, but only as far as a
 tree's *signal to noise ratio* allows. That is an F statistic: the gain of its average split, over
 the variance that the tree leaves. Noisy data keeps the small steps that protect it.
 """
@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 # A run's length is its rounds times its step size.
 _SHORT_LENGTH = 2.0  # that of MLlib's defaults
-_LONG_LENGTH = 5.0  # from which plain Newton steps are enough, but under the squared loss
-_OVERFIT_RATIO = 3.0  # what the search for the best splits finds in noise alone, at the least
+_LONG_LENGTH = 5.0  # from here on ordinary steps are enough, except under the squared loss
+_OVERFIT_RATIO = 3.0  # the search for the best splits finds at least this ratio in pure noise
 _CLEAR_RATIO, _VERY_CLEAR_RATIO = 6.0, 32.0
 _MAX_DOUBLED_STEP = 0.4  # longer steps fit worse even without noise
 
@@ -21,19 +21,20 @@ def signal_to_noise(gain: float, splits: int, noise: float, rows: float) -> floa
     """Return the F statistic of a tree, where `noise` is the variance before its splits."""
     if not splits or rows <= splits:
         return 0.0
-    left = (noise * rows - gain) / (rows - splits)
-    return gain / splits / left if left > 0 else math.inf
+    residual = (noise * rows - gain) / (rows - splits)
+    return gain / splits / residual if residual > 0 else math.inf
 
 
 class Schedule(NamedTuple):
-    """Runs that have one schedule take the same steps, so the longest contains the others."""
+    """Runs with equal schedules take the same steps, so the longest contains the others."""
 
     step_size: float
-    lengthens_first: bool
+    lengthens_first: bool  # whether the first round may take almost a whole step
     doubling_ratio: float  # the signal to noise ratio above which a step is doubled
 
     @classmethod
     def of(cls, rounds: int, step_size: float, loss: str) -> Schedule:
+        """Return the schedule of a run with these Params."""
         length = round(rounds * step_size, 9)
         if length < _LONG_LENGTH:
             return cls(step_size, length <= _SHORT_LENGTH and step_size < 1, _CLEAR_RATIO)
@@ -41,9 +42,11 @@ class Schedule(NamedTuple):
 
     @property
     def is_long(self) -> bool:
+        """Tell whether the run is long enough that its steps are seldom or never doubled."""
         return self.doubling_ratio > _CLEAR_RATIO
 
     def is_lengthened_first(self, number: int) -> bool:
+        """Tell whether this round is a first one whose step may be lengthened."""
         return self.lengthens_first and not number
 
     def step(self, number: int, ratio: float) -> float:

@@ -1,6 +1,6 @@
-"""Exact TreeSHAP, with absent columns following the training weights.
+"""This module computes exact TreeSHAP values, where absent columns follow the training weights.
 
-A leaf of value v gives column i the share v (o_i - z_i) times the integral over [0, 1] of the
+A leaf of value v gives column i the amount v (o_i - z_i) times the integral over [0, 1] of the
 product, over the path's other columns, of z_j (1 - t) + o_j t. Here z is the part of the weight
 that follows the path at that column's splits, and o is whether the row does. The integrand is a
 polynomial, so a few Gauss-Legendre points give it exactly, and one visit to each node is enough.
@@ -9,108 +9,106 @@ polynomial, so a few Gauss-Legendre points give it exactly, and one visit to eac
 import numpy as np
 from scipy import sparse
 
-from sparkml_course.models.trees.core.predictor import Tests, Walker, goes_right
-from sparkml_course.models.trees.core.trees import Links, Trees
+from sparkml_course.models.trees.core.predictor import SplitTable, TreePredictor, goes_right
+from sparkml_course.models.trees.core.trees import Topology, Trees
 from sparkml_course.numerics.jit import jit, read_only
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense
 
 
 def shap_values(
     trees: Trees,
-    walker: Walker,
+    predictor: TreePredictor,
     values: Array,
     weights: Array,
     base: Array,
-    owners: Array,
+    schema_columns: Array,
     x: Matrix,
 ) -> Matrix:
-    """For each margin, a value for each owner of columns and then the baseline."""
-    players, player_of = np.unique(owners[walker.used], return_inverse=True)
-    depth, roots = trees.links.depth, trees.links.roots
-    degree = min(int(depth.max(initial=0)), len(players))
-    points, masses = np.polynomial.legendre.leggauss(max(1, (degree + 1) // 2))
-    shares = np.zeros((x.shape[0], len(base), len(players) + 1))
-    for rows, chunk in walker.chunks(x):
-        _explain(
-            *(
-                chunk,
-                walker.tests,
-                trees.links,
-                read_only(trees.weight),
-                read_only(values),
-                read_only(weights),
-            ),
-            *(player_of, (points + 1) / 2, masses / 2, int(depth.max(initial=0)), shares[rows]),
-        )
+    """Return each row's SHAP values, dense or sparse as `x` is.
+
+    For each margin, a row has one value for each column of the schema and then the baseline.
+    `values` is leaves x outputs, and `schema_columns` maps the columns of `x` to the schema's.
+    """
+    features, feature_of = np.unique(schema_columns[predictor.used_columns], return_inverse=True)
+    max_depth, roots = int(trees.links.depth.max(initial=0)), trees.links.roots
+    degree = min(max_depth, len(features))
+    points, quad_weights = np.polynomial.legendre.leggauss(max(1, (degree + 1) // 2))
+    shap = np.zeros((x.shape[0], len(base), len(features) + 1))
+    model = predictor.table, trees.links, *map(read_only, (trees.weight, values, weights))
+    quadrature = (points + 1) / 2, quad_weights / 2
+    for rows, chunk in predictor.chunks(x):
+        _explain(chunk, *model, feature_of, *quadrature, max_depth, shap[rows])
     firsts = trees.first_leaf[roots[:-1]]
     means = np.add.reduceat(trees.weight[trees.column < 0, None] * values, firsts)
     means *= (weights / trees.weight[roots[:-1]])[:, None]
-    shares[:, :, -1] = base + means.reshape(-1, len(base)).sum(axis=0)
+    shap[:, :, -1] = base + means.reshape(-1, len(base)).sum(axis=0)
 
-    size = int(owners.max()) + 2
-    columns = (np.arange(len(base))[:, None] * size + np.append(players, size - 1)).ravel()
-    parts = shares.ravel(), np.tile(columns, len(shares)), np.arange(len(shares) + 1) * len(columns)
-    spread = sparse.csr_array(parts, shape=(len(shares), len(base) * size))
-    return spread.toarray() if is_dense(x) else spread
+    size = int(schema_columns.max()) + 2
+    columns = (np.arange(len(base))[:, None] * size + np.append(features, size - 1)).ravel()
+    parts = shap.ravel(), np.tile(columns, len(shap)), np.arange(len(shap) + 1) * len(columns)
+    result = sparse.csr_array(parts, shape=(len(shap), len(base) * size))
+    return result.toarray() if is_dense(x) else result
 
 
 @jit
 def _explain(
     x: Array,
-    tests: Tests,
-    links: Links,
+    table: SplitTable,
+    links: Topology,
     node_weights: Array,
     values: Array,
     weights: Array,
-    player_of: Array,
+    feature_of: Array,
     points: Array,
     masses: Array,
     max_depth: int,
-    shares: Array,
+    shap: Array,
 ) -> None:
-    outputs, count, levels = values.shape[1], len(points), max_depth + 2
-    # By depth, for the edge into the path's node there. The last place stands for no edge.
-    path = np.zeros(levels, np.int64)
-    players = np.zeros(levels, np.int64)
-    earlier = np.zeros(levels, np.int64)
-    zeros, ones = np.ones(levels), np.ones(levels)
-    products, inverses = np.ones((levels, count)), np.ones((levels, count))
-    below = np.zeros((levels, outputs, count))
-    latest = np.full(shares.shape[2], levels - 1)
+    """Add every tree's contributions to `shap`, which is rows x margins x (features + 1)."""
+    outputs, count, size = values.shape[1], len(points), max_depth + 2
+    # These are indexed by depth, and describe the edge into the path's node at that depth.
+    # The last index stands for no edge.
+    path = np.zeros(size, np.int64)
+    features = np.zeros(size, np.int64)
+    earlier = np.zeros(size, np.int64)
+    zeros, ones = np.ones(size), np.ones(size)
+    products, inverses = np.ones((size, count)), np.ones((size, count))
+    below = np.zeros((size, outputs, count))
+    latest = np.full(shap.shape[2], size - 1)
     for tree in range(len(weights)):
         root, end = links.roots[tree], links.roots[tree + 1]
-        first = tree * outputs % shares.shape[1]
+        first = tree * outputs % shap.shape[1]
         for row in range(len(x) if end > root + 1 else 0):
             path[0], depth = root, 0
             for node in range(root + 1, end + 1):
                 while depth >= (links.depth[node] if node < end else 1):  # leave finished subtrees
-                    before, player = earlier[depth], players[depth]
+                    before, feature = earlier[depth], features[depth]
                     lead, old_lead = ones[depth] - zeros[depth], ones[before] - zeros[before]
                     for output in range(outputs):
-                        share = 0.0
-                        for at in range(count):
-                            change = lead * inverses[depth, at] - old_lead * inverses[before, at]
-                            share += masses[at] * change * below[depth, output, at]
-                            below[depth - 1, output, at] += below[depth, output, at]
-                        shares[row, first + output, player] += share
-                    latest[player], depth = before, depth - 1
+                        total = 0.0
+                        for k in range(count):
+                            change = lead * inverses[depth, k] - old_lead * inverses[before, k]
+                            total += masses[k] * change * below[depth, output, k]
+                            below[depth - 1, output, k] += below[depth, output, k]
+                        shap[row, first + output, feature] += total
+                    latest[feature], depth = before, depth - 1
                 if node == end:
                     break
                 parent, depth = np.uint32(path[depth]), depth + 1
-                place = tests.place[parent]
-                player = player_of[place]
-                before = latest[player]
-                path[depth], players[depth], earlier[depth] = node, player, before
-                latest[player] = depth
-                follows = goes_right(tests, parent, x[row, place]) == (node > parent + 1)
+                column = table.column[parent]
+                feature = feature_of[column]
+                before = latest[feature]
+                path[depth], features[depth], earlier[depth] = node, feature, before
+                latest[feature] = depth
+                follows = goes_right(table, parent, x[row, column]) == (node > parent + 1)
                 zero = zeros[depth] = zeros[before] * node_weights[node] / node_weights[parent]
                 one = ones[depth] = ones[before] * follows
-                for at in range(count):
-                    factor = zero + (one - zero) * points[at]
-                    products[depth, at] = products[depth - 1, at] * factor * inverses[before, at]
-                    inverses[depth, at] = 1 / factor
+                for k in range(count):
+                    factor = zero + (one - zero) * points[k]
+                    products[depth, k] = products[depth - 1, k] * factor * inverses[before, k]
+                    inverses[depth, k] = 1 / factor
                 for output in range(outputs):
-                    is_leaf = tests.children[2 * node] == node
+                    is_leaf = table.children[2 * node] == node
                     value = weights[tree] * values[links.right[node], output] if is_leaf else 0.0
-                    for at in range(count):
-                        below[depth, output, at] = value * products[depth, at]
+                    for k in range(count):
+                        below[depth, output, k] = value * products[depth, k]

@@ -1,4 +1,8 @@
-"""What bin edges are made from. Nothing in it depends on the order or the layout of the rows."""
+"""A sketch summarises the columns and samples the rows, so that bin edges can be chosen from it.
+
+Each shard makes a sketch in one pass, and sketches merge with `+`. Rows are sampled by a hash of
+their content, so nothing in a sketch depends on their order or their partitioning.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,124 +17,134 @@ from sparkml_course.numerics.hashing import mix, mix_word
 from sparkml_course.numerics.jit import jit_inline, jit_no_alloc, select_or_zero
 from sparkml_course.numerics.matrices import Array, entries, is_dense
 
-SAMPLE_VALUES = 1 << 20
+SAMPLE_VALUES = 1 << 20  # about how many non-zero values the sample holds
 _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS = 2048, 1 << 15
 _VALUES_PER_ROW = 4  # what a row costs beside its features
-TABLE_VALUES = 1 << 18
-_HIGHEST = np.uint64(2**64 - 1)
+TABLE_VALUES = 1 << 18  # about how many distinct values are listed, over all the columns
+_MAX_HASH = np.uint64(2**64 - 1)
 
 
 @dataclass(frozen=True)
 class DistinctRows:
-    """All the distinct rows whose content hash, their `key`, is no more than `ceiling`."""
+    """A sample holds every distinct row whose content hash, its `key`, is at most `max_hash`."""
 
     rows: Block
-    copies: Array
-    ceiling: np.uint64
+    copies: Array  # how often each row occurs in the data
+    max_hash: np.uint64
 
     @classmethod
     def joined(cls, parts: Sequence[DistinctRows]) -> DistinctRows:
-        rows, ceiling = concatenate([p.rows for p in parts]), min(p.ceiling for p in parts)
-        hashes, firsts, places = np.unique(rows.key, return_index=True, return_inverse=True)
-        copies = np.bincount(places, np.concatenate([p.copies for p in parts])).astype(np.int64)
-        ceiling = min(ceiling, _ceiling(hashes, np.diff(rows.x.indptr)[firsts]))
-        kept = hashes <= ceiling
-        return cls(rows.take(firsts[kept]), copies[kept], ceiling)
+        """Merge samples, and lower `max_hash` until the result fits."""
+        rows, max_hash = concatenate([p.rows for p in parts]), min(p.max_hash for p in parts)
+        hashes, firsts, inverse = np.unique(rows.key, return_index=True, return_inverse=True)
+        copies = np.bincount(inverse, np.concatenate([p.copies for p in parts])).astype(np.int64)
+        max_hash = min(max_hash, _hash_limit(hashes, np.diff(rows.x.indptr)[firsts]))
+        kept = hashes <= max_hash
+        return cls(rows.take(firsts[kept]), copies[kept], max_hash)
 
 
-def _ceiling(hashes: Array, stored: Array) -> np.uint64:
-    """The highest hash that has room, given distinct ones in order and their rows' lengths."""
-    room = np.searchsorted(np.cumsum(stored + _VALUES_PER_ROW), SAMPLE_VALUES)
-    room = np.clip(room, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS)
-    return hashes[room] - np.uint64(1) if room < len(hashes) else _HIGHEST
+def _hash_limit(hashes: Array, stored: Array) -> np.uint64:
+    """Return the highest hash that fits, given sorted distinct hashes and their rows' lengths."""
+    capacity = np.searchsorted(np.cumsum(stored + _VALUES_PER_ROW), SAMPLE_VALUES)
+    capacity = np.clip(capacity, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS)
+    return hashes[capacity] - np.uint64(1) if capacity < len(hashes) else _MAX_HASH
 
 
-class Columns(NamedTuple):
-    counts: Array  # 2 x columns: of the missing values, and of the others that are not zero
+class ColumnSummary(NamedTuple):
+    """A column summary holds exact facts about each column, which a sample could miss."""
+
+    counts: Array  # 2 x columns: how many values are missing, and how many others are not zero
     nearest: Array  # 2 x columns: how close to zero the negative and the positive values come
-    distinct: Array  # a column's non-zero values in order, for as long as they fit
-    sizes: Array  # of those; one more than fit once they do not
+    distinct: Array  # columns x capacity: the distinct non-zero values in order, while they fit
+    sizes: Array  # how many values each column lists, or capacity + 1 once they do not fit
 
 
 @dataclass(frozen=True)
 class Sketch:
+    """A sketch holds the row count, the total weight, a column summary and a sample of rows."""
+
     rows: int
-    weight: Array  # an exact sum
-    columns: Columns
+    weight: Array  # the total weight, as an exact sum
+    columns: ColumnSummary
     sample: DistinctRows
 
     def __add__(self, other: Sketch) -> Sketch:
-        mine, theirs = self.columns, other.columns
-        distinct, sizes = mine.distinct.copy(), mine.sizes.copy()
-        _unite(distinct, sizes, theirs.distinct.copy(), theirs.sizes.copy())
-        nearest = np.minimum(mine.nearest, theirs.nearest)
-        columns = Columns(mine.counts + theirs.counts, nearest, distinct, sizes)
+        left, right = self.columns, other.columns
+        distinct, sizes = left.distinct.copy(), left.sizes.copy()
+        _merge_distinct(distinct, sizes, right.distinct.copy(), right.sizes.copy())
+        nearest = np.minimum(left.nearest, right.nearest)
+        columns = ColumnSummary(left.counts + right.counts, nearest, distinct, sizes)
         sample = DistinctRows.joined([self.sample, other.sample])
         return Sketch(self.rows + other.rows, self.weight + other.weight, columns, sample)
 
 
 def sketch_bytes(width: int) -> int:
+    """Estimate the size of a sketch of this many columns."""
     return 12 * SAMPLE_VALUES + 8 * TABLE_VALUES + 56 * width
 
 
 def sketch_blocks(width: int, max_bins: int, blocks: Iterable[Block]) -> Sketch:
-    room = min(max_bins, max(2, TABLE_VALUES // width))
-    columns = Columns(
+    """Return the sketch of one shard's blocks."""
+    capacity = min(max_bins, max(2, TABLE_VALUES // width))
+    columns = ColumnSummary(
         np.zeros((2, width), np.int64),
         np.full((2, width), np.inf),
-        np.zeros((width, room)),
+        np.zeros((width, capacity)),
         np.zeros(width, np.int64),
     )
-    rows, waiting, ceiling, parts = 0, 0, _HIGHEST, []
+    rows, pending, max_hash, parts = 0, 0, _MAX_HASH, []
     weight = exact.new_sums(1)
     for block in blocks:
         exact.add_products(weight[0], block.w, 1.0)
         hashes = np.empty(len(block.w), np.uint64)
-        _look(*entries(block.x), *columns, hashes)
+        _scan_rows(*entries(block.x), *columns, hashes)
         for part in (block.w, *np.atleast_2d(block.y.T)):
             hashes = mix(hashes + (part + 0.0).view(np.uint64))
-        if ceiling == _HIGHEST and is_dense(block.x):  # spares making most of the rows sparse
+        if max_hash == _MAX_HASH and is_dense(block.x):  # spares making most of the rows sparse
             distinct, firsts = np.unique(hashes, return_index=True)
-            ceiling = _ceiling(distinct, np.count_nonzero(block.x, axis=1)[firsts])
-        low = Block(block.x, block.y, block.w, hashes).take(np.flatnonzero(hashes <= ceiling))
-        x = sparse.csr_array(low.x)
+            max_hash = _hash_limit(distinct, np.count_nonzero(block.x, axis=1)[firsts])
+        sampled = Block(block.x, block.y, block.w, hashes).take(np.flatnonzero(hashes <= max_hash))
+        x = sparse.csr_array(sampled.x)
         x.eliminate_zeros()
-        parts.append(DistinctRows(Block(x, low.y, low.w, low.key), np.ones(len(low.w)), ceiling))
-        rows, waiting = rows + len(hashes), waiting + x.nnz + _VALUES_PER_ROW * len(low.w)
-        if waiting > SAMPLE_VALUES or sum(len(p.copies) for p in parts) > 2 * _MAX_SAMPLE_ROWS:
-            parts, waiting = [DistinctRows.joined(parts)], 0
-            ceiling = parts[0].ceiling
+        sampled = Block(x, sampled.y, sampled.w, sampled.key)
+        parts.append(DistinctRows(sampled, np.ones(len(sampled.w)), max_hash))
+        rows, pending = rows + len(hashes), pending + x.nnz + _VALUES_PER_ROW * len(sampled.w)
+        if pending > SAMPLE_VALUES or sum(len(p.copies) for p in parts) > 2 * _MAX_SAMPLE_ROWS:
+            parts, pending = [DistinctRows.joined(parts)], 0
+            max_hash = parts[0].max_hash
     return Sketch(rows, weight, columns, DistinctRows.joined(parts))
 
 
 @jit_inline
 def _insert(distinct: Array, sizes: Array, column: int, value: float) -> None:
-    size, place, span = sizes[column], 0, sizes[column] + 1
+    """Insert a value in a column's sorted list, unless it is there already."""
+    size, position, span = sizes[column], 0, sizes[column] + 1
     while span > 1:
         half = span >> 1
-        place += select_or_zero(distinct[column, np.uint64(place + half - 1)] < value, half)
+        position += select_or_zero(distinct[column, np.uint64(position + half - 1)] < value, half)
         span -= half
-    if place == size or distinct[column, place] != value:
+    if position == size or distinct[column, position] != value:
         sizes[column] += 1
         if size < distinct.shape[1]:
-            for later in range(size, place, -1):
+            for later in range(size, position, -1):
                 distinct[column, later] = distinct[column, later - 1]
-            distinct[column, place] = value
+            distinct[column, position] = value
 
 
 @jit_no_alloc
-def _unite(distinct: Array, sizes: Array, others: Array, other_sizes: Array) -> None:
-    room = distinct.shape[1]
+def _merge_distinct(distinct: Array, sizes: Array, others: Array, other_sizes: Array) -> None:
+    """Add another summary's distinct values to `distinct`."""
+    capacity = distinct.shape[1]
     for column in range(len(sizes)):
-        if other_sizes[column] > room:
-            sizes[column] = room + 1
-        for place in range(other_sizes[column]):
-            if sizes[column] <= room:
-                _insert(distinct, sizes, column, others[column, place])
+        if other_sizes[column] > capacity:
+            sizes[column] = capacity + 1
+        for i in range(other_sizes[column]):
+            if sizes[column] <= capacity:
+                _insert(distinct, sizes, column, others[column, i])
 
 
 @jit_no_alloc
-def _look(
+def _scan_rows(
     values: Array,
     indices: Array,
     starts: Array,
@@ -140,6 +154,7 @@ def _look(
     sizes: Array,
     hashes: Array,
 ) -> None:
+    """Add a block's values to a column summary, and write each row's content hash."""
     for row in range(len(hashes)):
         total, first = np.uint64(0), np.uint64(starts[row])
         for entry in range(first, np.uint64(starts[row + 1])):

@@ -1,4 +1,4 @@
-"""Fitted trees, and how each learner combines them."""
+"""These classes hold the fitted state of each tree learner, and score rows with it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import FeatureSchema
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core.features import TreeFeatures
-from sparkml_course.models.trees.core.predictor import Walker, add_values
+from sparkml_course.models.trees.core.predictor import TreePredictor, add_values
 from sparkml_course.models.trees.core.pruning import PruningPath
 from sparkml_course.models.trees.core.shap import shap_values
 from sparkml_course.models.trees.core.trees import Trees
@@ -20,16 +20,18 @@ from sparkml_course.numerics.jit import read_only
 from sparkml_course.numerics.matrices import Array, Matrix, ratio, weighted_median
 from sparkml_course.optim.losses import softmax
 
+SOLVER = "histogram"  # the solver's name in a fit report
+
 
 @dataclass(frozen=True)
 class TreeState(State):
-    """The *margins* are `base` plus the trees' weighted values."""
+    """A tree state scores rows by their *margins*: `base` plus the trees' weighted values."""
 
     features: TreeFeatures
     trees: Trees
-    weights: Array
-    base: Array
-    classes: int  # zero for regression
+    weights: Array  # one for each tree
+    base: Array  # the initial value of each margin
+    classes: int  # the number of classes; zero for regression
 
     def __post_init__(self) -> None:
         outputs = self.trees.values.shape[1]
@@ -63,16 +65,19 @@ class TreeState(State):
         return self.classes > 0
 
     @cached_property
-    def walker(self) -> Walker:
-        return Walker(self.trees)
+    def predictor(self) -> TreePredictor:
+        """Return the predictor of these trees, which is built at first use."""
+        return TreePredictor(self.trees)
 
     @cached_property
     def leaf_values(self) -> Array:
+        """Return what each leaf adds to the margins before weighting, leaves x outputs."""
         return read_only(self.trees.values)
 
     def margins(self, features: RawFeatures) -> Array:
+        """Return the margins, rows x `len(base)`."""
         margins = np.tile(self.base, (features.x.shape[0], 1))
-        for rows, leaves in self.walker.leaves(self.features.matrix(features)):
+        for rows, leaves in self.predictor.leaves(self.features.matrix(features)):
             add_values(leaves, self.leaf_values, read_only(self.weights), margins[rows])
         return margins
 
@@ -80,37 +85,39 @@ class TreeState(State):
         return self.margins(features)
 
     def _leaves(self, features: RawFeatures) -> Array:
-        """Rows x trees."""
-        chunks = self.walker.leaves(self.features.matrix(features))
+        """Return the leaves that the rows reach, rows x trees, numbered across all the trees."""
+        chunks = self.predictor.leaves(self.features.matrix(features))
         return np.concatenate([leaves.T for _, leaves in chunks])
 
     def leaf(self, features: RawFeatures) -> Array:
-        """Rows x trees: each leaf's number within its tree, from the left."""
+        """Return each leaf's index within its tree, counted from the left, as rows x trees."""
         firsts = self.trees.first_leaf[self.trees.links.roots[:-1]]
         return np.ascontiguousarray(self._leaves(features) - firsts, float)
 
     def importances(self) -> Array:
-        """Each column's share of the gain."""
-        trees, owners = self.trees, self.features.owners()
+        """Return each column's share of the gain."""
+        trees, columns = self.trees, self.features.schema_columns()
         is_split = trees.column >= 0
-        totals = np.bincount(owners[trees.column[is_split]], self._gains()[is_split], self.width)
+        totals = np.bincount(columns[trees.column[is_split]], self._gains()[is_split], self.width)
         return ratio(totals, totals.sum())
 
     def _gains(self) -> Array:
-        """Each tree counts by its weight, whatever it gained in all."""
+        """Return each node's gain, scaled so that a tree's gains add up to its weight."""
         roots = self.trees.links.roots
         scales = ratio(self.weights, np.add.reduceat(self.trees.gain, roots[:-1]))
         return self.trees.gain * np.repeat(scales, np.diff(roots))
 
     @property
     def explained_outputs(self) -> int:
+        """Return how many margins have SHAP values. Two classes need only one."""
         return 1 if self.classes == 2 else len(self.base)
 
     def contributions(self, features: RawFeatures) -> Matrix:
+        """Return the rows' SHAP values, laid out as `shap_values` describes."""
         count, x = self.explained_outputs, self.features.matrix(features)
         values, base = np.ascontiguousarray(self.leaf_values[:, -count:]), self.base[-count:]
-        weights, owners = self._explained_weights(), self.features.owners()
-        return shap_values(self.trees, self.walker, values, weights, base, owners, x)
+        weights, columns = self._explained_weights(), self.features.schema_columns()
+        return shap_values(self.trees, self.predictor, values, weights, base, columns, x)
 
     def _explained_weights(self) -> Array:
         return self.weights
@@ -118,7 +125,10 @@ class TreeState(State):
 
 @dataclass(frozen=True)
 class ForestState(TreeState):
-    """As in MLlib, a class's raw score is the sum of its shares in the leaves."""
+    """A forest averages its trees.
+
+    As in MLlib, a class's raw score is the sum of its shares in the leaves.
+    """
 
     out_of_bag_score: float | None = None
     has_vote_shares = True
@@ -135,10 +145,13 @@ class ForestState(TreeState):
 
 @dataclass(frozen=True)
 class SingleTreeState(TreeState):
-    """As in MLlib, a class's raw score is its weight in the leaf."""
+    """A single tree predicts its leaf's values.
+
+    As in MLlib, a class's raw score is its weight in the leaf.
+    """
 
     path: PruningPath | None = None  # from before the tree was pruned
-    alpha: float = 0.0
+    alpha: float = 0.0  # the penalty that it was pruned with
     has_vote_shares = True
 
     def probability(self, raw: Array) -> Array:
@@ -153,40 +166,39 @@ class SingleTreeState(TreeState):
         return self._raw_values[self._leaves(features)[:, 0]]
 
     def raw_prediction(self, raw: Array) -> Array:
-        """Two classes get their shares, since their weights would rank rows by the leaf's size."""
+        """Return shares for two classes, whose weights would rank rows by the leaf's size."""
         return raw / raw.sum(axis=1, keepdims=True) if self.classes == 2 else raw
 
     def leaf(self, features: RawFeatures) -> Array:
         return super().leaf(features)[:, 0]
 
     def variance(self, features: RawFeatures) -> Array:
+        """Return the variance of the training labels in each row's leaf."""
         return self.trees.impurity[self._leaves(features)[:, 0]]
 
 
 @dataclass(frozen=True)
 class BoostedState(TreeState):
-    """Two classes have one margin, the log-odds."""
+    """Gradient boosting adds up its trees. Two classes have one margin, the log-odds."""
 
     loss: str
-    loss_parameter: float
-    validation_history: tuple[float, ...]
+    loss_parameter: float  # the quantile, or Huber's threshold
+    validation_history: tuple[float, ...]  # the held-out loss at the start and after each round
 
     def raw(self, features: RawFeatures) -> Array:
         return self._from_margins(self.margins(features))
 
     def submodel_scores(self, features: RawFeatures, options: Sequence[int | None]) -> list[Array]:
-        """After so many rounds; None is all."""
-        ends = [
-            self.trees.count if rounds is None else rounds * len(self.base) for rounds in options
-        ]
-        found = {end: np.empty((features.x.shape[0], len(self.base))) for end in sorted(ends)}
-        for rows, leaves in self.walker.leaves(self.features.matrix(features)):
+        """Return the raw scores after each number of rounds in `options`, where None means all."""
+        ends = [self.trees.count if n is None else n * len(self.base) for n in options]
+        by_end = {end: np.empty((features.x.shape[0], len(self.base))) for end in sorted(ends)}
+        for rows, leaves in self.predictor.leaves(self.features.matrix(features)):
             margins, start = np.tile(self.base, (leaves.shape[1], 1)), 0
-            for end, own in found.items():
+            for end, result in by_end.items():
                 weights = read_only(self.weights[start:end])
                 add_values(leaves[start:end], self.leaf_values, weights, margins)
-                own[rows], start = margins, end
-        return [self._from_margins(found[end]) for end in ends]
+                result[rows], start = margins, end
+        return [self._from_margins(by_end[end]) for end in ends]
 
     def _from_margins(self, margins: Array) -> Array:
         if self.classes == 2:
@@ -204,7 +216,7 @@ class BoostedState(TreeState):
 
 @dataclass(frozen=True)
 class VoteState(TreeState):
-    """SAMME: each tree votes for its leaf's heaviest class."""
+    """Under AdaBoost's SAMME, each tree votes for the heaviest class in its leaf."""
 
     @cached_property
     def leaf_values(self) -> Array:
@@ -217,7 +229,7 @@ class VoteState(TreeState):
 
 @dataclass(frozen=True)
 class MedianState(TreeState):
-    """AdaBoost.R2: the weighted median of the trees' predictions."""
+    """AdaBoost.R2 predicts the weighted median of its trees' predictions."""
 
     def raw(self, features: RawFeatures) -> Array:
         return weighted_median(self.trees.values[self._leaves(features), 0], self.weights)

@@ -1,4 +1,7 @@
-"""Fitted trees as flat arrays: one tree after another, each in preorder, so no pointer is saved."""
+"""Fitted trees are stored as flat arrays: one tree after another, each in preorder.
+
+That order determines every node's children, so no pointer is saved.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -12,41 +15,38 @@ from sparkml_course.numerics.jit import jit, read_only
 from sparkml_course.numerics.matrices import Array
 
 
-class Links(NamedTuple):
-    right: Array  # a split's right child, where the left is the next node; a leaf's number
+class Topology(NamedTuple):
+    """A topology holds the pointers that are derived from the nodes' order."""
+
+    right: Array  # a split's right child (its left is the next node), or a leaf's index
     depth: Array
-    roots: Array  # and then the number of nodes
-    first_level: Array
+    roots: Array  # each tree's root, and then the number of nodes
+    first_level: Array  # where each node's levels start, and then the number of levels
 
 
 @dataclass(frozen=True)
 class Trees:
+    """This class holds any number of fitted trees, and checks that their arrays fit together."""
+
     # Per node
     column: Array  # -1 in a leaf
-    threshold: Array  # values up to it go left; NaN where the `listed` levels do
+    threshold: Array  # values up to it go left; NaN in a categorical split
     missing_left: Array
-    listed: Array
-    weight: Array
+    listed: Array  # how many levels go left
+    weight: Array  # of the training rows in the node
     gain: Array
-    # Per listed level, in increasing order within a node
+    # Per level that goes left, in increasing order within a node
     levels: Array
     # Per leaf
-    values: Array
+    values: Array  # leaves x outputs
     impurity: Array
 
     def __post_init__(self) -> None:
         nodes, leaves = len(self.column), np.count_nonzero(self.column < 0)
-        others = (
-            self.column,
-            self.threshold,
-            self.missing_left,
-            self.listed,
-            self.weight,
-            self.gain,
-        )
+        *per_node, _, _, _ = self._arrays
         open_ends = np.cumsum(np.where(self.column < 0, -1, 1))
         if not (
-            all(part.shape == (nodes,) for part in others)
+            all(part.shape == (nodes,) for part in per_node)
             and (self.values.ndim, len(self.values), self.impurity.shape) == (2, leaves, (leaves,))
             and self.listed.min(initial=0) >= 0
             and self.levels.shape == (self.listed.sum(),)
@@ -59,15 +59,15 @@ class Trees:
 
     @classmethod
     def joined(cls, parts: Sequence[Trees]) -> Trees:
+        """Concatenate the trees of all the parts."""
         return cls(*map(np.concatenate, zip(*(part._arrays for part in parts), strict=True)))
 
     @classmethod
-    def leaves(cls, values: Array, weight: float) -> Trees:
-        """A tree of one leaf for each row of `values`."""
+    def single_leaves(cls, values: Array, weight: float) -> Trees:
+        """Return a tree of one leaf for each row of `values`."""
         zeros, counts = np.zeros(len(values)), np.zeros(len(values), np.int32)
-        return cls(
-            counts - 1, zeros, zeros > 0, counts, zeros + weight, zeros, counts[:0], values, zeros
-        )
+        per_node = counts - 1, zeros, zeros > 0, counts, zeros + weight, zeros
+        return cls(*per_node, counts[:0], values, zeros)
 
     @property
     def _arrays(self) -> list[Array]:
@@ -75,57 +75,63 @@ class Trees:
 
     @property
     def nbytes(self) -> int:
+        """Return the memory that the arrays take."""
         return sum(part.nbytes for part in self._arrays)
 
     @cached_property
-    def links(self) -> Links:
-        right, depth = _link(self.column >= 0)
+    def links(self) -> Topology:
+        """Return each node's right child and depth, and where each tree starts."""
+        right, depth = _find_topology(self.column >= 0)
         roots = np.append(np.flatnonzero(depth == 0), len(depth))
-        return Links(*map(read_only, (right, depth, roots, np.append(0, np.cumsum(self.listed)))))
+        first_level = np.append(0, np.cumsum(self.listed))
+        return Topology(*map(read_only, (right, depth, roots, first_level)))
 
     @cached_property
     def first_leaf(self) -> Array:
-        """The number of leaves before each node, and then of all."""
+        """Return the number of leaves before each node, and then the number of all leaves."""
         return np.append(0, np.cumsum(self.column < 0))
 
     @property
     def count(self) -> int:
+        """Return the number of trees."""
         return 2 * len(self.values) - len(self.column)
 
-    def _between(self, start: int, end: int) -> list[Array]:
+    def _node_range(self, start: int, end: int) -> list[Array]:
+        """Return the parts of the arrays that belong to the nodes from `start` up to `end`."""
         *per_node, levels, values, impurity = self._arrays
-        listed, leaves = (
-            slice(f[start], f[end]) for f in (self.links.first_level, self.first_leaf)
-        )
-        return [*(p[start:end] for p in per_node), levels[listed], values[leaves], impurity[leaves]]
+        levels = levels[self.links.first_level[start] : self.links.first_level[end]]
+        leaves = slice(self.first_leaf[start], self.first_leaf[end])
+        return [*(part[start:end] for part in per_node), levels, values[leaves], impurity[leaves]]
 
     def tree(self, number: int) -> Trees:
-        return Trees(*self._between(*self.links.roots[number : number + 2]))
+        """Return one of the trees."""
+        return Trees(*self._node_range(*self.links.roots[number : number + 2]))
 
-    def grafted(self, subtrees: dict[int, Trees]) -> Trees:
-        """With these in place of the leaves at those nodes."""
+    def with_subtrees(self, subtrees: dict[int, Trees]) -> Trees:
+        """Return this tree with the given subtrees in place of the leaves at those nodes."""
         parts, start = [], 0
         for node, subtree in sorted(subtrees.items()):
-            parts += [self._between(start, node), subtree._arrays]
+            parts += [self._node_range(start, node), subtree._arrays]
             start = node + 1
-        parts.append(self._between(start, len(self.column)))
+        parts.append(self._node_range(start, len(self.column)))
         return Trees(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @jit
-def _link(is_split: Array) -> tuple[Array, Array]:
+def _find_topology(is_split: Array) -> tuple[Array, Array]:
+    """Return `Topology.right` and `Topology.depth` for nodes in preorder."""
     right, depth = np.empty(len(is_split), np.int32), np.empty(len(is_split), np.int32)
     # A split that lacks its right child points to the one before it that does.
-    waiting, leaves = -1, 0
+    pending, leaves = -1, 0
     for node in range(len(is_split)):
         depth[node] = 0
         if node and is_split[node - 1]:
             depth[node] = depth[node - 1] + 1
-        elif waiting >= 0:
-            parent, waiting = waiting, right[waiting]
+        elif pending >= 0:
+            parent, pending = pending, right[pending]
             right[parent], depth[node] = node, depth[parent] + 1
         if is_split[node]:
-            right[node], waiting = waiting, node
+            right[node], pending = pending, node
         else:
             right[node], leaves = leaves, leaves + 1
     return right, depth
