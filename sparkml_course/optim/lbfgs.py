@@ -1,7 +1,9 @@
-"""L-BFGS, which becomes OWL-QN under an L1 term and is projected under bounds. One pass a step.
+"""This module implements L-BFGS, which becomes OWL-QN under L1 and is projected under bounds.
 
-The first guess at the Hessian is its diagonal, taken afresh in every pass: on sparse data the
-curvature of rare features differs by orders of magnitude and moves as the fit goes on.
+The solver runs on the driver. A step takes one pass over the rows, or three if it must be
+shortened. The initial Hessian of the two-loop recursion is the true diagonal, computed afresh in
+every pass: on sparse data, the entries of rare features differ by orders of magnitude and change as
+the fit goes on.
 """
 
 from collections.abc import Callable
@@ -13,98 +15,109 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 
 from sparkml_course.numerics.matrices import Array
-from sparkml_course.optim.solver import Curvature, Evaluation, Iterate, Objective, search_line
+from sparkml_course.optim.solver import Evaluation, HessianMode, Objective, SolverState, line_search
 
 _MAX_PAIRS = 20
 _PAIR_BYTES = 1 << 30
 
 
 class Pair(NamedTuple):
-    move: Array
-    change: Array  # of the gradient
-    product: float
+    """A correction pair records what one step showed about the Hessian. Its arrays are flat."""
+
+    move: Array  # the change of the point, `s` in Nocedal and Wright
+    change: Array  # the change of the gradient, `y`
+    product: float  # `s @ y`, which is positive
 
 
 @dataclass(frozen=True)
 class Memory:
+    """The memory holds the correction pairs, oldest first, and the progress of the last steps."""
+
     pairs: tuple[Pair, ...] = ()
-    last_gain: float = np.inf
+    last_decrease: float = np.inf  # how far the last step lowered the objective
     steps: int = 0
-    boldness: float = 1.0  # for a first guess that can overshoot; falls when steps are cut
-    earlier_gain: float = np.nan  # where it and the last step were both taken whole
+    step_scale: float = 1.0  # scales the initial inverse Hessian, and falls when steps overshoot
+    earlier_decrease: float = np.nan  # of the step before the last, if both were full steps
 
 
 @dataclass(frozen=True)
 class LBFGS:
-    curvature: ClassVar[Curvature] = Curvature.DIAGONAL
-    # The last step may have gained this many times the precision when the solver stops.
-    patience: ClassVar[float] = 1.0
-    # So many first steps leave no pair, for solvers whose first steps are long.
-    forgotten_steps: ClassVar[int] = 0
+    """This solver models the inverse Hessian from its last steps, of which it keeps up to 20."""
 
-    def is_settled(self, memory: Memory, here: Evaluation, slope: Array, precision: float) -> bool:
-        """Whether to stop even before a step is proposed."""
+    hessian_mode: ClassVar[HessianMode] = HessianMode.DIAGONAL
+    # At convergence, the last step's decrease may be this many times the tolerance.
+    decrease_slack: ClassVar[float] = 1.0
+    # This many first steps store no correction pair, for solvers whose first steps are long.
+    unpaired_steps: ClassVar[int] = 0
+
+    def is_done(self, memory: Memory, current: Evaluation, grad: Array, tolerance: float) -> bool:
+        """Return whether to stop before proposing a step, which subclasses with costly steps do."""
         return False
 
-    def first_guess(self, objective: Any, here: Evaluation, memory: Memory, slope: Array) -> Array:
-        """An inverse Hessian times `slope`, for the pairs to correct."""
-        inverse = memory.boldness / here.hessian
+    def precondition(self, objective: Any, at: Evaluation, memory: Memory, grad: Array) -> Array:
+        """Return the initial inverse Hessian times `grad`, which the pairs then correct."""
+        inverse = memory.step_scale / at.hessian
         if memory.pairs:
             _, change, product = memory.pairs[-1]
             inverse *= product / (change @ (inverse.ravel() * change))
-        return inverse * slope
+        return inverse * grad
 
-    def step(self, objective: Objective, state: Iterate, precision: float) -> Iterate:
-        here, memory = state.here, state.memory or Memory()
-        penalty, pairs = objective.penalty, memory.pairs
-        slope = penalty.steepest_slope(here.point, here.gradient)
-        if not slope.any() or self.is_settled(memory, here, slope, precision):
-            return replace(state, answer=here.point)
-        seen = pairs
-        if not penalty.is_smooth:
-            seen = _restricted(pairs, ~penalty.is_held(here.point) | (slope != 0))
-        guess = partial(self.first_guess, objective, here, replace(memory, pairs=seen))
-        target = here.point - _two_loops(seen, guess, slope)
-        if not penalty.is_smooth:
-            orthant = np.sign(np.where(here.point == 0, -slope, here.point))
-            target[(penalty.l1 > 0) & (target * orthant <= 0)] = 0
-            target = penalty.inside(target)
-        promised = float(np.vdot(slope, here.point - target))
-        is_small = 0 <= promised <= precision * memory.boldness
-        # The model of the Hessian can promise too little, so the last step must agree with it.
-        if is_small and memory.last_gain <= self.patience * precision:
-            return replace(state, answer=here.point)
-        there, share = search_line(objective, here, target, promised, self.curvature)
-        boldness = min(1.0, memory.boldness * (1.2 if share == 1 else max(share**0.5, 0.25)))
-        if share == 0:
+    def step(self, objective: Objective, state: SolverState, tolerance: float) -> SolverState:
+        """Take one quasi-Newton step with a line search, as `Solver.step` describes."""
+        current, memory = state.current, state.memory or Memory()
+        grad = objective.penalty.pseudo_gradient(current.point, current.gradient)
+        if not grad.any() or self.is_done(memory, current, grad, tolerance):
+            return replace(state, optimum=current.point)
+        target = self._propose(objective, current, memory, grad)
+        predicted = float(np.vdot(grad, current.point - target))
+        is_small = 0 <= predicted <= tolerance * memory.step_scale
+        # The modelled Hessian can predict too small a decrease, so the last step must agree.
+        if is_small and memory.last_decrease <= self.decrease_slack * tolerance:
+            return replace(state, optimum=current.point)
+        trial, length = line_search(objective, current, target, predicted, self.hessian_mode)
+        step_scale = min(1.0, memory.step_scale * (1.2 if length == 1 else max(length**0.5, 0.25)))
+        if length == 0:
             if is_small:
-                return replace(state, answer=here.point)
-            return Iterate(
-                here, Memory((), np.inf, memory.steps + 1, boldness), stuck=boldness < 1e-6
-            )
-        move, change = (there.point - here.point).ravel(), (there.gradient - here.gradient).ravel()
-        if (product := float(move @ change)) > 0 and memory.steps >= self.forgotten_steps:
+                return replace(state, optimum=current.point)
+            restarted = Memory((), np.inf, memory.steps + 1, step_scale)
+            return SolverState(current, restarted, stalled=step_scale < 1e-6)
+        pairs, move = memory.pairs, (trial.point - current.point).ravel()
+        change = (trial.gradient - current.gradient).ravel()
+        if (product := float(move @ change)) > 0 and memory.steps >= self.unpaired_steps:
             kept = int(np.clip(_PAIR_BYTES // (2 * move.nbytes), 3, _MAX_PAIRS))
             pairs = (*pairs, Pair(move, change, product))[-kept:]
-        gain, earlier = here.value - there.value, memory.last_gain
-        earlier = earlier if share == memory.boldness == 1 and 0 < earlier < np.inf else np.nan
-        return Iterate(there, Memory(pairs, gain, memory.steps + 1, boldness, earlier))
+        decrease, earlier = current.value - trial.value, memory.last_decrease
+        earlier = earlier if length == memory.step_scale == 1 and 0 < earlier < np.inf else np.nan
+        return SolverState(trial, Memory(pairs, decrease, memory.steps + 1, step_scale, earlier))
+
+    def _propose(self, objective: Any, current: Evaluation, memory: Memory, grad: Array) -> Array:
+        """Return the end of the full step, kept within the current orthant and the bounds."""
+        penalty, point = objective.penalty, current.point
+        if not penalty.is_smooth:
+            free = ~penalty.is_active(point) | (grad != 0)
+            memory = replace(memory, pairs=_restricted(memory.pairs, free))
+        initial = partial(self.precondition, objective, current, memory)
+        target = point - _two_loop(memory.pairs, initial, grad)
+        if not penalty.is_smooth:
+            orthant = np.sign(np.where(point == 0, -grad, point))
+            target[(penalty.l1 > 0) & (target * orthant <= 0)] = 0
+        return penalty.project(target)
 
 
 def _restricted(pairs: tuple[Pair, ...], free: Array) -> tuple[Pair, ...]:
-    """The pairs as seen by the coefficients that no corner or bound holds in place."""
+    """Return the pairs restricted to the `free` parameters, which no kink or bound holds."""
     mask = free.ravel()
     masked = ((pair.move * mask, pair.change * mask) for pair in pairs)
     return tuple(Pair(s, y, product) for s, y in masked if (product := float(s @ y)) > 0)
 
 
-def _two_loops(pairs: tuple[Pair, ...], guess: Callable[[Array], Array], slope: Array) -> Array:
-    """The modelled inverse Hessian times `slope`."""
-    vector, shares = slope.flatten(), []
+def _two_loop(pairs: tuple[Pair, ...], initial: Callable[[Array], Array], grad: Array) -> Array:
+    """Return the modelled inverse Hessian times `grad`, by the two-loop recursion."""
+    vector, alphas = grad.flatten(), []
     for move, change, product in reversed(pairs):
-        shares.append(move @ vector / product)
-        daxpy(change, vector, a=-shares[-1])
-    vector = guess(vector.reshape(slope.shape)).flatten()
-    for (move, change, product), share in zip(pairs, reversed(shares), strict=True):
-        daxpy(move, vector, a=share - change @ vector / product)
-    return vector.reshape(slope.shape)
+        alphas.append(move @ vector / product)
+        daxpy(change, vector, a=-alphas[-1])
+    vector = initial(vector.reshape(grad.shape)).flatten()
+    for (move, change, product), alpha in zip(pairs, reversed(alphas), strict=True):
+        daxpy(move, vector, a=alpha - change @ vector / product)
+    return vector.reshape(grad.shape)

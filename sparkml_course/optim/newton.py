@@ -1,4 +1,8 @@
-"""Newton's method, proximal where the penalty has corners. One pass a step as a rule."""
+"""This module implements Newton's method, which is proximal Newton under a non-smooth penalty.
+
+Each step minimises the penalty plus a damped quadratic model of the loss, on the driver. It takes
+one pass over the rows for the gradient and Hessian, or three if it must be shortened.
+"""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -7,91 +11,99 @@ import numpy as np
 
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.optim.quadratic import Quadratic
-from sparkml_course.optim.solver import Curvature, Evaluation, Iterate, Objective, search_line
+from sparkml_course.optim.solver import Evaluation, HessianMode, Objective, SolverState, line_search
 
-# Damping is added to the diagonal, in standardised units. The least keeps collinear features and
-# the softmax's free direction solvable by Cholesky; it rises when a step has to be cut short.
+# Damping is added to the diagonal, in standardised units. The minimum keeps collinear features and
+# the softmax's flat direction solvable by Cholesky. Damping rises when a step has to be shortened.
 _MIN_DAMPING = 1e-10
 
 
 @dataclass(frozen=True)
 class Memory:
+    """The memory holds the damping, and what the solver's two ways of saving time need."""
+
     damping: float = 0.0
-    age: int = 0  # steps since the Hessian came from the rows
-    last_promise: float = 0.0  # of the last step, if that was taken whole
+    age: int = 0  # the steps since the Hessian was computed from the rows
+    last_predicted: float = 0.0  # the last step's predicted decrease, if it was a full step
 
 
 @dataclass(frozen=True)
 class Newton:
-    """Where passes are dear, `thrifty` trusts the rate of convergence to save the last one, and a
-    Hessian serves `reuse` further steps under BFGS updates."""
+    """This solver takes Newton steps with Levenberg-Marquardt damping.
 
-    curvature: ClassVar[Curvature] = Curvature.FULL
-    thrifty: bool = False
+    Two settings save time where passes are costly. `extrapolate` trusts the rate of convergence so
+    far, which saves the last pass. `reuse` is the number of further steps that a Hessian serves
+    under BFGS updates.
+    """
+
+    hessian_mode: ClassVar[HessianMode] = HessianMode.FULL
+    extrapolate: bool = False
     reuse: int = 0
     by_coordinates: bool = False  # solve the model by coordinate descent even if it is smooth
 
-    def step(self, objective: Objective, state: Iterate, precision: float) -> Iterate:
-        here, memory = state.here, state.memory or Memory()
+    def step(self, objective: Objective, state: SolverState, tolerance: float) -> SolverState:
+        """Take one Newton step with a line search, as `Solver.step` describes."""
+        current, memory = state.current, state.memory or Memory()
         damping = memory.damping
-        target, promised = self._propose(objective, here, damping, precision)
-        if promised / 2 <= precision and damping:
+        target, predicted = self._propose(objective, current, damping, tolerance)
+        if predicted / 2 <= tolerance and damping:
             # Damping alone can make a step look small.
             damping /= 100
-            target, promised = self._propose(objective, here, damping, precision)
-        remaining = promised / 2
-        if self.thrifty and not damping and promised < memory.last_promise / 100:
-            remaining *= 10 * promised / memory.last_promise
-        if remaining <= precision:
-            return replace(state, answer=target)
+            target, predicted = self._propose(objective, current, damping, tolerance)
+        remaining = predicted / 2
+        if self.extrapolate and not damping and predicted < memory.last_predicted / 100:
+            remaining *= 10 * predicted / memory.last_predicted
+        if remaining <= tolerance:
+            return replace(state, optimum=target)
 
         reuses = memory.age < self.reuse and not damping
-        wanted = Curvature.NONE if reuses else Curvature.FULL
-        there, share = search_line(objective, here, target, promised, wanted)
+        mode = HessianMode.NONE if reuses else HessianMode.FULL
+        trial, length = line_search(objective, current, target, predicted, mode)
         if reuses:
-            there = replace(there, hessian=_updated_hessian(here, there))
+            trial = replace(trial, hessian=_bfgs_update(current, trial))
         age = (memory.age + 1) * reuses
-        if share == 1:
-            return Iterate(there, Memory(damping / 4 * (damping > _MIN_DAMPING), age, promised))
+        if length == 1:
+            damping = damping / 4 * (damping > _MIN_DAMPING)
+            return SolverState(trial, Memory(damping, age, predicted))
         if memory.age:  # an old Hessian is to blame, not the problem
-            return Iterate(there, Memory(damping, self.reuse * reuses))
-        # What the model lacked of the curvature met along the step.
-        move = target - here.point
+            return SolverState(trial, Memory(damping, self.reuse * reuses))
+        # Add to the damping what the model's Hessian lacked along this step.
+        move = target - current.point
         # Under a non-convex penalty, points part of the way are poor however good the direction.
-        least = 1e-8 if objective.penalty.is_convex else 0.5
-        damping += promised / (float(np.vdot(move, move)) or 1.0) * (1 / max(share, least) - 1)
-        return Iterate(there, Memory(damping, age), stuck=share == 0 and memory.damping > 1e3)
+        floor = 1e-8 if objective.penalty.is_convex else 0.5
+        damping += predicted / (float(np.vdot(move, move)) or 1.0) * (1 / max(length, floor) - 1)
+        stalled = length == 0 and memory.damping > 1e3
+        return SolverState(trial, Memory(damping, age), stalled=stalled)
 
     def _propose(
-        self, objective: Objective, here: Evaluation, damping: float, precision: float
+        self, objective: Objective, current: Evaluation, damping: float, tolerance: float
     ) -> tuple[Array, float]:
-        """The optimum of the quadratic model, and what it promises."""
-        target, outputs = np.empty_like(here.point), len(here.point) // len(here.hessian)
-        for group, hessian in enumerate(here.hessian):
-            own = slice(group * outputs, (group + 1) * outputs)
-            model = Quadratic(damped(hessian, damping), here.gradient[own], here.point[own])
-            target[own], _ = model.minimize(
-                objective.penalty.for_outputs(own), precision / 1e3, self.by_coordinates
-            )
-        return target, here.promise(target, objective.penalty)
+        """Return the minimiser of the quadratic model, and its predicted decrease."""
+        point, target = current.point, np.empty_like(current.point)
+        for hessian, outputs in zip(current.hessian, current.groups, strict=True):
+            model = Quadratic(damped(hessian, damping), current.gradient[outputs], point[outputs])
+            penalty = objective.penalty.for_outputs(outputs)
+            target[outputs], _ = model.minimize(penalty, tolerance / 1e3, self.by_coordinates)
+        return target, current.predicted_decrease(target, objective.penalty)
 
 
 def damped(hessian: Array, damping: float) -> Array:
+    """Return a copy of `hessian` with `damping`, and the minimum damping, added to its diagonal."""
     result = hessian.copy()
     result.flat[:: len(result) + 1] += damping + _MIN_DAMPING * (hessian.diagonal() + 1e-3)
     return result
 
 
-def _updated_hessian(here: Evaluation, there: Evaluation) -> Array:
-    """BFGS, after scaling down if the objective has flattened."""
-    hessians = here.hessian.copy()
-    moves = (there.point - here.point).reshape(len(hessians), -1)
-    changes = (there.gradient - here.gradient).reshape(moves.shape)
+def _bfgs_update(current: Evaluation, trial: Evaluation) -> Array:
+    """Return the Hessians after a BFGS update, scaled down where the objective has flattened."""
+    hessians = current.hessian.copy()
+    moves = (trial.point - current.point).reshape(len(hessians), -1)
+    changes = (trial.gradient - current.gradient).reshape(moves.shape)
     for hessian, move, change in zip(hessians, moves, changes, strict=True):
         modelled = hessian @ move
-        met, expected = move @ change, move @ modelled
-        if met > 0 and expected > 0:
+        observed, expected = move @ change, move @ modelled
+        if observed > 0 and expected > 0:
             hessian -= np.outer(modelled, modelled / expected)
-            hessian *= min(1, met / expected)
-            hessian += np.outer(change, change / met)
+            hessian *= min(1, observed / expected)
+            hessian += np.outer(change, change / observed)
     return hessians

@@ -1,4 +1,8 @@
-"""Minimise a convex quadratic plus the cornered part of a penalty, on the driver."""
+"""This module minimises a convex quadratic plus the non-smooth part of a penalty.
+
+It runs on the driver and takes no pass over the rows. A smooth penalty needs one linear solve. L1
+and bounds use coordinate descent, and any other penalty uses block coordinate descent.
+"""
 
 from dataclasses import dataclass
 
@@ -10,16 +14,19 @@ from sparkml_course.numerics.matrices import Array
 from sparkml_course.optim.nonsmooth import NonSmoothPenalty
 from sparkml_course.optim.penalties import Penalty
 
-# Below this share of the largest eigenvalue, a direction of a Gram matrix is rounding error.
+# Below this fraction of the largest eigenvalue, a direction of a Gram matrix is rounding error.
 _RANK_TOLERANCE = 1e-14
-_SWEEPS_PER_TRY = 50
-_SOLVES_PER_TRY = 20
-_TRIES = 200
+_SWEEPS_PER_ROUND = 50
+_SOLVES_PER_ROUND = 20
+_MAX_ROUNDS = 200
 _BLOCK_SWEEPS = 3000
 
 
 def solve_semidefinite(matrix: Array, right: Array) -> Array:
-    """The solution of least norm once the diagonal is scaled to one. `right` is size x outputs."""
+    """Solve `matrix @ x = right` for a positive semi-definite matrix. `right` is size x outputs.
+
+    Where there are many solutions, return the one of least norm once the diagonal is scaled to one.
+    """
     solution = np.zeros_like(right)
     used = np.flatnonzero(matrix.diagonal() > 0)
     if not len(used):
@@ -39,100 +46,109 @@ def solve_semidefinite(matrix: Array, right: Array) -> Array:
 
 @dataclass(frozen=True)
 class Quadratic:
-    """`gradient @ d + d @ hessian @ d / 2`, where `d` is the flattened move from `point`."""
+    """A quadratic is `gradient @ d + d @ hessian @ d / 2`, for the flat move `d` from `point`."""
 
     hessian: Array
     gradient: Array  # outputs x parameters, like `point`
     point: Array
 
     def minimize(
-        self, penalty: Penalty, precision: float, by_coordinates: bool = False
+        self, penalty: Penalty, tolerance: float, by_coordinates: bool = False
     ) -> tuple[Array, bool]:
-        """Also says whether no coordinate can gain more than `precision`."""
-        target, slope, shape = self.point.flatten(), self.gradient.flatten(), self.point.shape
+        """Return the minimiser of the quadratic plus the penalty's non-smooth part.
+
+        Also return whether it converged: no one coordinate can lower the sum by more than
+        `tolerance`.
+        """
+        target, grad, shape = self.point.flatten(), self.gradient.flatten(), self.point.shape
         if penalty.is_smooth and not by_coordinates:
-            target -= solve_semidefinite(self.hessian, slope[:, None])[:, 0]
+            target -= solve_semidefinite(self.hessian, grad[:, None])[:, 0]
             return target.reshape(shape), True
         if penalty.nonsmooth:
-            settled = _descend_blocks(self.hessian, slope, target, penalty.nonsmooth, precision)
-            return target.reshape(shape), settled
+            converged = _descend_blocks(self.hessian, grad, target, penalty.nonsmooth, tolerance)
+            return target.reshape(shape), converged
         l1, box = np.tile(penalty.l1, shape[0]), np.outer([-1, 1], np.full(len(target), np.inf))
         box = box if penalty.box is None else penalty.box.reshape(2, -1).copy()
-        # Coordinate descent finds which coefficients are held; a linear solve on the others
+        # Coordinate descent finds the coefficients at zero or a bound. A linear solve for the rest
         # spares the thousands of sweeps that correlated features would take.
-        for _ in range(_TRIES):
-            settled = _sweep(self.hessian, slope, target, l1, box, precision)
-            for _ in range(_SOLVES_PER_TRY):
-                if _solve_on_support(self.hessian, slope, target, l1, box):
+        for _ in range(_MAX_ROUNDS):
+            converged = _sweep(self.hessian, grad, target, l1, box, tolerance)
+            for _ in range(_SOLVES_PER_ROUND):
+                if _solve_on_support(self.hessian, grad, target, l1, box):
                     break
-            if settled:
+            if converged:
                 break
-        return target.reshape(shape), settled
+        return target.reshape(shape), converged
 
 
-def _solve_on_support(hessian: Array, slope: Array, target: Array, l1: Array, box: Array) -> bool:
-    """Move to the optimum for the present signs; say False if a corner or bound came first."""
+def _solve_on_support(hessian: Array, grad: Array, target: Array, l1: Array, box: Array) -> bool:
+    """Move `target` towards the optimum for its present signs, and keep `grad` up to date.
+
+    Return False if a kink or a bound stopped it on the way.
+    """
     free = np.flatnonzero(((target != 0) | (l1 == 0)) & (target != box).all(axis=0))
-    at, cornered = target[free], l1[free] > 0
-    pull = slope[free] + l1[free] * np.sign(at)
-    # Along collinear features only the L1 term slopes; a trace of ridge follows it to a corner.
+    values, has_kink = target[free], l1[free] > 0
+    subgradient = grad[free] + l1[free] * np.sign(values)
+    # Along collinear features only the L1 term has a gradient. A tiny ridge follows it to a kink.
     block = hessian[np.ix_(free, free)]
     block.flat[:: len(free) + 1] *= 1 + 1e-10
-    move = -solve_semidefinite(block, pull[:, None])[:, 0]
-    low = np.maximum(box[0, free], np.where(cornered & (at > 0), 0, -np.inf))
-    high = np.minimum(box[1, free], np.where(cornered & (at < 0), 0, np.inf))
+    move = -solve_semidefinite(block, subgradient[:, None])[:, 0]
+    low = np.maximum(box[0, free], np.where(has_kink & (values > 0), 0, -np.inf))
+    high = np.minimum(box[1, free], np.where(has_kink & (values < 0), 0, np.inf))
     with np.errstate(divide="ignore"):
-        reach = np.abs((np.where(move < 0, low, high) - at) / move).min(initial=1)
-    target[free] = (at + move * min(1, reach * (1 + 1e-12))).clip(low, high)
-    slope += (target[free] - at) @ hessian[free]
-    return bool(reach >= 1)
+        max_length = np.abs((np.where(move < 0, low, high) - values) / move).min(initial=1)
+    target[free] = (values + move * min(1, max_length * (1 + 1e-12))).clip(low, high)
+    grad += (target[free] - values) @ hessian[free]
+    return bool(max_length >= 1)
 
 
 @jit
 def _sweep(
-    hessian: Array, slope: Array, target: Array, l1: Array, box: Array, precision: float
+    hessian: Array, grad: Array, target: Array, l1: Array, box: Array, tolerance: float
 ) -> bool:
-    for _ in range(_SWEEPS_PER_TRY):
-        best_gain = 0.0
+    """Run coordinate descent on `target` and `grad` in place, and return whether it converged."""
+    for _ in range(_SWEEPS_PER_ROUND):
+        max_decrease = 0.0
         for j in range(len(target)):
-            curvature = hessian[j, j]
-            if curvature > 0:
-                free = target[j] - slope[j] / curvature
-                shrunk = max(abs(free) - l1[j] / curvature, 0.0)
-                best = min(max(shrunk if free > 0 else -shrunk, box[0, j]), box[1, j])
+            diagonal = hessian[j, j]
+            if diagonal > 0:
+                unpenalized = target[j] - grad[j] / diagonal
+                shrunk = max(abs(unpenalized) - l1[j] / diagonal, 0.0)
+                best = min(max(shrunk if unpenalized > 0 else -shrunk, box[0, j]), box[1, j])
                 move, target[j] = best - target[j], best
                 if move != 0:
-                    for k in range(len(slope)):
-                        slope[k] += move * hessian[j, k]
-                    best_gain = max(best_gain, curvature * move * move)
-        if best_gain <= precision:
+                    for k in range(len(grad)):
+                        grad[k] += move * hessian[j, k]
+                    max_decrease = max(max_decrease, diagonal * move * move)
+        if max_decrease <= tolerance:
             return True
     return False
 
 
 def _descend_blocks(
-    hessian: Array, slope: Array, target: Array, corner: NonSmoothPenalty, precision: float
+    hessian: Array, grad: Array, target: Array, penalty: NonSmoothPenalty, tolerance: float
 ) -> bool:
-    """Block coordinate descent through the penalty's own proximal step."""
-    size, steps, blocks = len(corner.unit), np.zeros(len(target)), []
-    for block in corner.blocks():
-        part = corner.on(block)
-        unit = np.where(part.unit > 0, part.unit, 1)
-        for places in (first + block for first in range(0, len(target), size)):
-            top = np.linalg.eigvalsh(hessian[np.ix_(places, places)] / np.outer(unit, unit))[-1]
-            if top > 0:
-                steps[places] = 1 / (top * unit**2)
-                blocks.append((places, part))
+    """Run block coordinate descent with the penalty's prox, and return whether it converged."""
+    size, steps, blocks = len(penalty.scales), np.zeros(len(target)), []
+    for block in penalty.blocks():
+        part = penalty.restrict(block)
+        scales = np.where(part.scales > 0, part.scales, 1)
+        for indices in (first + block for first in range(0, len(target), size)):
+            scaled = hessian[np.ix_(indices, indices)] / np.outer(scales, scales)
+            if (lipschitz := np.linalg.eigvalsh(scaled)[-1]) > 0:
+                steps[indices] = 1 / (lipschitz * scales**2)
+                blocks.append((indices, part))
     for _ in range(_BLOCK_SWEEPS):
         # One step for all at once shows which few blocks are worth a visit.
-        tried = corner.proximal((target - steps * slope).reshape(-1, size), steps.reshape(-1, size))
-        restless = (tried.ravel() - target) ** 2 > np.maximum(precision * steps, 1e-28 * target**2)
-        if not restless.any():
+        stepped = (target - steps * grad).reshape(-1, size)
+        tried = penalty.scaled_prox(stepped, steps.reshape(-1, size))
+        moving = (tried.ravel() - target) ** 2 > np.maximum(tolerance * steps, 1e-28 * target**2)
+        if not moving.any():
             return True
-        for places, part in blocks:
-            if restless[places].any():
-                step = steps[places]
-                best = part.proximal((target[places] - step * slope[places])[None], step)[0]
-                slope += (best - target[places]) @ hessian[places]
-                target[places] = best
+        for indices, part in blocks:
+            if moving[indices].any():
+                step = steps[indices]
+                best = part.scaled_prox((target[indices] - step * grad[indices])[None], step)[0]
+                grad += (best - target[indices]) @ hessian[indices]
+                target[indices] = best
     return False

@@ -1,4 +1,7 @@
-"""Losses as functions of `(y, raw)` alone, where `raw` is rows x outputs."""
+"""This package defines losses as functions of the labels `y` and the raw predictions `raw` alone.
+
+`raw` is rows x outputs, before any link function. `base.Loss` says how to write a loss.
+"""
 
 from sparkml_course.optim.losses.base import Loss, SmoothedLoss
 from sparkml_course.optim.losses.classification import (

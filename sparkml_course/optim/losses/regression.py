@@ -1,4 +1,7 @@
-"""Losses of numbers `y`, rows x outputs; all but Poisson's depend only on `raw - y`."""
+"""This module defines the losses for regression, where `y` is rows x outputs like `raw`.
+
+All but the Poisson loss depend only on the error, `raw - y`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +15,8 @@ from sparkml_course.optim.losses.base import Loss, Ramp, SmoothedLoss, Terms
 
 @dataclass(frozen=True)
 class Squared(Loss):
+    """The squared loss is `error**2 / 2`."""
+
     def terms(self, y: Array, raw: Array) -> Terms:
         error = raw - y
         return Terms(row_sums(error * error) / 2, error, np.ones_like(error))
@@ -22,7 +27,7 @@ class Squared(Loss):
 
 @dataclass(frozen=True)
 class Poisson(Loss):
-    """The negative log-likelihood of counts whose mean is `exp(raw)`, less a constant."""
+    """The Poisson loss is the negative log-likelihood at a mean of `exp(raw)`, less a constant."""
 
     def terms(self, y: Array, raw: Array) -> Terms:
         mean = np.exp(raw)
@@ -31,22 +36,22 @@ class Poisson(Loss):
 
 @dataclass(frozen=True)
 class Quantile(SmoothedLoss):
-    """The pinball loss, which is least where a share `level` of the labels lie below `raw`."""
+    """The pinball loss is least where a fraction `level` of the labels lie below `raw`."""
 
     level: float = 0.5
 
     def terms(self, y: Array, raw: Array) -> Terms:
         error = raw - y
-        value, slope, curvature = Ramp(error, self.width).terms()
-        return Terms(row_sums(value - self.level * error), slope - self.level, curvature)
+        value, gradient, hessian = Ramp(error, self.width).terms()
+        return Terms(row_sums(value - self.level * error), gradient - self.level, hessian)
 
-    def gap(self, y: Array, raw: Array) -> Array:
-        return row_sums(Ramp(raw - y, self.width).gap())
+    def duality_gap(self, y: Array, raw: Array) -> Array:
+        return row_sums(Ramp(raw - y, self.width).duality_gap())
 
 
 @dataclass(frozen=True)
 class EpsilonInsensitive(SmoothedLoss):
-    """`max(|error| - epsilon, 0)`; with no epsilon, the absolute loss."""
+    """This loss is `max(abs(error) - epsilon, 0)`. With no epsilon it is the absolute loss."""
 
     epsilon: float = 0.0
 
@@ -57,17 +62,17 @@ class EpsilonInsensitive(SmoothedLoss):
         over, under = (ramp.terms() for ramp in self._ramps(y, raw))
         return Terms(row_sums(over[0] + under[0]), over[1] - under[1], over[2] + under[2])
 
-    def gap(self, y: Array, raw: Array) -> Array:
+    def duality_gap(self, y: Array, raw: Array) -> Array:
         over, under = self._ramps(y, raw)
-        return row_sums(over.gap() + under.gap())
+        return row_sums(over.duality_gap() + under.duality_gap())
 
 
 @dataclass(frozen=True)
 class Huber(SmoothedLoss):
-    """Half the squared error up to `threshold`, straight beyond, all divided by `scale`.
+    """Huber's loss is `error**2 / 2` up to `threshold` and linear beyond, all divided by `scale`.
 
-    Beside large errors that bend is a corner, so it too starts wider. It is exact at a width of
-    `threshold`.
+    Next to large errors the quadratic part is as sharp as a kink, so this loss also starts wider.
+    It is exact at a width of `threshold`.
     """
 
     threshold: float = 1.0
@@ -77,17 +82,17 @@ class Huber(SmoothedLoss):
         return super().with_width(max(width, self.threshold))
 
     def terms(self, y: Array, raw: Array) -> Terms:
-        error, steepest = raw - y, self.threshold / self.scale
-        pull = (error / self.width).clip(-1, 1)
-        value = steepest * pull * (error - pull * self.width / 2)
-        curvature = (np.abs(error) <= self.width) * (steepest / self.width)
-        return Terms(row_sums(value), steepest * pull, curvature)
+        error, max_gradient = raw - y, self.threshold / self.scale
+        clipped = (error / self.width).clip(-1, 1)
+        value = max_gradient * clipped * (error - clipped * self.width / 2)
+        hessian = (np.abs(error) <= self.width) * (max_gradient / self.width)
+        return Terms(row_sums(value), max_gradient * clipped, hessian)
 
-    def gap(self, y: Array, raw: Array) -> Array:
+    def duality_gap(self, y: Array, raw: Array) -> Array:
         error = raw - y
-        true, rounded = ((error / width).clip(-1, 1) for width in (self.threshold, self.width))
-        lost = (true - rounded) * (error - (true + rounded) * self.threshold / 2)
-        return row_sums(lost) * self.threshold / self.scale
+        true, smoothed = ((error / width).clip(-1, 1) for width in (self.threshold, self.width))
+        gap = (true - smoothed) * (error - (true + smoothed) * self.threshold / 2)
+        return row_sums(gap) * self.threshold / self.scale
 
 
 def _log_cosh(z: Array) -> Array:
@@ -98,25 +103,25 @@ def _log_cosh(z: Array) -> Array:
 
 @dataclass(frozen=True)
 class LogCosh(SmoothedLoss):
-    """`log(cosh(error))`, exact at a width of one."""
+    """This loss is `log(cosh(error))`. It is exact at a width of one."""
 
-    min_curvature_share = 0.3
+    min_hessian_fraction = 0.3
 
     def with_width(self, width: float) -> Self:
         return super().with_width(max(width, 1.0))
 
     def terms(self, y: Array, raw: Array) -> Terms:
         z = (raw - y) / self.width
-        slope = np.tanh(z)
-        return Terms(row_sums(_log_cosh(z)) * self.width, slope, (1 - slope**2) / self.width)
+        gradient = np.tanh(z)
+        return Terms(row_sums(_log_cosh(z)) * self.width, gradient, (1 - gradient**2) / self.width)
 
-    def gap(self, y: Array, raw: Array) -> Array:
+    def duality_gap(self, y: Array, raw: Array) -> Array:
         error = raw - y
         z = error / self.width
         return row_sums(_log_cosh(error) - _log_cosh(z) - np.tanh(z) * (error - z))
 
 
-# The linear regressors' choices, each given their `epsilon`.
+# The choices of the linear regressors' Param `loss`. Each is called with the Param `epsilon`.
 REGRESSION_LOSSES: dict[str, Callable[[float], Loss]] = {
     "squaredError": lambda _: Squared(),
     "absolute": lambda _: EpsilonInsensitive(),

@@ -1,4 +1,4 @@
-"""The Bayes classifiers on blocks in this process, against scikit-learn and SciPy."""
+"""These tests compare the Bayes classifiers with scikit-learn and SciPy, in this process."""
 
 import numpy as np
 import pytest
@@ -78,9 +78,9 @@ def test_kernel_densities_follow_the_exact_estimate_on_a_bimodal_class():
     x = np.r_[rng.normal(size=2000) + rng.choice([-3, 3], 2000), rng.normal(size=2000)]
     y, grid = np.repeat([0.0, 1.0], 2000), np.linspace(-4, 4, 81)
     densities = []
-    for own in (x[:2000], x[2000:]):
-        width = 0.9 * min(own.std(), stats.iqr(own) / 1.34) * 2000**-0.2
-        densities.append(stats.norm(own[:, None], width).pdf(grid).mean(axis=0))
+    for values in (x[:2000], x[2000:]):
+        width = 0.9 * min(values.std(), stats.iqr(values) / 1.34) * 2000**-0.2
+        densities.append(stats.norm(values[:, None], width).pdf(grid).mean(axis=0))
     x[0] = 1e12
     state = fit(x[:, None], y, NaiveBayesSettings("kde"))
     assert_allclose(posterior(state, grid[:, None])[:, 1], densities[1] / sum(densities), atol=0.01)
@@ -127,11 +127,11 @@ def test_discriminants_have_unbiased_covariances_shrunk_to_their_diagonal(
     form, quadratic, shrinkage
 ):
     x, y = problem(300, 4, classes=3)
-    own = [np.cov(x[y == k].T) for k in range(3)]
-    pooled = sum(c * ((y == k).sum() - 1) for k, c in enumerate(own)) / (300 - 3)
+    by_class = [np.cov(x[y == k].T) for k in range(3)]
+    pooled = sum(c * ((y == k).sum() - 1) for k, c in enumerate(by_class)) / (300 - 3)
     shrunk = [
         (1 - shrinkage) * c + shrinkage * np.diag(np.diag(c))
-        for c in (own if quadratic else [pooled] * 3)
+        for c in (by_class if quadratic else [pooled] * 3)
     ]
     scaled = form(x * [1, 1e6, 1e-6, 1])
     state = fit(scaled, y, DiscriminantSettings(quadratic, shrinkage))
@@ -182,6 +182,6 @@ def test_singular_classes_give_finite_probabilities(settings):
     x, y = problem(100, 5)
     x[y == 1, 0], y[:2] = 3, 2
     x[:2, 1] += 50
-    found = posterior(fit(x, y, settings), x)
-    assert np.isfinite(found).all()
-    assert (found.argmax(axis=1) == y).mean() > 0.8
+    probabilities = posterior(fit(x, y, settings), x)
+    assert np.isfinite(probabilities).all()
+    assert (probabilities.argmax(axis=1) == y).mean() > 0.8

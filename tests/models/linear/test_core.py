@@ -1,4 +1,4 @@
-"""The linear algorithms on blocks in this process, against scikit-learn."""
+"""These tests compare the linear algorithms with scikit-learn, on blocks in this process."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from sklearn import linear_model, svm
 
 from sparkml_course.data.labels import find_classes
 from sparkml_course.errors import InputError
-from sparkml_course.models.linear.core import iterative
+from sparkml_course.models.linear.core import combinations
 from sparkml_course.models.linear.core.classifier import fit_classifier
 from sparkml_course.models.linear.core.regressor import fit_regressor
 from sparkml_course.models.linear.core.settings import LinearSettings
@@ -36,10 +36,10 @@ def fit(x, y, loss, settings, w=None, shards=3):
     return fit_classifier(data, find_classes(data.data_stats), loss, settings)
 
 
-def objective(outcome, x, y, loss, settings):
-    """The true one, with an unrounded hinge; the penalty is on unstandardised coefficients."""
-    weights = outcome.state.weights
-    raw = x @ weights + outcome.state.intercepts
+def objective(result, x, y, loss, settings):
+    """Return the objective without smoothing, with the penalty on unstandardised coefficients."""
+    weights = result.state.weights
+    raw = x @ weights + result.state.intercepts
     y = np.unique(y, return_inverse=True)[1] if isinstance(loss, ClassificationLoss) else y[:, None]
     mean = (
         (loss.with_width(1e-14) if isinstance(loss, SmoothedLoss) else loss)
@@ -49,25 +49,25 @@ def objective(outcome, x, y, loss, settings):
     return mean + settings.l1 * np.abs(weights).sum() + settings.l2 * (weights**2).sum() / 2
 
 
-def assert_same_model(outcome, peer, atol):
-    assert outcome.convergence_message is None
-    assert_allclose(outcome.state.weights.T, np.atleast_2d(peer.coef_), atol=atol)
+def assert_same_model(result, peer, atol):
+    assert result.convergence_message is None
+    assert_allclose(result.state.weights.T, np.atleast_2d(peer.coef_), atol=atol)
     intercepts = peer.intercept_ - (np.mean(peer.intercept_) if np.size(peer.intercept_) > 2 else 0)
-    assert_allclose(outcome.state.intercepts, intercepts, atol=atol)
+    assert_allclose(result.state.intercepts, intercepts, atol=atol)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("solver", ["newton", "l-bfgs"])
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize(("share", "intercept"), [(0, True), (0.5, True), (1, True), (0, False)])
-def test_logistic_matches_scikit_learn(form, solver, classes, share, intercept):
+@pytest.mark.parametrize(("l1_ratio", "intercept"), [(0, True), (0.5, True), (1, True), (0, False)])
+def test_logistic_matches_scikit_learn(form, solver, classes, l1_ratio, intercept):
     x, y = problem(300, 5, classes)
     w = np.random.default_rng(1).random(300)
-    settings = replace(EXACT, l1=0.02 * share, l2=0.02 * (1 - share), solver=solver)
+    settings = replace(EXACT, l1=0.02 * l1_ratio, l2=0.02 * (1 - l1_ratio), solver=solver)
     loss = Logistic() if classes == 2 else Softmax()
     ours = fit(form(x), y, loss, replace(settings, fit_intercept=intercept), w)
     peer = linear_model.LogisticRegression(
-        alpha=0.02 * w.sum(), l1_ratio=share, solver="saga", tol=1e-10, max_iter=10**5
+        alpha=0.02 * w.sum(), l1_ratio=l1_ratio, solver="saga", tol=1e-10, max_iter=10**5
     )
     peer.set_params(fit_intercept=intercept, random_state=0).fit(x, y, w)
     assert_same_model(ours, peer, atol=1e-5)
@@ -76,12 +76,12 @@ def test_logistic_matches_scikit_learn(form, solver, classes, share, intercept):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("solver", ["normal", "newton", "l-bfgs"])
-@pytest.mark.parametrize(("share", "intercept"), [(0.01, True), (1, True), (0.5, False)])
-def test_squared_loss_matches_scikit_learn(form, solver, share, intercept):
+@pytest.mark.parametrize(("l1_ratio", "intercept"), [(0.01, True), (1, True), (0.5, False)])
+def test_squared_loss_matches_scikit_learn(form, solver, l1_ratio, intercept):
     x, y = problem(200, 8, classes=0)
     w = np.random.default_rng(1).random(200)
-    settings = replace(EXACT, l1=0.3 * share, l2=0.3 * (1 - share), fit_intercept=intercept)
-    peer = linear_model.ElasticNet(0.3, l1_ratio=share, fit_intercept=intercept, tol=1e-14)
+    settings = replace(EXACT, l1=0.3 * l1_ratio, l2=0.3 * (1 - l1_ratio), fit_intercept=intercept)
+    peer = linear_model.ElasticNet(0.3, l1_ratio=l1_ratio, fit_intercept=intercept, tol=1e-14)
     assert_same_model(
         fit(form(x), y, Squared(), replace(settings, solver=solver), w), peer.fit(x, y, w), 1e-5
     )
@@ -144,15 +144,15 @@ def test_sgd_copes_with_ill_conditioned_data_sorted_by_label(shared_data, file, 
 
 
 @pytest.mark.parametrize(("loss", "classes", "l1"), [(Logistic(), 2, 0), (Softmax(), 3, 1e-3)])
-def test_thrifty_newton_finds_the_same_optimum(monkeypatch, loss, classes, l1):
+def test_newton_with_reused_hessians_finds_the_same_optimum(monkeypatch, loss, classes, l1):
     x, y = problem(20_000, 30, classes)
     settings = LinearSettings(l1=l1, standardization=False)
     best = fit(x, y, loss, settings)
-    monkeypatch.setattr(iterative, "_THRIFTY_ROWS", 0)
-    monkeypatch.setattr(iterative, "hessian_cost", lambda *_: 3.0)
-    thrifty = fit(x, y, loss, settings)
-    assert thrifty.history != best.history
-    values = [objective(outcome, x, y, loss, settings) for outcome in (thrifty, best)]
+    monkeypatch.setattr(combinations, "_LARGE_ROWS", 0)
+    monkeypatch.setattr(combinations, "_hessian_cost", lambda *_: 3.0)
+    reusing = fit(x, y, loss, settings)
+    assert reusing.history != best.history
+    values = [objective(result, x, y, loss, settings) for result in (reusing, best)]
     assert values[0] == pytest.approx(values[1], rel=2e-6)
 
 
@@ -188,9 +188,9 @@ def test_several_outputs_are_fitted_like_each_alone():
 @pytest.mark.parametrize("solver", ["newton", "l-bfgs"])
 def test_separable_classes_give_a_finite_model_and_say_so(solver):
     x, _ = problem()
-    outcome = fit(x, (x[:, 0] > x[:, 0].mean()) * 1.0, Logistic(), LinearSettings(solver=solver))
-    assert np.isfinite(outcome.state.weights).all()
-    assert "separable" in outcome.convergence_message
+    result = fit(x, (x[:, 0] > x[:, 0].mean()) * 1.0, Logistic(), LinearSettings(solver=solver))
+    assert np.isfinite(result.state.weights).all()
+    assert "separable" in result.convergence_message
 
 
 def test_solvers_refuse_what_they_cannot_hold():

@@ -1,4 +1,4 @@
-"""Loss x penalty x solver: what works reaches the optimum, and the rest is refused."""
+"""These tests check that each loss, penalty and solver reaches the optimum or is refused."""
 
 from dataclasses import replace
 
@@ -31,7 +31,7 @@ LOSSES = {
     "westonWatkins": (losses.WestonWatkins(), 3),
 }
 STRENGTH, GROUPS, MATRIX = 0.02, np.array([0, 0, 1, 1]), np.eye(4) + 0.5
-CORNERS = {
+NONSMOOTH = {
     "groupLasso": nonsmooth.GroupLasso(STRENGTH, np.ones(4), GROUPS, np.array([2, 2])),
     "mcp": nonsmooth.MCP(STRENGTH, np.ones(4)),
     "scad": nonsmooth.SCAD(STRENGTH, np.ones(4)),
@@ -40,7 +40,7 @@ CORNERS = {
 
 
 def documented_table():
-    """The manual's table is the specification: a row for each solver, a column for each penalty."""
+    """Return the manual's table of solvers and penalties, which is the specification."""
     section = (ROOT / "docs/linear-models.md").read_text().partition("## Solvers")[2]
     lines = [line for line in section.partition("\n## ")[0].splitlines() if line.startswith("|")]
     header, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines)
@@ -67,11 +67,11 @@ def true_objective(weights, intercepts, x, y, loss, settings):
     value += settings.l1 * np.abs(weights).sum() + settings.l2 * (weights**2).sum() / 2
     if settings.penalty == "mahalanobis":
         return value + STRENGTH * np.vdot(weights, MATRIX @ weights) / 2
-    return value + (CORNERS[settings.penalty].value(weights.T) if settings.strength else 0)
+    return value + (NONSMOOTH[settings.penalty].value(weights.T) if settings.strength else 0)
 
 
 def best_nearby(state, x, y, loss, settings):
-    """What a search that knows no derivatives finds, starting from the fitted model."""
+    """Return the lowest objective that a random search finds, starting from the fitted model."""
     start, outputs = np.r_[state.weights.ravel(), state.intercepts], len(state.intercepts)
 
     def value(flat):
@@ -82,12 +82,14 @@ def best_nearby(state, x, y, loss, settings):
     rng, best = np.random.default_rng(0), value(start)
     for _ in range(400):
         tried = start + rng.normal(size=len(start)) * rng.choice([0, 0, 2e-3, 2e-2], len(start))
-        start, best = (tried, found) if (found := value(tried)) < best else (start, best)
+        start, best = (
+            (tried, tried_value) if (tried_value := value(tried)) < best else (start, best)
+        )
     return best
 
 
 @pytest.mark.parametrize(
-    "penalty", ["ridge", "lasso", "elasticNet", "mahalanobis", "bounds", *CORNERS]
+    "penalty", ["ridge", "lasso", "elasticNet", "mahalanobis", "bounds", *NONSMOOTH]
 )
 @pytest.mark.parametrize("name", LOSSES)
 def test_every_combination_is_optimal_or_refused(name, penalty):
@@ -101,14 +103,14 @@ def test_every_combination_is_optimal_or_refused(name, penalty):
         return
     for solver in ("auto", *SOLVERS):
         row, asked = table.get(solver), replace(settings, solver=solver)
-        takes = {"any": True, "convex": loss.convex, "squared": name == "squared"}
-        if row and not (takes[row["Losses"]] and row[penalty] == "yes"):
+        supports = {"any": True, "convex": loss.convex, "squared": name == "squared"}
+        if row and not (supports[row["Losses"]] and row[penalty] == "yes"):
             with pytest.raises(InputError, match=f"solver='{solver}' cannot fit.*Use 'auto'"):
                 fit(x, y, loss, asked)
             continue
-        outcome = fit(x, y, loss, asked, shards=1)
-        state = outcome.state
-        assert outcome.convergence_message is None, solver
+        result = fit(x, y, loss, asked, shards=1)
+        state = result.state
+        assert result.convergence_message is None, solver
         assert not settings.bounds or -0.2 <= state.weights.min() <= state.weights.max() <= 0.3
         values[solver] = true_objective(state.weights, state.intercepts, x, y, loss, settings)
         assert values[solver] <= 1.001 * best_nearby(state, x, y, loss, settings), solver
@@ -155,9 +157,9 @@ def test_huge_outliers_and_the_labels_units_do_not_blunt_a_robust_fit(unit):
     x, y = problem(500, 3, classes=0)
     peer = linear_model.QuantileRegressor(alpha=0).fit(x, y + 100 * (np.arange(500) < 10))
     y[:10] += 1e9
-    outcome = fit(x, unit * y, losses.EpsilonInsensitive(), LinearSettings())
-    assert outcome.convergence_message is None
-    assert_allclose(outcome.state.weights[:, 0] / unit, peer.coef_, rtol=0.01, atol=0.005)
+    result = fit(x, unit * y, losses.EpsilonInsensitive(), LinearSettings())
+    assert result.convergence_message is None
+    assert_allclose(result.state.weights[:, 0] / unit, peer.coef_, rtol=0.01, atol=0.005)
 
 
 def test_non_negative_least_squares_and_a_bounded_intercept():
@@ -183,18 +185,18 @@ def test_non_convex_penalties_find_the_support_without_bias(penalty, strength):
     )
 
 
-@pytest.mark.parametrize("share", [1.0, 0.5])
-def test_the_path_is_scikit_learns_from_one_pass(share):
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_the_path_is_scikit_learns_from_one_pass(l1_ratio):
     x, y = problem(150, 12, classes=0)
     data = training(x, y, False)
-    path = fit_path(data, replace(EXACT, l1=share, l2=1 - share), 30)
-    assert data.rows.monitor.passes == 2  # the survey, and then the moments
+    path = fit_path(data, replace(EXACT, l1=l1_ratio, l2=1 - l1_ratio), 30)
+    assert data.rows.monitor.passes == 2  # the data statistics, and then the moments
     strengths, centered = [strength for strength, _ in path], (x - x.mean(axis=0), y - y.mean())
     expected = linear_model.enet_path(
-        *centered, l1_ratio=share, alphas=strengths, tol=1e-13, max_iter=10**5
+        *centered, l1_ratio=l1_ratio, alphas=strengths, tol=1e-13, max_iter=10**5
     )[1]
-    assert_allclose([outcome.state.weights[:, 0] for _, outcome in path], expected.T, atol=1e-6)
-    assert [outcome.state.weights.any() for _, outcome in path[:2]] == [False, True]
+    assert_allclose([result.state.weights[:, 0] for _, result in path], expected.T, atol=1e-6)
+    assert [result.state.weights.any() for _, result in path[:2]] == [False, True]
 
 
 def test_more_features_than_rows_interpolate_with_least_norm():
@@ -207,9 +209,9 @@ def test_more_features_than_rows_interpolate_with_least_norm():
 def test_qr_keeps_what_the_moments_lose():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(500, 1)) + 1e-8 * rng.normal(size=(500, 3))
-    outcome = fit(x, x @ [1.0, -2.0, 3.0] + 5, losses.Squared(), LinearSettings())
-    assert outcome.solver == "qr"
-    assert_allclose(outcome.state.weights[:, 0], [1, -2, 3], rtol=1e-5)
+    result = fit(x, x @ [1.0, -2.0, 3.0] + 5, losses.Squared(), LinearSettings())
+    assert result.solver == "qr"
+    assert_allclose(result.state.weights[:, 0], [1, -2, 3], rtol=1e-5)
 
 
 @pytest.mark.parametrize("strength", [1e-2, 1e-5])
@@ -218,9 +220,9 @@ def test_the_lasso_settles_on_full_sets_of_levels_and_near_copies(strength):
     size, levels = rng.normal(size=900), [np.eye(k)[rng.integers(k, size=900)] for k in (2, 3, 9)]
     x = np.column_stack([size, size.round(2), size > 0, *levels])
     y = x @ rng.normal(size=17) + 0.3 * rng.normal(size=900)
-    outcome = fit(x, y, losses.Squared(), replace(EXACT, l1=strength))
-    weights = outcome.state.weights[:, 0]
-    slope = x.T @ (x @ weights + outcome.state.intercepts - y) / 900
-    assert outcome.convergence_message is None
-    assert_allclose(slope[weights != 0], -strength * np.sign(weights[weights != 0]), atol=1e-9)
-    assert np.abs(slope).max() <= strength + 1e-9
+    result = fit(x, y, losses.Squared(), replace(EXACT, l1=strength))
+    weights = result.state.weights[:, 0]
+    gradient = x.T @ (x @ weights + result.state.intercepts - y) / 900
+    assert result.convergence_message is None
+    assert_allclose(gradient[weights != 0], -strength * np.sign(weights[weights != 0]), atol=1e-9)
+    assert np.abs(gradient).max() <= strength + 1e-9

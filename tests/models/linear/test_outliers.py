@@ -1,4 +1,7 @@
-"""No outlier, heavy row or separated level leaves a linear fit short of its optimum unannounced."""
+"""These tests check that a linear fit reaches its optimum, or warns, on hard data.
+
+That data has outliers, rows of huge weight, or levels that separate the classes.
+"""
 
 from dataclasses import replace
 
@@ -9,12 +12,13 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
 from sparkml_course.data.rows.base import Monitor
-from sparkml_course.models.linear.core import iterative, outlier_newton, outliers
+from sparkml_course.models.linear.core import combinations, iterative, outlier_newton, outliers
 from sparkml_course.models.linear.core.classifier import classification_problem, fit_classifier
 from sparkml_course.models.linear.core.inference import infer
 from sparkml_course.models.linear.core.regressor import fit_scaled_huber
 from sparkml_course.models.linear.core.settings import Bounds, LinearSettings
 from sparkml_course.optim import losses
+from sparkml_course.optim.minimize import minimize
 from tests.models.linear.test_core import fit, objective
 from tests.models.linear.test_losses_and_penalties import LOSSES
 from tests.support import raw_of, sparse_problem, training
@@ -26,25 +30,25 @@ ONE_OUTPUT = [name for name, (loss, classes) in LOSSES.items() if classes < 3 an
 
 
 def rows(classes, count=500):
-    """The first feature raises the label, and the last class."""
+    """Return features and labels. The first feature raises the label, or favours the last class."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(count, 3))
     if not classes:
         return x, x @ [2, -1, 0.5] + rng.normal(size=count)
-    slopes = np.array([[-1, 0.2, 1], [0.5, -1, 0], [0, 0.3, -0.3]])[:, :: 4 - classes]
-    return x, (x @ slopes + rng.gumbel(size=(count, classes))).argmax(axis=1) * 1.0
+    weights = np.array([[-1, 0.2, 1], [0.5, -1, 0], [0, 0.3, -0.3]])[:, :: 4 - classes]
+    return x, (x @ weights + rng.gumbel(size=(count, classes))).argmax(axis=1) * 1.0
 
 
 def with_row(x, y, row, label):
     return np.vstack([x, row]), np.append(y, label)
 
 
-def assert_as_good(outcome, reference, x, y, loss, settings=DEFAULT, reference_x=None):
-    """Smoothed losses are solved to a thousandth by the first-order solvers."""
-    assert outcome.convergence_message is None
+def assert_as_good(result, reference, x, y, loss, settings=DEFAULT, reference_x=None):
+    """Compare two fits' objectives. First-order solvers solve a smoothed loss to a thousandth."""
+    assert result.convergence_message is None
     best = objective(reference, x if reference_x is None else reference_x, y, loss, settings)
     tolerance = 1e-3 if isinstance(loss, losses.SmoothedLoss) else 1e-4
-    assert objective(outcome, x, y, loss, settings) == pytest.approx(best, rel=tolerance)
+    assert objective(result, x, y, loss, settings) == pytest.approx(best, rel=tolerance)
 
 
 @pytest.mark.parametrize("code", CODES)
@@ -52,11 +56,11 @@ def assert_as_good(outcome, reference, x, y, loss, settings=DEFAULT, reference_x
 def test_logistic_regression_with_an_outlier_matches_statsmodels(solver, code):
     x, y = rows(2, 1000)
     expected = sm.Logit(y, sm.add_constant(x[:, :1])).fit(disp=0).params
-    outcome = fit(
+    result = fit(
         *with_row(x[:, :1], y, [code], 1), losses.Logistic(), LinearSettings(solver=solver)
     )
-    assert (outcome.solver, outcome.convergence_message) == (solver, None)
-    assert_allclose([*outcome.state.intercepts, *outcome.state.weights[0]], expected, atol=2e-3)
+    assert (result.solver, result.convergence_message) == (solver, None)
+    assert_allclose([*result.state.intercepts, *result.state.weights[0]], expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("code", CODES)
@@ -66,8 +70,8 @@ def test_an_outlier_on_its_own_side_changes_nothing(name, solver, code):
     loss = LOSSES[name][0]
     x, y = rows(3 if loss.coupled else 2)
     settings = LinearSettings(solver=solver, l2=1e-3, standardization=False)
-    outcome = fit(*with_row(x, y, [code, 0, 0], y.max()), loss, settings)
-    assert_as_good(outcome, fit(x, y, loss, settings), x, y, loss, settings)
+    result = fit(*with_row(x, y, [code, 0, 0], y.max()), loss, settings)
+    assert_as_good(result, fit(x, y, loss, settings), x, y, loss, settings)
 
 
 @pytest.mark.parametrize("code", CODES)
@@ -78,11 +82,11 @@ def test_a_row_of_codes_on_the_wrong_side_makes_the_coefficients_sum_to_zero(
 ):
     loss, classes = LOSSES[name]
     x, y = rows(classes)
-    wild_x, wild_y = with_row(x, y, [code] * 3, 0)
-    outcome = fit(form(wild_x), wild_y, loss, LinearSettings(solver=solver))
+    all_x, all_y = with_row(x, y, [code] * 3, 0)
+    result = fit(form(all_x), all_y, loss, LinearSettings(solver=solver))
     constrained = x[:, :2] - x[:, 2:]
-    assert_as_good(outcome, fit(constrained, y, loss, DEFAULT), x, y, loss, reference_x=constrained)
-    assert objective(outcome, wild_x[-1:], wild_y[-1:], loss, DEFAULT) < 0.01
+    assert_as_good(result, fit(constrained, y, loss, DEFAULT), x, y, loss, reference_x=constrained)
+    assert objective(result, all_x[-1:], all_y[-1:], loss, DEFAULT) < 0.01
 
 
 @pytest.mark.parametrize("solver", ["auto", "l-bfgs"])
@@ -90,22 +94,22 @@ def test_a_row_of_codes_on_the_wrong_side_makes_the_coefficients_sum_to_zero(
 def test_outliers_of_several_classes_bind_only_their_own(monkeypatch, solver, driver_bytes):
     monkeypatch.setattr(outliers, "_MAX_COLLECTED_BYTES", driver_bytes)
     x, y = rows(3)
-    wild, labels = np.diag([1e9, 1e6, -1e7]), [1, 0, 2]
-    outcome = fit(*with_row(x, y, wild, labels), losses.Softmax(), LinearSettings(solver=solver))
+    extreme, labels = np.diag([1e9, 1e6, -1e7]), [1, 0, 2]
+    result = fit(*with_row(x, y, extreme, labels), losses.Softmax(), LinearSettings(solver=solver))
 
     def mean_loss(flat):
         raw = x @ flat[:9].reshape(3, 3) + flat[9:]
         return losses.Softmax().terms(y.astype(int), raw).value.mean()
 
     def leads(flat):
-        raw = np.sign(wild) @ flat[:9].reshape(3, 3)
+        raw = np.sign(extreme) @ flat[:9].reshape(3, 3)
         return (raw[range(3), labels][:, None] - raw).ravel()
 
     best = optimize.minimize(
         mean_loss, np.zeros(12), constraints={"type": "ineq", "fun": leads}, tol=1e-10
     )
-    assert outcome.convergence_message is None
-    assert objective(outcome, x, y, losses.Softmax(), DEFAULT) == pytest.approx(best.fun, rel=1e-5)
+    assert result.convergence_message is None
+    assert objective(result, x, y, losses.Softmax(), DEFAULT) == pytest.approx(best.fun, rel=1e-5)
 
 
 @pytest.mark.parametrize(("max_iter", "solver"), [(100, "l-bfgs"), (1, "newton")])
@@ -117,12 +121,30 @@ def test_under_a_ridge_a_wide_model_sets_outliers_apart_only_if_it_falls_short(
     y = 1.0 * (x[:, :6].sum(axis=1) + rng.logistic(size=len(x)) > 0)
     x[range(6), range(6)], y[:6] = 3000, [0, 0, 0, 1, 1, 1]
     settings = LinearSettings(solver="l-bfgs", l2=1e-3, max_iter=max_iter)
-    outcome = fit(x, y, losses.Logistic(), settings)
-    assert outcome.solver == solver
+    result = fit(x, y, losses.Logistic(), settings)
+    assert result.solver == solver
     monkeypatch.setattr(iterative, "_WIDE_FEATURES", 1000)
     apart = fit(x, y, losses.Logistic(), settings)
     assert apart.solver == "newton"
-    assert outcome.history[-1] == pytest.approx(apart.history[-1], rel=1e-4)
+    assert result.history[-1] == pytest.approx(apart.history[-1], rel=1e-4)
+
+
+def test_a_wide_model_that_falls_back_to_the_usual_fit_does_not_repeat_it(monkeypatch):
+    rng, solutions = np.random.default_rng(0), []
+    x = rng.normal(size=(2000, 200))
+    y = 1.0 * (x[:, :6].sum(axis=1) + rng.logistic(size=len(x)) > 0)
+    x[range(6), range(6)], y[:6] = 3000, [0, 0, 0, 1, 1, 1]
+    settings = LinearSettings(solver="l-bfgs", l2=1e-3, max_iter=1)
+    problem = classification_problem(training(x, y, True), (0.0, 1.0), losses.Logistic(), settings)
+
+    def recorded(*arguments):
+        solutions.append(minimize(*arguments))
+        return solutions[-1]
+
+    monkeypatch.setattr(iterative, "_MAX_TAKEOVER_SIZE", 0)
+    history = iterative.fit_iteratively(problem, recorded).history
+    usual, inliers_only = solutions
+    assert history == usual.history != inliers_only.history
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -150,7 +172,7 @@ def test_a_few_outliers_of_a_wide_model_are_fitted_without_their_hessian(monkeyp
 def test_penalties_and_bounds_hold_beside_a_row_of_codes(penalty, code):
     x, y = rows(2)
     loss, settings = losses.Logistic(), LinearSettings(standardization=False, **penalty)
-    outcome = fit(*with_row(x, y, [code] * 3, 0), loss, settings)
+    result = fit(*with_row(x, y, [code] * 3, 0), loss, settings)
 
     def value(flat):  # the coefficients' positive parts, their negative parts and the intercept
         weights = flat[:3] - flat[3:6]
@@ -166,9 +188,9 @@ def test_penalties_and_bounds_hold_beside_a_row_of_codes(penalty, code):
         constraints={"type": "ineq", "fun": lambda flat: flat[3:6].sum() - flat[:3].sum()},
         tol=1e-12,
     )
-    assert outcome.convergence_message is None
-    assert outcome.history[-1] == pytest.approx(best.fun, rel=1e-4)
-    assert_allclose(outcome.state.weights[:, 0], best.x[:3] - best.x[3:6], atol=2e-3)
+    assert result.convergence_message is None
+    assert result.history[-1] == pytest.approx(best.fun, rel=1e-4)
+    assert_allclose(result.state.weights[:, 0], best.x[:3] - best.x[3:6], atol=2e-3)
 
 
 @pytest.mark.parametrize("solver", ["auto", "l-bfgs"])
@@ -176,23 +198,23 @@ def test_penalties_and_bounds_hold_beside_a_row_of_codes(penalty, code):
 def test_a_row_of_huge_weight_is_fitted_exactly(name, solver):
     loss, (x, y) = LOSSES[name][0], rows(0)
     w = np.append(1e9, np.ones(len(y) - 1))
-    outcome = fit(x, y, loss, LinearSettings(solver=solver), w)
+    result = fit(x, y, loss, LinearSettings(solver=solver), w)
     pinned = fit(x - x[0], y - y[0], loss, LinearSettings(fit_intercept=False))
-    assert outcome.convergence_message is None
+    assert result.convergence_message is None
     best = objective(pinned, x - x[0], y - y[0], loss, DEFAULT)
-    assert objective(outcome, x, y, loss, DEFAULT) == pytest.approx(best, rel=2e-4)
+    assert objective(result, x, y, loss, DEFAULT) == pytest.approx(best, rel=2e-4)
 
 
 @pytest.mark.parametrize("solver", ["auto", "l-bfgs", "sgd"])
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
-def test_hubers_scale_follows_the_label_past_a_wild_one(unit, solver):
+def test_hubers_scale_follows_the_label_despite_an_outlier(unit, solver):
     x, y = rows(0)
-    settings, wild = LinearSettings(solver=solver), np.arange(len(y)) == 0
-    near = fit_scaled_huber(training(x, y + 100 * wild, False), 1.35, DEFAULT).state
-    outcome = fit_scaled_huber(training(x, unit * (y + 1e9 * wild), False), 1.35, settings)
-    assert outcome.convergence_message is None
-    assert_allclose(outcome.state.weights / unit, near.weights, atol=5e-3)
-    assert outcome.state.scale / unit == pytest.approx(near.scale, rel=5e-3)
+    settings, extreme = LinearSettings(solver=solver), np.arange(len(y)) == 0
+    near = fit_scaled_huber(training(x, y + 100 * extreme, False), 1.35, DEFAULT).state
+    result = fit_scaled_huber(training(x, unit * (y + 1e9 * extreme), False), 1.35, settings)
+    assert result.convergence_message is None
+    assert_allclose(result.state.weights / unit, near.weights, atol=5e-3)
+    assert result.state.scale / unit == pytest.approx(near.scale, rel=5e-3)
 
 
 def sampled(data, rate):
@@ -201,19 +223,19 @@ def sampled(data, rate):
 
 @pytest.mark.parametrize("label", [0, 1])
 @pytest.mark.parametrize("code", [9999, 999_999_999])
-def test_the_economies_of_large_fits_keep_the_optimum_beside_an_outlier(monkeypatch, code, label):
+def test_reused_hessians_keep_the_optimum_despite_an_outlier(monkeypatch, code, label):
     x, y = with_row(*rows(2), [[code, code, 0]], [label])
 
     def final_loss():
         data = sampled(training(x, y, True), 0.3)
-        outcome = fit_classifier(data, (0.0, 1.0), losses.Logistic(), LinearSettings())
-        margins = np.diff(raw_of(outcome.state, x))[:, 0] / 2
+        result = fit_classifier(data, (0.0, 1.0), losses.Logistic(), LinearSettings())
+        margins = np.diff(raw_of(result.state, x))[:, 0] / 2
         return np.logaddexp(0, (1 - 2 * y) * margins).mean()
 
-    plain = final_loss()
-    monkeypatch.setattr(iterative, "_THRIFTY_ROWS", 0)
-    monkeypatch.setattr(iterative, "hessian_cost", lambda *_: 3.0)  # so that Hessians are reused
-    assert final_loss() == pytest.approx(plain, rel=1e-4)
+    exact = final_loss()
+    monkeypatch.setattr(combinations, "_LARGE_ROWS", 0)
+    monkeypatch.setattr(combinations, "_hessian_cost", lambda *_: 3.0)  # so Hessians are reused
+    assert final_loss() == pytest.approx(exact, rel=1e-4)
 
 
 def test_an_outlier_outside_the_sample_is_found_and_costs_one_pass():
@@ -228,14 +250,14 @@ def test_an_outlier_outside_the_sample_is_found_and_costs_one_pass():
     assert_allclose(states[1].weights, states[0].weights, atol=1e-3)
 
 
-@pytest.mark.parametrize("gaps", [50, 300])
-def test_gaps_beside_an_outlier_are_no_outliers_to_the_fit(gaps):
+@pytest.mark.parametrize("missing", [50, 300])
+def test_values_imputed_in_a_column_with_an_outlier_are_not_outliers(missing):
     x, y = rows(2)
-    x[:gaps, 0] = np.nan
-    outcome = fit(*with_row(x, y, [999_999_999, 0, 0], 1), losses.Logistic(), DEFAULT)
+    x[:missing, 0] = np.nan
+    result = fit(*with_row(x, y, [999_999_999, 0, 0], 1), losses.Logistic(), DEFAULT)
     clean = fit(x, y, losses.Logistic(), DEFAULT)
-    assert outcome.convergence_message is None
-    assert_allclose(raw_of(outcome.state, x), raw_of(clean.state, x), atol=2e-3)
+    assert result.convergence_message is None
+    assert_allclose(raw_of(result.state, x), raw_of(clean.state, x), atol=2e-3)
 
 
 @pytest.mark.parametrize("name", ["logistic", "hinge", "absolute"])
@@ -252,21 +274,19 @@ def test_a_code_in_too_many_rows_for_the_driver_takes_few_passes(monkeypatch, na
     assert monitor.passes < 50
 
 
-def test_long_tails_and_rare_levels_are_no_outliers():
+def test_long_tails_and_rare_levels_are_not_outliers():
     rng = np.random.default_rng(0)
     z, y = rng.normal(size=5000), rng.integers(2, size=5000) * 1.0
     columns = [np.exp(2 * z), 10 ** (-20 * rng.random(5000)), 1e4 * (z > 3), 1e9 + z]
     data = training(np.column_stack([*columns, rng.standard_t(2, 5000)]), y, True)
-    assert not classification_problem(data, (0.0, 1.0), losses.Logistic(), DEFAULT).fences
+    assert not classification_problem(data, (0.0, 1.0), losses.Logistic(), DEFAULT).outlier_limits
 
 
 def test_a_model_too_wide_for_newton_is_right_or_says_so(monkeypatch):
-    monkeypatch.setattr(iterative, "_MAX_OUTLIER_PARAMETERS", 0)
+    monkeypatch.setattr(iterative, "_MAX_TAKEOVER_SIZE", 0)
     (x, y), loss, settings = rows(2), losses.Logistic(), LinearSettings(solver="l-bfgs")
-    outcome = fit(*with_row(x, y, [1e9, 0, 0], 0), loss, settings)
-    assert_as_good(
-        outcome, fit(x[:, 1:].copy(), y, loss, DEFAULT), x, y, loss, reference_x=x[:, 1:]
-    )
+    result = fit(*with_row(x, y, [1e9, 0, 0], 0), loss, settings)
+    assert_as_good(result, fit(x[:, 1:].copy(), y, loss, DEFAULT), x, y, loss, reference_x=x[:, 1:])
     assert (
         "outliers in 'x_0', 'x_1'"
         in fit(*with_row(x, y, [1e9, 1e9, 0], 0), loss, settings).convergence_message
@@ -279,13 +299,13 @@ def test_large_counts_in_a_wide_model_raise_no_false_alarm():
     settings = LinearSettings(l2=1e-3)
     assert classification_problem(
         training(x, y, True), (0.0, 1.0), losses.Logistic(), settings
-    ).fences
-    found, exact = (fit(x, y, losses.Logistic(), replace(settings, tol=t)) for t in (1e-6, 1e-12))
-    assert (found.solver, found.convergence_message) == ("l-bfgs", None)
-    assert found.history[-1] == pytest.approx(exact.history[-1], rel=1e-3)
+    ).outlier_limits
+    default, exact = (fit(x, y, losses.Logistic(), replace(settings, tol=t)) for t in (1e-6, 1e-12))
+    assert (default.solver, default.convergence_message) == ("l-bfgs", None)
+    assert default.history[-1] == pytest.approx(exact.history[-1], rel=1e-3)
 
 
-def test_standard_errors_are_those_without_an_outlier_that_has_no_say():
+def test_an_outlier_without_influence_leaves_the_standard_errors_alone():
     x, y = rows(2)
     data = training(*with_row(x, y, [999_999_999, 0, 0], 1), True)
     fitting = data, (0.0, 1.0), losses.Logistic(), DEFAULT
@@ -298,8 +318,8 @@ def test_standard_errors_are_those_without_an_outlier_that_has_no_say():
 @pytest.mark.parametrize("flip", [False, True])
 def test_partly_separated_classes_name_the_feature(solver, flip):
     x, y = np.array([[0.0], [0], [1], [1]]), np.array([0.0, 1, 1, 1])
-    outcome = fit(1 - x if flip else x, y, losses.Logistic(), LinearSettings(solver=solver))
-    assert "separable, wholly or in part, by 'x_0'" in outcome.convergence_message
+    result = fit(1 - x if flip else x, y, losses.Logistic(), LinearSettings(solver=solver))
+    assert "separable, wholly or in part, by 'x_0'" in result.convergence_message
     assert (
         fit(x, y, losses.Logistic(), LinearSettings(solver=solver, l2=0.01)).convergence_message
         is None
@@ -348,6 +368,6 @@ def test_bounds_hold_for_classes_without_rows(name, present):
         assert (bounds.lower <= state.weights.T).all()
         assert (state.intercepts >= (bounds.lower_intercepts or -np.inf)).all()
         for label in present if len(present) == 2 and not loss.coupled and loss.convex else ():
-            own = Bounds(bounds.lower[:1], None, bounds.lower_intercepts and [-3.0])
-            alone = fit(x, 1.0 * (y == label), loss, replace(settings, bounds=own)).state
+            class_bounds = Bounds(bounds.lower[:1], None, bounds.lower_intercepts and [-3.0])
+            alone = fit(x, 1.0 * (y == label), loss, replace(settings, bounds=class_bounds)).state
             assert_allclose(state.weights[:, label], alone.weights[:, 0], atol=0.02)

@@ -1,6 +1,7 @@
-"""Naive Bayes's models of a column given the class. Each scores rows x classes, in logarithms.
+"""This module defines naive Bayes's models of a column given the class.
 
-A missing value says nothing about its own size, so it adds nothing.
+Each returns log-likelihoods, rows x classes. A missing value says nothing about its own size, so it
+adds nothing.
 """
 
 from dataclasses import dataclass
@@ -17,54 +18,60 @@ _KNOT_OFFSETS = np.array([0, 0.5, 1, 2, 3, 4.5, 7])
 _KNOT_TILE = 1024
 
 
-def log_shares(counts: Array, smoothing: float) -> Array:
-    """Classes x outcomes. A class with no count at all gets even shares."""
+def log_probs(counts: Array, smoothing: float) -> Array:
+    """Return the smoothed log-probabilities of `counts`, classes x outcomes.
+
+    A class with no count at all gets equal probabilities.
+    """
     counts = counts + smoothing
     counts = counts + (counts.sum(axis=1, keepdims=True) == 0)
     return np.log(np.maximum(counts / counts.sum(axis=1, keepdims=True), _MIN_PROBABILITY))
 
 
 def split_missing(x: Matrix) -> tuple[Matrix, Matrix | None]:
-    """`x` without NaNs, and ones where they were, if anywhere."""
-    gaps = np.isnan(stored_values(x))
-    if not gaps.any():
+    """Return `x` with zeros for its NaNs, and a matrix of ones where they were, or None."""
+    missing = np.isnan(stored_values(x))
+    if not missing.any():
         return x, None
     if is_dense(x):
-        return np.where(gaps, 0, x), gaps * 1.0
-    parts = np.where(gaps, 0, x.data), gaps * 1.0
-    filled, marks = (sparse.csr_array((part, x.indices, x.indptr), x.shape) for part in parts)
-    return filled, marks
+        return np.where(missing, 0, x), missing * 1.0
+    parts = np.where(missing, 0, x.data), missing * 1.0
+    filled, indicators = (sparse.csr_array((part, x.indices, x.indptr), x.shape) for part in parts)
+    return filled, indicators
 
 
 @dataclass(frozen=True)
 class Linear:
-    """Counts or flags: `x @ slopes`, plus `offsets` for each value that is there."""
+    """This model of counts or flags has a log-likelihood that is linear in each value."""
 
     slopes: Array  # classes x columns
-    offsets: Array
+    offsets: Array  # classes x columns
 
     def score(self, x: Matrix) -> Array:
-        x, gaps = split_missing(x)
+        """Return `x @ slopes.T`, plus `offsets` for each value that is not missing."""
+        x, missing = split_missing(x)
         scores = x @ self.slopes.T + self.offsets.sum(axis=1)
-        return scores if gaps is None else scores - gaps @ self.offsets.T
+        return scores if missing is None else scores - missing @ self.offsets.T
 
 
 @dataclass(frozen=True)
 class Gaussian:
+    """This model has an independent normal distribution for each class and column."""
+
     means: Array  # classes x columns
     variances: Array  # zero for a constant column, which is ignored
 
     def score(self, x: Matrix) -> Array:
-        """As in MLlib, without the constant in `2 * pi`."""
+        """Return the log-likelihoods without the constant in `2 * pi`, as MLlib does."""
         precision = ratio(1, self.variances)
         logs = np.log(np.where(self.variances > 0, self.variances, 1))
         if is_dense(x):
-            x, gaps = split_missing(x)
+            x, missing = split_missing(x)
             scores = np.empty((len(x), len(logs)))
             for k, mean in enumerate(self.means):
-                gap = x - mean if gaps is None else (x - mean) * (1 - gaps)
-                scores[:, k] = (gap * gap) @ precision[k]
-            return -(scores + (logs.sum(axis=1) if gaps is None else (1 - gaps) @ logs.T)) / 2
+                deviation = x - mean if missing is None else (x - mean) * (1 - missing)
+                scores[:, k] = (deviation * deviation) @ precision[k]
+            return -(scores + (logs.sum(axis=1) if missing is None else (1 - missing) @ logs.T)) / 2
         # Expanding the square keeps rows sparse, but loses a mean that dwarfs the spread.
         far = (self.means**2 * precision > 1e6).any(axis=0)
         precision, logs = precision * ~far, logs * ~far
@@ -78,52 +85,58 @@ class Gaussian:
 
 @dataclass(frozen=True)
 class Table:
-    """One column's logarithms at some values: read exactly, or between them for a density."""
+    """A table holds one column's log-likelihoods at some of its values."""
 
-    values: Array
+    values: Array  # in ascending order
     logs: Array  # classes x values
-    interpolates: bool
+    interpolates: bool  # True for a density; otherwise a value that is not listed adds nothing
 
     def score(self, column: Array) -> Array:
+        """Return the log-likelihoods of the column's values, rows x classes."""
         if not len(self.values):
             return np.zeros((len(column), len(self.logs)))
         if self.interpolates:
             scores = np.column_stack([np.interp(column, self.values, logs) for logs in self.logs])
             return np.nan_to_num(scores)
-        places = np.searchsorted(self.values, column).clip(max=len(self.values) - 1)
-        return self.logs.T[places] * (self.values[places] == column)[:, None]
+        indices = np.searchsorted(self.values, column).clip(max=len(self.values) - 1)
+        return self.logs.T[indices] * (self.values[indices] == column)[:, None]
 
 
 def kernel_density(histogram: Histogram, counts: Array, factor: float) -> Table:
-    """Gaussian kernels on the bins' centres, by Silverman's rule. `counts` are effective rows."""
+    """Return each class's density, from Gaussian kernels on the centres of the histogram's bins.
+
+    The bandwidth is `factor` times that of Silverman's rule. `counts` holds each class's effective
+    number of rows.
+    """
     centers, weights = histogram.starts + histogram.bin_width / 2, histogram.weights.T
     if len(centers) < 2:
         return Table(np.empty(0), np.empty((len(weights), 0)), True)
     overall = _robust_spread(centers, weights.sum(axis=0))
-    spreads = np.array([_robust_spread(centers, own) or overall for own in weights])
+    spreads = np.array([_robust_spread(centers, bins) or overall for bins in weights])
     widths = factor * 0.9 * spreads * np.maximum(counts, 1) ** -0.2
     widths = np.maximum(widths, histogram.bin_width / 2)
     offsets = np.concatenate([-_KNOT_OFFSETS, _KNOT_OFFSETS])
     knots = []
-    for own, width in zip(weights, widths, strict=True):
+    for bins, width in zip(weights, widths, strict=True):
         grid = 2.0 ** np.floor(np.log2(width / 3))
-        knots.append(np.unique(np.round((centers[own > 0, None] + offsets * width) / grid) * grid))
+        knots.append(np.unique(np.round((centers[bins > 0, None] + offsets * width) / grid) * grid))
     values = np.unique(np.concatenate(knots))
     densities = np.empty((len(weights), len(values)))
-    for density, own, width in zip(densities, weights, widths, strict=True):
-        shares = ratio(own, own.sum()) / (width * np.sqrt(2 * np.pi))
+    for density, bins, width in zip(densities, weights, widths, strict=True):
+        masses = ratio(bins, bins.sum()) / (width * np.sqrt(2 * np.pi))
         for start in range(0, len(values), _KNOT_TILE):
-            gaps = (values[start : start + _KNOT_TILE, None] - centers) / width
-            density[start : start + _KNOT_TILE] = np.exp(-(gaps**2) / 2) @ shares
-    # A floor common to all classes: far from every row, a column has no say.
+            z = (values[start : start + _KNOT_TILE, None] - centers) / width
+            density[start : start + _KNOT_TILE] = np.exp(-(z**2) / 2) @ masses
+    # A floor common to all classes: far from every row, a column favours none of them.
     return Table(values, np.log(densities + 1e-9 / overall), True)
 
 
 def _robust_spread(centers: Array, weights: Array) -> float:
+    """Return the smaller of the standard deviation and the interquartile range over 1.34."""
     if np.count_nonzero(weights) < 2:
         return 0.0
-    shares = weights / weights.sum()
-    low, high = centers[np.searchsorted(np.cumsum(shares), [0.25 - 1e-12, 0.75 - 1e-12])]
-    near = np.abs(centers - low) <= (20 * (high - low) or np.inf)  # an outlier has no say
-    deviation = float(np.sqrt(np.cov(centers[near] - low, aweights=shares[near], ddof=0)))
+    masses = weights / weights.sum()
+    low, high = centers[np.searchsorted(np.cumsum(masses), [0.25 - 1e-12, 0.75 - 1e-12])]
+    near = np.abs(centers - low) <= (20 * (high - low) or np.inf)  # leaves out outliers
+    deviation = float(np.sqrt(np.cov(centers[near] - low, aweights=masses[near], ddof=0)))
     return min(deviation, (high - low) / 1.34) or deviation

@@ -1,4 +1,8 @@
-"""The sufficient statistics of naive Bayes. They need no encoding, so any columns take one pass."""
+"""This module gathers the sufficient statistics of naive Bayes.
+
+Executors accumulate them by class, and the driver adds them up. They need no encoding, so columns
+of any type take one pass.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -17,35 +21,41 @@ from sparkml_course.numerics.matrices import Array, Matrix, dense_columns, is_de
 from sparkml_course.numerics.moments import ColumnAccumulator, ColumnMoments
 
 MAX_CELLS = 1 << 25  # classes x features
-WIDEST_BINNED = 4096
+MAX_BINNED_WIDTH = 4096
 
-NEGATIVE, NOT_BINARY, MISSING = 1, 2, 4
+NEGATIVE, NOT_BINARY, MISSING = 1, 2, 4  # flags for the values that a column has held
 
 
 @dataclass(frozen=True)
 class LevelWeights:
+    """The level weights hold the total weight of each level of one categorical column."""
+
     levels: tuple[Any, ...]  # None is the missing level
     weights: Array
 
     def __add__(self, other: LevelWeights) -> LevelWeights:
-        return LevelWeights.of(self.tally + other.tally)
+        return LevelWeights.of(self.counts + other.counts)
 
     @property
-    def tally(self) -> Counter[Any]:
+    def counts(self) -> Counter[Any]:
+        """The weight of each level, as a counter."""
         return Counter(dict(zip(self.levels, self.weights.tolist(), strict=True)))
 
     @classmethod
-    def of(cls, tally: Counter[Any]) -> LevelWeights:
-        kept = {level: weight for level, weight in tally.items() if weight}
+    def of(cls, counts: Counter[Any]) -> LevelWeights:
+        """Return the weights of a counter's levels, without those that have none."""
+        kept = {level: weight for level, weight in counts.items() if weight}
         return cls(tuple(kept), np.array(list(kept.values()), float))
 
 
 @dataclass(frozen=True)
 class ClassStatistics:
+    """The class statistics summarise the rows of one class."""
+
     weight: float
     squared_weight: float
     columns: ColumnMoments
-    levels: tuple[LevelWeights, ...]
+    levels: tuple[LevelWeights, ...]  # one for each categorical column
 
     def __add__(self, other: ClassStatistics) -> ClassStatistics:
         return ClassStatistics(
@@ -58,8 +68,10 @@ class ClassStatistics:
 
 @dataclass(frozen=True)
 class NaiveBayesStatistics:
+    """These statistics hold all that naive Bayes needs of some rows. They merge by addition."""
+
     labels: tuple[Any, ...]
-    classes: tuple[ClassStatistics, ...]
+    classes: tuple[ClassStatistics, ...]  # in the order of `labels`
     flags: Array  # per numeric column
     histograms: tuple[Histogram, ...]  # per numeric column, for the models that need them
 
@@ -67,46 +79,40 @@ class NaiveBayesStatistics:
         if not (self.labels and other.labels):
             return self if self.labels else other
         joined = dict(zip(self.labels, self.classes, strict=True))
-        for label, tally in zip(other.labels, other.classes, strict=True):
-            joined[label] = joined[label] + tally if label in joined else tally
+        for label, stats in zip(other.labels, other.classes, strict=True):
+            joined[label] = joined[label] + stats if label in joined else stats
         labels = tuple(joined)
         _check_size(len(labels), len(self.flags))
-        histograms = map(
-            Histogram.__add__,
-            self.histograms_for(labels),
-            other.histograms_for(labels),
-            strict=True,
-        )
-        return NaiveBayesStatistics(
-            labels, tuple(joined.values()), self.flags | other.flags, tuple(histograms)
-        )
+        pairs = zip(self.histograms_for(labels), other.histograms_for(labels), strict=True)
+        histograms, flags = tuple(one + another for one, another in pairs), self.flags | other.flags
+        return NaiveBayesStatistics(labels, tuple(joined.values()), flags, histograms)
 
     @property
     def columns(self) -> ColumnMoments:
-        return merge(tally.columns for tally in self.classes)
+        """The moments of the numeric columns, over all the classes."""
+        return merge(stats.columns for stats in self.classes)
 
     def without_spread(self, columns: Array) -> NaiveBayesStatistics:
-        """Return the tallies as they would be if these columns held their mean in every row."""
+        """Return the statistics as they would be if these columns held their mean in every row."""
         if not len(columns):
             return self
         values, classes, histograms = self.columns.mean, [], list(self.histograms)
-        for tally in self.classes:
-            mean, squares = tally.columns.mean.copy(), tally.columns.squares.copy()
+        for stats in self.classes:
+            mean, squares = stats.columns.mean.copy(), stats.columns.squares.copy()
             mean[columns], squares[columns] = values[columns], 0
-            classes.append(
-                replace(tally, columns=replace(tally.columns, mean=mean, squares=squares))
-            )
+            moments = replace(stats.columns, mean=mean, squares=squares)
+            classes.append(replace(stats, columns=moments))
         for column in columns if histograms else ():
             weights = histograms[column].weights.sum(axis=0, keepdims=True)
             histograms[column] = Histogram(values[[column]], weights)
         return replace(self, classes=tuple(classes), histograms=tuple(histograms))
 
     def histograms_for(self, labels: tuple[Any, ...]) -> list[Histogram]:
-        """With a column for each of `labels`, in that order."""
-        own = {label: place for place, label in enumerate(self.labels)}
-        places = [own.get(label, -1) for label in labels]
+        """Return the histograms with a column of weights for each of `labels`, in that order."""
+        index_of = {label: index for index, label in enumerate(self.labels)}
+        indices = [index_of.get(label, -1) for label in labels]
         return [
-            Histogram(h.starts, np.pad(h.weights, [(0, 0), (0, 1)])[:, places], h.exponent)
+            Histogram(h.starts, np.pad(h.weights, [(0, 0), (0, 1)])[:, indices], h.exponent)
             for h in self.histograms
         ]
 
@@ -120,6 +126,8 @@ def _check_size(classes: int, width: int) -> None:
 
 
 class _ClassAccumulator:
+    """This accumulator builds one class's statistics from its rows in each block."""
+
     def __init__(self, width: int, categories: int) -> None:
         self.columns, self.weights = ColumnAccumulator(width), np.zeros(2)
         self.levels: list[Counter[Any]] = [Counter() for _ in range(categories)]
@@ -128,17 +136,18 @@ class _ClassAccumulator:
         w = block.w[rows]
         self.weights += w.sum(), w @ w
         self.columns.add(block.features.x, block.w, rows)
-        for tally, column in zip(self.levels, block.features.categories, strict=True):
-            add_levels(tally, column.take(rows), w)
+        for counts, column in zip(self.levels, block.features.categories, strict=True):
+            add_levels(counts, column.take(rows), w)
 
     def result(self) -> ClassStatistics:
         levels = tuple(map(LevelWeights.of, self.levels))
-        return ClassStatistics(
-            float(self.weights[0]), float(self.weights[1]), self.columns.result(), levels
-        )
+        weight, squared_weight = self.weights.tolist()
+        return ClassStatistics(weight, squared_weight, self.columns.result(), levels)
 
 
 class NaiveBayesAccumulator:
+    """This accumulator builds one shard's statistics, with histograms if `bins_values` is set."""
+
     def __init__(self, bins_values: bool) -> None:
         self._bins_values = bins_values
         self._classes: dict[Any, _ClassAccumulator] = {}
@@ -146,6 +155,7 @@ class NaiveBayesAccumulator:
         self._histograms: list[Histogram] = []
 
     def add(self, block: RawBlock) -> bool:
+        """Add a block, and return True, since this accumulator never gives up."""
         x, width = block.features.x, block.features.x.shape[1]
         if not self._classes:
             self._flags = np.zeros(width, np.uint8)
@@ -164,25 +174,25 @@ class NaiveBayesAccumulator:
         return True
 
     def _bin(self, block: RawBlock, x: Matrix) -> None:
-        if x.shape[1] > WIDEST_BINNED:
+        if x.shape[1] > MAX_BINNED_WIDTH:
             raise InputError(
-                f"The kde and categorical models take up to {WIDEST_BINNED:,} numeric features. "
+                f"The kde and categorical models take up to {MAX_BINNED_WIDTH:,} numeric features. "
                 "Use modelType 'multinomial', 'bernoulli' or 'gaussian'."
             )
         assert isinstance(block.label, Categorical)
-        places = {label: place for place, label in enumerate(self._classes)}
-        found = [places.get(label, 0) for label in block.label.levels.to_pylist()]
-        classes, count = block.label.spread(np.array(found), 0), len(places)
+        indices = {label: index for index, label in enumerate(self._classes)}
+        codes = [indices.get(label, 0) for label in block.label.levels.to_pylist()]
+        classes, count = block.label.spread(np.array(codes), 0), len(indices)
         old = self._histograms or [Histogram(np.empty(0), np.empty((0, 0)))] * x.shape[1]
-        columns = dense_columns(x)
         self._histograms = []
-        for histogram, values in zip(old, columns, strict=True):
+        for histogram, values in zip(old, dense_columns(x), strict=True):
             weights = np.pad(histogram.weights, [(0, 0), (0, count - histogram.weights.shape[1])])
             rows = (block.w > 0) & ~np.isnan(values)
             widened = Histogram(histogram.starts, weights, histogram.exponent)
             self._histograms.append(widened.with_rows(values[rows], classes[rows], block.w[rows]))
 
     def result(self) -> NaiveBayesStatistics:
+        """Return the statistics of the blocks so far."""
         flags = self._flags.copy()
         for accumulator in self._classes.values():
             flags[accumulator.columns.missing] |= MISSING

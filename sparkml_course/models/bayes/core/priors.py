@@ -1,4 +1,4 @@
-"""What naive Bayes and the discriminants share: rows by class, priors, and the posterior."""
+"""This module holds what naive Bayes and the discriminants share, such as the classes' priors."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,11 +11,11 @@ from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import SINGLE_ROUNDING, ColumnMoments, is_rounding_error
 
-_FRACTIONS_BELOW = 2.0**23  # in single precision
+_FRACTIONS_BELOW = 2.0**23  # from here on, single precision holds whole numbers only
 
 
 def rows_by_class(block: RawBlock) -> Iterator[tuple[Any, Array]]:
-    """Each label of the block, with those of its rows that have weight."""
+    """Yield each label of the block, with the indices of its rows that have weight."""
     label = block.label
     assert isinstance(label, Categorical)
     codes = np.where(block.w > 0, label.codes, -1).astype(np.int16)  # sorts in linear time
@@ -27,13 +27,14 @@ def rows_by_class(block: RawBlock) -> Iterator[tuple[Any, Array]]:
 
 
 def rounded_constants(
-    surveyed: ColumnMoments, gathered: ColumnMoments, old: ColumnMoments | None
+    cleaned: ColumnMoments, gathered: ColumnMoments, old: ColumnMoments | None
 ) -> Array:
     """Return the columns whose only spread is rounding error, in the new rows and the `old`.
 
-    The survey has judged the new rows; the statistics `gathered` from them still hold the error.
+    Both `cleaned` and `gathered` describe the new rows. The first comes from the data statistics,
+    which have had rounding error removed; the second still holds it.
     """
-    is_constant = surveyed.variance == 0
+    is_constant = cleaned.variance == 0
     if old is not None:
         gathered, size = gathered + old, np.abs(old.mean)
         is_single = (size % 1 != 0) & (size < _FRACTIONS_BELOW)
@@ -43,26 +44,29 @@ def rounded_constants(
 
 
 def log_priors(weights: Array, given: Sequence[float] | None, smoothing: float = 0.0) -> Array:
+    """Return each class's log prior, from `given` or else from its smoothed total weight.
+
+    A class without rows gets `ABSENT_CLASS_SCORE`.
+    """
     if given is not None and len(given) != len(weights):
         raise InputError(f"priors has {len(given)} values for {len(weights)} classes.")
-    shares = (weights + smoothing if given is None else np.array(given)) * (weights > 0)
-    if not shares.any():
+    priors = (weights + smoothing if given is None else np.array(given)) * (weights > 0)
+    if not priors.any():
         raise InputError("priors gives nothing to any class that has rows.")
     with np.errstate(divide="ignore"):
-        return np.maximum(np.log(shares / shares.sum()), ABSENT_CLASS_SCORE)
+        return np.maximum(np.log(priors / priors.sum()), ABSENT_CLASS_SCORE)
 
 
 def excluding_absent(raw: Array, log_prior: Array) -> Array:
-    """A class without a prior stays last, however unlikely a row is under the others."""
+    """Put the classes without a prior last in `raw`, however unlikely the other classes are."""
     absent = log_prior <= ABSENT_CLASS_SCORE
     if absent.any():
-        raw[:, absent] = (
-            np.minimum(raw[:, ~absent].min(axis=1, keepdims=True), 0) * 2 + ABSENT_CLASS_SCORE
-        )
+        lowest = np.minimum(raw[:, ~absent].min(axis=1, keepdims=True), 0)
+        raw[:, absent] = lowest * 2 + ABSENT_CLASS_SCORE
     return raw
 
 
-def unbiased_weights(weight: Array, squared_weight: Array) -> Array:
-    """What `n - 1` becomes for weighted rows: zero for a class of one row, or none."""
-    spare = weight - squared_weight / np.where(weight > 0, weight, 1)
-    return np.where(spare > 1e-12 * weight, spare, 0)
+def degrees_of_freedom(weight: Array, squared_weight: Array) -> Array:
+    """Return what `n - 1` becomes for weighted rows, which is zero for one row or none."""
+    dof = weight - squared_weight / np.where(weight > 0, weight, 1)
+    return np.where(dof > 1e-12 * weight, dof, 0)

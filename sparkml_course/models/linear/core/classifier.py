@@ -1,4 +1,8 @@
-"""Fit a linear classifier to raw rows."""
+"""This module fits a linear classifier to raw rows.
+
+It decides which classes are fitted, leaves the minimisation to `iterative`, and lays out the result
+with one output for each class, or a single output for a binary model.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +26,7 @@ from sparkml_course.models.linear.core.state import LinearState, against_referen
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.optim.losses import ClassificationLoss
 
-_ABSENT_SHARE = 1e-6  # where the fit starts for a class without rows
+_ABSENT_PRIOR = 1e-6  # the prior from which the fit starts, for a class without rows
 
 
 def classification_problem(
@@ -31,26 +35,23 @@ def classification_problem(
     loss: ClassificationLoss,
     settings: LinearSettings,
 ) -> Problem:
-    """Over the classes that are fitted, of which two or more must have weight."""
-    clipped, heaviest = with_clipped_weights(training, settings.l2)
-    totals, moments = (
-        class_totals(clipped.data_stats, classes),
-        clipped.encoding.moments(clipped.data_stats),
-    )
+    """Return the problem over the fitted classes, of which two or more must have weight."""
+    clipped, max_weight = with_clipped_weights(training, settings.l2)
+    totals = class_totals(clipped.data_stats, classes)
+    moments = clipped.encoding.moments(clipped.data_stats)
     regularization = _regularization(training, classes, loss, settings)
     fitted = _fitted_classes(totals, regularization)
-    shares = np.where(totals > 0, totals / totals.sum(), _ABSENT_SHARE)[fitted]
-    constant = loss.best_constant(shares)
+    priors = np.where(totals > 0, totals / totals.sum(), _ABSENT_PRIOR)[fitted]
+    baseline = loss.best_constant(priors)
     if regularization.box is not None and not _is_binary(classes, loss):
         regularization = replace(regularization, box=regularization.box[:, fitted])
-        if len(constant) == 1:  # each class has its own bounds, so neither mirrors the other
-            constant = constant * [-1, 1]
-    losses = loss.terms(np.arange(len(fitted)), np.tile(constant, (len(fitted), 1))).value
-    encode = partial(_block, training.encoding, [classes[place] for place in fitted.tolist()])
-    problem = Problem(
-        training, encode, moments, regularization, loss, constant, float(shares @ losses)
-    )
-    return problem.beside_heavy_rows(clipped, heaviest)
+        if len(baseline) == 1:  # each class has its own bounds, so neither mirrors the other
+            baseline = baseline * [-1, 1]
+    losses = loss.terms(np.arange(len(fitted)), np.tile(baseline, (len(fitted), 1))).value
+    encode = partial(_encode_block, training.encoding, [classes[i] for i in fitted.tolist()])
+    baseline_loss = float(priors @ losses)
+    problem = Problem(training, encode, moments, regularization, loss, baseline, baseline_loss)
+    return problem.with_unclipped_weights(clipped, max_weight)
 
 
 def fit_classifier(
@@ -59,14 +60,14 @@ def fit_classifier(
     loss: ClassificationLoss,
     settings: LinearSettings,
 ) -> FitResult:
+    """Fit a linear classifier. If only one class has rows, the model always predicts it."""
     data_stats, encoding = training.data_stats, training.encoding
     totals, binary = class_totals(data_stats, classes), _is_binary(classes, loss)
     fitted, means = np.flatnonzero(totals), encoding.moments(data_stats).mean
     regularization = _regularization(training, classes, loss, settings)
     if len(fitted) == 1:
-        fit = LinearFit.constant(
-            encoding.width, np.array([-ABSENT_CLASS_SCORE if len(classes) > 1 else 0.0])
-        )
+        intercept = -ABSENT_CLASS_SCORE if len(classes) > 1 else 0.0
+        fit = LinearFit.constant(encoding.width, np.array([intercept]))
     else:
         fitted = _fitted_classes(totals, regularization)
         fit = fit_iteratively(classification_problem(training, classes, loss, settings))
@@ -95,24 +96,24 @@ def _regularization(
 ) -> Regularization:
     data_stats, encoding = training.data_stats, training.encoding
     # MLlib's classifiers standardise by the unbiased standard deviation.
-    spread = np.sqrt(encoding.moments(data_stats).squares / data_stats.unbiased_weight)
+    std = np.sqrt(encoding.moments(data_stats).squares / data_stats.unbiased_weight)
     outputs = 1 if _is_binary(classes, loss) else len(classes)
-    return Regularization.of(settings, encoding, spread, outputs)
+    return Regularization.of(settings, encoding, std, outputs)
 
 
 def _fitted_classes(totals: Array, regularization: Regularization) -> Array:
-    """A class without rows is left out, unless a bound on its intercept keeps it in play."""
+    """Return the indices of the classes that have rows, or a lower bound on their intercept."""
     if regularization.box is None:
         return np.flatnonzero(totals)
     return np.flatnonzero((totals > 0) | np.isfinite(regularization.box[0, :, -1]))
 
 
-def _block(encoding: Encoding, classes: Sequence[Any], raw: RawBlock) -> Block:
+def _encode_block(encoding: Encoding, classes: Sequence[Any], raw: RawBlock) -> Block:
     return Block(encoding.encode(raw.features), class_numbers(classes, raw), raw.w, raw.key)
 
 
 def _centered_over_classes(fit: LinearFit, settings: LinearSettings) -> LinearFit:
-    """A coupled loss ignores what all classes share; like MLlib, report none of it."""
+    """Remove what all classes share, which a coupled loss ignores and MLlib does not report."""
     shared = fit.weights.mean(axis=1, keepdims=True) if settings.is_free else 0
     intercepts = fit.intercepts - fit.intercepts.mean()
     return replace(fit, weights=fit.weights - shared, intercepts=intercepts)
@@ -121,11 +122,10 @@ def _centered_over_classes(fit: LinearFit, settings: LinearSettings) -> LinearFi
 def _for_all_classes(
     weights: Array, intercepts: Array, present: Array, count: int
 ) -> tuple[Array, Array]:
+    """Return an output for each of `count` classes, given those of the classes `present`."""
     if len(present) == 2 and len(intercepts) == 1:
         weights, intercepts = weights * [-1, 1], intercepts * [-1, 1]
-    all_weights, all_intercepts = (
-        np.zeros((len(weights), count)),
-        np.full(count, ABSENT_CLASS_SCORE),
-    )
+    all_weights = np.zeros((len(weights), count))
+    all_intercepts = np.full(count, ABSENT_CLASS_SCORE)
     all_weights[:, present], all_intercepts[present] = weights, intercepts
     return all_weights, all_intercepts

@@ -1,23 +1,24 @@
-"""Judge whether a fit ended at its optimum, and say why if it did not."""
+"""This module checks whether a fit ended at its optimum, and says why if it did not.
 
-from dataclasses import replace
+A message follows "did not converge: " in a `ConvergenceWarning`, so it starts in lower case.
+"""
 
 import numpy as np
 
-from sparkml_course.models.linear.core.basis import Preparation
 from sparkml_course.models.linear.core.objective import LinearObjective
 from sparkml_course.models.linear.core.problem import Problem
 from sparkml_course.models.linear.core.separation import separating_columns
 from sparkml_course.models.linear.core.settings import LinearSettings
-from sparkml_course.models.linear.core.solve import Solution, Stopping
 from sparkml_course.numerics.matrices import Array
-from sparkml_course.optim.losses import ClassificationLoss
-from sparkml_course.optim.solver import Curvature
+from sparkml_course.optim.losses import ClassificationLoss, Logistic, Softmax
+from sparkml_course.optim.minimize import Solution, Stopping
+from sparkml_course.optim.solver import HessianMode
 
 _MAX_NAMED = 5
 
 
-def shortfall_message(solution: Solution, settings: LinearSettings) -> str | None:
+def early_stop_message(solution: Solution, settings: LinearSettings) -> str | None:
+    """Return why the solver stopped before it converged, or None if it did converge."""
     if solution.converged:
         return None
     if len(solution.history) <= settings.max_iter:
@@ -26,30 +27,27 @@ def shortfall_message(solution: Solution, settings: LinearSettings) -> str | Non
 
 
 def separation_message(
-    problem: Problem, solution: Solution, weights: Array, last_step: Array
+    problem: Problem, objective: LinearObjective, solution: Solution
 ) -> str | None:
-    columns = separating_columns(problem, weights, last_step)
-    if not len(columns) and solution.history[-1] >= 1e-6 * problem.constant_loss:
+    """Return a message if an unpenalised logistic fit has no optimum, or else None."""
+    if not (isinstance(solution.loss, Logistic | Softmax) and problem.settings.is_free):
         return None
-    cause = f", wholly or in part, by {_named(problem, columns)}" if len(columns) else ""
+    step = 0 * solution.point if solution.last_step is None else solution.last_step
+    weights, last_step = (objective.coefficients(point)[0] for point in (solution.point, step))
+    columns = separating_columns(problem, weights, last_step)
+    if not len(columns) and solution.history[-1] >= 1e-6 * problem.baseline_loss:
+        return None
+    cause = f", wholly or in part, by {_column_names(problem, columns)}" if len(columns) else ""
     return (
         f"the classes are separable{cause}, so the coefficients have no finite optimum and the "
         "probabilities are extreme. Set regParam above zero."
     )
 
 
-def hiding_message(
-    problem: Problem,
-    objective: LinearObjective,
-    preparation: Preparation,
-    solution: Solution,
-    stopping: Stopping,
-) -> str | None:
-    """Say so if a fit in the scales that the outliers set may have stopped short."""
-    fences, hidden = problem.fences, hidden_gain(problem, objective, preparation, solution)
-    if hidden <= stopping.gap_tolerance * stopping.scale(solution.history[-1]):
-        return None
-    cause = _named(problem, fences.columns) if fences.heaviest == np.inf else "the weights"
+def masking_message(problem: Problem) -> str:
+    """Return the message for a fit that outliers may have stopped short of the optimum."""
+    limits = problem.outlier_limits
+    cause = _column_names(problem, limits.columns) if limits.max_weight == np.inf else "the weights"
     return (
         f"outliers in {cause} hide the other rows from the solver, and the model is too wide for "
         "Newton's method. Clip or remove them."
@@ -57,41 +55,44 @@ def hiding_message(
 
 
 def outliers_matter(objective: LinearObjective, solution: Solution, stopping: Stopping) -> bool:
-    """Tell whether the other rows' optimum falls short of the optimum of all the rows."""
-    outliers = replace(objective, loss=solution.loss).of_outliers()
-    added = outliers.evaluate(solution.point, Curvature.NONE)
+    """Return whether the inliers' optimum falls short of the optimum of all the rows."""
+    outliers = objective.with_loss(solution.loss).of_outliers()
+    added = outliers.evaluate(solution.point, HessianMode.NONE)
     # No loss is below zero. One that is not convex can also be flat at its top.
-    at_stake = added.value + added.gap if objective.loss.convex else np.abs(added.gradient).max()
-    return bool(at_stake > stopping.tolerance * stopping.scale(solution.history[-1]))
+    is_convex = objective.loss.convex
+    bound = added.value + added.duality_gap if is_convex else np.abs(added.gradient).max()
+    return bool(bound > stopping.tolerance * stopping.scale(solution.history[-1]))
 
 
-def outliers_pin_their_columns(problem: Problem) -> bool:
-    """Tell whether outliers that matter leave no coefficient of their columns to the other rows."""
-    fences = problem.fences
-    if fences.heaviest < np.inf:
+def outliers_fix_their_coefficients(problem: Problem) -> bool:
+    """Return whether outliers that matter decide every coefficient of their columns alone."""
+    limits = problem.outlier_limits
+    if limits.max_weight < np.inf:
         return False
     if isinstance(problem.loss, ClassificationLoss):
-        return len(fences.columns) == len(problem.constant) == 1
+        return len(limits.columns) == len(problem.baseline) == 1
     rows = problem.training.rows.derive(problem.encode)
-    return len(fences.columns) == 1 or not rows.reduce(fences.count_shared_rows)
+    return len(limits.columns) == 1 or not rows.reduce(limits.count_multiple_outliers)
 
 
-def hidden_gain(
-    problem: Problem, objective: LinearObjective, preparation: Preparation, solution: Solution
-) -> float:
-    """Estimate what the columns with outliers could still gain, were the outliers no obstacle."""
-    fences, penalty = problem.fences, objective.penalty
-    if fences.heaviest < np.inf:
+def masked_decrease(problem: Problem, objective: LinearObjective, solution: Solution) -> float:
+    """Estimate how far the objective could still fall along the columns that have outliers.
+
+    Outliers inflate those columns' Hessian, which masks this decrease from the solver. The estimate
+    takes one pass, and uses the inliers' variance instead.
+    """
+    limits, penalty = problem.outlier_limits, objective.penalty
+    if limits.max_weight < np.inf:
         return np.inf
-    here = replace(objective, loss=solution.loss).evaluate(solution.point, Curvature.DIAGONAL)
-    places = np.searchsorted(preparation.kept, fences.columns)
-    slope = penalty.steepest_slope(here.point, here.gradient)[:, places]
-    inlier_variance = fences.variance / problem.moments.variance[fences.columns]
-    curvature = penalty.smooth_diagonal()[places] + here.hessian[:, -1:] * inlier_variance
-    return float((slope**2 / curvature).sum() / 2)
+    current = objective.with_loss(solution.loss).evaluate(solution.point, HessianMode.DIAGONAL)
+    indices = np.searchsorted(objective.preprocessor.kept, limits.columns)
+    gradient = penalty.pseudo_gradient(current.point, current.gradient)[:, indices]
+    inlier_variance = limits.variance / problem.moments.variance[limits.columns]
+    hessian = penalty.smooth_diagonal()[indices] + current.hessian[:, -1:] * inlier_variance
+    return float((gradient**2 / hessian).sum() / 2)
 
 
-def _named(problem: Problem, columns: Array) -> str:
+def _column_names(problem: Problem, columns: Array) -> str:
     names = problem.training.encoding.names()
     listed = ", ".join(f"'{names[column]}'" for column in columns[:_MAX_NAMED])
     return listed + " and other features" * (len(columns) > _MAX_NAMED)

@@ -1,64 +1,54 @@
-"""Any loss, by passes over staged rows: a pilot fit on the sample, then a solver on all."""
+"""This module minimises a `Problem` under any loss, by repeated passes over the staged rows.
+
+The driver chooses a solver and finds it a start: the end of an earlier fit on the same path,
+refined by a pilot fit on the sample. The solver then takes about one pass over all the rows for
+each step, in which executors return the sums of `objective`.
+
+Where a few rows are outliers, the solver works in the scales of the other rows, and `OutlierNewton`
+accounts for the outliers exactly. A model too wide for that is fitted in the usual scales, and its
+convergence message says if it may have stopped short.
+"""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.rows.base import LocalRows, itself
+from sparkml_course.data.rows.base import LocalRows
 from sparkml_course.data.rows.blocks import Block, concatenate
-from sparkml_course.data.training import TrainingData
-from sparkml_course.errors import InputError
-from sparkml_course.models.linear.core.basis import Preparation
-from sparkml_course.models.linear.core.combinations import supported_solvers
-from sparkml_course.models.linear.core.convergence import (
-    hidden_gain,
-    hiding_message,
-    outliers_matter,
-    outliers_pin_their_columns,
-    separation_message,
-    shortfall_message,
-)
+from sparkml_course.models.linear.core import convergence
+from sparkml_course.models.linear.core.combinations import choose_solver, hessian_fits
 from sparkml_course.models.linear.core.objective import LinearObjective
 from sparkml_course.models.linear.core.outlier_newton import OutlierNewton
-from sparkml_course.models.linear.core.outliers import Fences, collected, refilling
+from sparkml_course.models.linear.core.outliers import OutlierLimits, collect_few, median_imputer
 from sparkml_course.models.linear.core.problem import Problem
-from sparkml_course.models.linear.core.settings import LinearFit, LinearSettings
-from sparkml_course.models.linear.core.sgd import OPTIMIZERS, SGD
-from sparkml_course.models.linear.core.solve import (
-    MAX_NEWTON_PARAMETERS,
-    Solution,
-    Stopping,
-    hessian_cost,
-    hessian_fits,
-    minimize,
-)
+from sparkml_course.models.linear.core.settings import LinearFit
+from sparkml_course.models.linear.core.sgd import SGD
 from sparkml_course.numerics.matrices import Array, Matrix, in_form_of
 from sparkml_course.optim.lbfgs import LBFGS
-from sparkml_course.optim.losses import ClassificationLoss, Logistic, Loss, SmoothedLoss, Softmax
+from sparkml_course.optim.losses import ClassificationLoss, Logistic, SmoothedLoss
+from sparkml_course.optim.minimize import Solution, Stopping, minimize
 from sparkml_course.optim.newton import Newton
 from sparkml_course.optim.proximal import ProximalGradient
 from sparkml_course.optim.solver import Solver
 
-MAX_COEFFICIENTS = 1 << 26
 _PILOT_ROWS_PER_PARAMETER, _PILOT_BYTES = 10, 8 << 20
-_DEAREST_HESSIAN = 8  # in passes: about what Newton's method saves for each one
-_THRIFTY_ROWS, _THRIFTY_VALUES = 100_000, 10_000_000
-_ROWS_FOR_A_CORNER = 100  # for each parameter
-_AMPLE_STEPS = 50
+_AMPLE_STEPS = 50  # enough to reach the optimum from any start
 _WIDE_FEATURES = 200
-_MAX_OUTLIER_PARAMETERS = 2048  # for which Newton's method takes over from another solver
+_MAX_TAKEOVER_SIZE = 2048  # the most parameters for which Newton's method replaces another solver
 
 type Minimizer = Callable[[LinearObjective, Solver, Array, Stopping], Solution]
 
 
 def fit_iteratively(problem: Problem, minimizer: Minimizer = minimize) -> LinearFit:
+    """Fit the problem. `minimizer` runs a solver to convergence, and may be called again."""
     encoding, mapping = problem.training.encoding, None
-    # Without a penalty the indicators make up for any fill, so the model stays the same.
-    if problem.regularization.settings.is_free and len(encoding.indicated) and problem.few_rows:
-        mapping = refilling(encoding, problem.few_rows.x)
+    # Without a penalty the indicators make up for any imputed value, so the model stays the same.
+    if problem.settings.is_free and len(encoding.indicated) and problem.subsample:
+        mapping = median_imputer(encoding, problem.subsample.x)
     if mapping is None:
         return _fit(problem, minimizer)
     fit = _fit(replace(problem, encode=partial(_mapped, mapping, problem.encode)), minimizer)
@@ -70,172 +60,150 @@ def _mapped(mapping: Matrix, encode: Callable[[RawBlock], Block], raw: RawBlock)
     return replace(block, x=in_form_of(block.x, block.x @ mapping))
 
 
+@dataclass(frozen=True)
+class _Run:
+    """A run is one solver on one objective from one start. It is solved on first use, once."""
+
+    problem: Problem
+    minimizer: Minimizer
+    objective: LinearObjective
+    start: Array
+    solver_name: str
+    solver: Solver
+
+    @classmethod
+    def cold(cls, problem: Problem, minimizer: Minimizer, limits: OutlierLimits) -> _Run:
+        """Return the run on the inliers of `limits` that starts from the baseline."""
+        objective = problem.objective(limits, limits.inliers)
+        start = np.zeros((len(problem.baseline), len(objective.penalty.l1)))
+        start[:, -1] = problem.baseline * problem.settings.fit_intercept / problem.scale_factor
+        name, solver = choose_solver(problem, len(start), start.shape[1])
+        return cls(problem, minimizer, objective, objective.penalty.project(start), name, solver)
+
+    @property
+    def stopping(self) -> Stopping:
+        """The stopping rule, which is looser for the solvers that converge slowly."""
+        problem, settings = self.problem, self.problem.settings
+        is_noisy = isinstance(self.solver, SGD) and self.solver.optimizer.reference == "block"
+        return Stopping(
+            settings.max_iter,
+            settings.tol * (30 if is_noisy else 1),
+            settings.tol * (100 if isinstance(self.solver, Newton) else 1000),
+            min(1e-3 * problem.baseline_loss, problem.median_loss),
+            problem.baseline_loss,
+        )
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The solution at which the solver stops."""
+        return self.minimizer(self.objective, self.solver, self.start, self.stopping)
+
+    def is_masked(self, tolerance: float) -> bool:
+        """Return whether outliers mask a decrease of over `tolerance` times the objective."""
+        decrease = convergence.masked_decrease(self.problem, self.objective, self.solution)
+        return decrease > tolerance * self.stopping.scale(self.solution.history[-1])
+
+    def result(self) -> LinearFit:
+        """Return the solution in the features' units, with any convergence message."""
+        problem, solution = self.problem, self.solution
+        message = convergence.separation_message(problem, self.objective, solution)
+        message = message or convergence.early_stop_message(solution, problem.settings)
+        fitted = self.objective.coefficients(solution.point)
+        weights, intercepts = problem.regularization.within_bounds(*fitted, problem.moments.mean)
+        scale = getattr(solution.loss, "scale", 1.0)
+        return LinearFit(weights, intercepts, self.solver_name, solution.history, message, scale)
+
+
 def _fit(problem: Problem, minimizer: Minimizer) -> LinearFit:
-    # Setting outliers apart takes Hessians. Where those are dear, the usual fit is tried first.
+    # Setting outliers apart takes Hessians. Where those are costly, the usual fit is tried first.
     is_wide = problem.training.encoding.width >= _WIDE_FEATURES
-    fences = Fences.none() if is_wide and problem.ridge_may_suffice else problem.fences
-    return _fit_within(fences, problem, minimizer)
+    if problem.outlier_limits and not (is_wide and problem.ridge_may_suffice):
+        return _fit_with_outliers(problem, minimizer, None)
+    cold = _Run.cold(problem, minimizer, OutlierLimits.none())
+    run = _warm_started(cold, OutlierLimits.none())
+    _warm_starts(run)[_path_key(run)] = run.solution.point
+    # The bar for this refit is never higher than the bar for the warning in `_usual_fit`.
+    is_smoothed = isinstance(problem.loss, SmoothedLoss)
+    tolerance = run.stopping.gap_tolerance if is_smoothed else 100 * problem.settings.tol
+    if problem.outlier_limits and run.is_masked(tolerance):
+        return _fit_with_outliers(problem, minimizer, cold)
+    return run.result()
 
 
-def _fit_within(fences: Fences, problem: Problem, minimizer: Minimizer) -> LinearFit:
-    settings, training = problem.regularization.settings, problem.training
-    view = fences.inliers if fences else itself
-    objective, preparation = problem.objective(fences, view)
-    start = _start(problem, objective)
-    name, solver = _choose_solver(training, problem.loss, len(start), start.shape[1], settings)
-    stopping = _stopping(problem, solver)
+def _fit_with_outliers(problem: Problem, minimizer: Minimizer, usual: _Run | None) -> LinearFit:
+    """Fit in the inliers' scales, with the outliers set apart.
 
-    # Along a path of penalties on the same rows, each fit starts where the last one got to.
-    path = repr((problem.loss, settings.times(0))), hash(objective.basis.inverse_scale.tobytes())
-    notes = training.notes if _may_start_anywhere(problem, objective) else {}
-    start = notes.get(path, start)
-    if not problem.loss.convex:
-        start = _convex_start(objective, start, stopping)
-    elif name != "sgd" and settings.max_iter and (blocks := _pilot_blocks(problem)):
-        sample = [preparation(view(problem.encode(block))) for block in blocks]
-        if pilot := _fit_pilot(objective, solver, sample, problem.inlier_share, start, stopping):
-            start, objective = pilot.point, replace(objective, loss=pilot.loss)
-            notes[path] = start
+    `usual` is the cold run on all the rows, if there is one. It may have been solved already.
+    """
+    limits = problem.outlier_limits
+    run = _warm_started(_Run.cold(problem, minimizer, limits), limits)
+    distributed = problem.objective(limits, limits.outliers).rows
+    outliers = collect_few(distributed)
+    are_many, objective = outliers is distributed, replace(run.objective, outliers=outliers)
+    if outliers and isinstance(run.solver, Newton) and not are_many:
+        # The inliers' Hessian changes no faster than usual, so it may be reused as usual.
+        run = replace(run, objective=objective, solver=OutlierNewton(reuse=run.solver.reuse))
+    _warm_starts(run)[_path_key(run)] = run.solution.point
+    is_final = not outliers or run.objective.outliers or not problem.settings.max_iter
+    if is_final or not convergence.outliers_matter(objective, run.solution, run.stopping):
+        return run.result()
 
-    apart = problem.objective(fences, fences.outliers)[0].rows if fences else None
-    outliers = collected(apart) if apart else None
-    are_many = outliers is apart
-    if outliers and isinstance(solver, Newton) and not are_many:
-        # The other rows' Hessian changes no faster than usual, so it may be reused as usual.
-        solver = OutlierNewton(reuse=solver.reuse)
-        objective = replace(objective, outliers=outliers)
-    solution = minimizer(objective, solver, start, stopping)
-    notes[path] = solution.point
-    if problem.fences and not fences:
-        allowed = (
-            stopping.gap_tolerance if isinstance(problem.loss, SmoothedLoss) else 100 * settings.tol
-        )
-        hidden = hidden_gain(problem, objective, preparation, solution)
-        if hidden > allowed * stopping.scale(solution.history[-1]):
-            return _fit_within(problem.fences, problem, minimizer)
-    if not outliers or objective.outliers or not settings.max_iter:
-        return _fit_of(problem, objective, preparation, name, solution)
-
-    # The solver saw the other rows alone.
-    objective = replace(objective, outliers=outliers)
-    if outliers_matter(objective, solution, stopping):
-        is_too_wide = not (isinstance(solver, Newton) or _can_afford_newton(problem.loss, start))
-        is_pinned = (is_too_wide or are_many) and outliers_pin_their_columns(problem)
-        if is_too_wide or is_pinned:
-            return _fit_in_plain_scale(problem, minimizer, name, solver, is_pinned)
-        name, solver = name if isinstance(solver, Newton) else "newton", OutlierNewton()
-        objective = replace(objective, loss=solution.loss)
-        solution = minimizer(objective, solver, solution.point, _stopping(problem, solver))
-    return _fit_of(problem, objective, preparation, name, solution)
+    # The solver saw the inliers alone, and the outliers move the optimum.
+    is_newton, (outputs, size) = isinstance(run.solver, Newton), run.start.shape
+    is_too_wide = not (is_newton or hessian_fits(problem.loss, outputs, size, _MAX_TAKEOVER_SIZE))
+    is_fixed = (is_too_wide or are_many) and convergence.outliers_fix_their_coefficients(problem)
+    if is_too_wide or is_fixed:
+        return _usual_fit(usual or _Run.cold(problem, minimizer, OutlierLimits.none()), is_fixed)
+    name = run.solver_name if is_newton else "newton"
+    objective = objective.with_loss(run.solution.loss)
+    return _Run(problem, minimizer, objective, run.solution.point, name, OutlierNewton()).result()
 
 
-def _fit_in_plain_scale(
-    problem: Problem, minimizer: Minimizer, name: str, solver: Solver, is_pinned: bool
-) -> LinearFit:
-    """Fit all the rows under the scales that the outliers set, which suit pinned coefficients."""
-    objective, preparation = problem.objective(Fences.none())
-    stopping = _stopping(problem, solver)
-    solution = minimizer(objective, solver, _start(problem, objective), stopping)
-    fit = _fit_of(problem, objective, preparation, name, solution)
-    if is_pinned or fit.convergence_message:
+def _usual_fit(run: _Run, is_fixed: bool) -> LinearFit:
+    """Return the fit in the scales that outliers set, which suit coefficients that they fix."""
+    fit = run.result()
+    if is_fixed or fit.convergence_message or not run.is_masked(run.stopping.gap_tolerance):
         return fit
-    return replace(
-        fit, convergence_message=hiding_message(problem, objective, preparation, solution, stopping)
-    )
+    return replace(fit, convergence_message=convergence.masking_message(run.problem))
 
 
-def _start(problem: Problem, objective: LinearObjective) -> Array:
-    start = np.zeros((len(problem.constant), len(objective.penalty.l1)))
-    start[:, -1] = problem.constant * problem.regularization.settings.fit_intercept / problem.gain
-    return objective.penalty.inside(start)
+def _warm_started(run: _Run, limits: OutlierLimits) -> _Run:
+    """Return the run from a better start, or `run` itself if there is none."""
+    problem, objective = run.problem, run.objective
+    if (start := _warm_starts(run).get(_path_key(run))) is not None:
+        run = replace(run, start=start)
+    if not problem.loss.convex:
+        return replace(run, start=_convex_start(run))
+    if run.solver_name != "sgd" and problem.settings.max_iter:
+        encoded = map(problem.encode, _pilot_blocks(problem))
+        if pilot := _fit_pilot(run, [objective.preprocessor(limits.inliers(b)) for b in encoded]):
+            _warm_starts(run)[_path_key(run)] = pilot.point
+            return replace(run, start=pilot.point, objective=objective.with_loss(pilot.loss))
+    return run
 
 
-def _fit_of(
-    problem: Problem,
-    objective: LinearObjective,
-    preparation: Preparation,
-    solver: str,
-    solution: Solution,
-) -> LinearFit:
-    found = preparation.restore(*objective.basis.weights(solution.point))
-    settings, convergence_message = problem.regularization.settings, None
-    if isinstance(solution.loss, Logistic | Softmax) and settings.is_free:
-        step = 0 * solution.point if solution.last_step is None else solution.last_step
-        last_step = preparation.restore(*objective.basis.weights(step))[0]
-        convergence_message = separation_message(problem, solution, found[0], last_step)
-    return LinearFit(
-        *problem.regularization.within_bounds(*found, problem.moments.mean),
-        solver,
-        solution.history,
-        convergence_message or shortfall_message(solution, settings),
-        getattr(solution.loss, "scale", 1.0),
-    )
+def _warm_starts(run: _Run) -> dict[Any, Array]:
+    """Return the points that other fits of these rows reached, or a scratch dictionary.
+
+    A fit may share them only if it has one optimum, and enough steps to reach it from anywhere.
+    """
+    loss, settings = run.problem.loss, run.problem.settings
+    is_unique = loss.convex and run.objective.penalty.is_convex and not settings.is_free
+    may_share = is_unique and settings.solver != "sgd" and settings.max_iter >= _AMPLE_STEPS
+    return run.problem.training.notes if may_share else {}
 
 
-def _stopping(problem: Problem, solver: Solver) -> Stopping:
-    settings = problem.regularization.settings
-    noisy = isinstance(solver, SGD) and solver.optimizer.reference == "block"
-    return Stopping(
-        settings.max_iter,
-        settings.tol * (30 if noisy else 1),
-        settings.tol * (100 if isinstance(solver, Newton) else 1000),
-        min(1e-3 * problem.constant_loss, problem.median_loss),
-        problem.constant_loss,
-    )
+def _path_key(run: _Run) -> tuple[str, int]:
+    """Return the key shared by fits that differ only in the penalty's strength."""
+    scales = run.objective.basis.inverse_scale
+    return repr((run.problem.loss, run.problem.settings.times(0))), hash(scales.tobytes())
 
 
-def _can_afford_newton(loss: Loss, point: Array) -> bool:
-    outputs, size = point.shape
-    solved = size * outputs if loss.coupled else size
-    return solved <= _MAX_OUTLIER_PARAMETERS and hessian_fits(loss, outputs, size)
-
-
-def _may_start_anywhere(problem: Problem, objective: LinearObjective) -> bool:
-    """Whether there is one optimum, and there are steps enough to reach it."""
-    settings = problem.regularization.settings
-    is_convex = problem.loss.convex and objective.penalty.is_convex and not settings.is_free
-    return is_convex and settings.solver != "sgd" and settings.max_iter >= _AMPLE_STEPS
-
-
-def _choose_solver(
-    training: TrainingData, loss: Loss, outputs: int, size: int, settings: LinearSettings
-) -> tuple[str, Solver]:
-    if outputs * size > MAX_COEFFICIENTS:
-        raise InputError(
-            f"{outputs:,} outputs of {size - 1:,} features are more than the "
-            f"{MAX_COEFFICIENTS:,} coefficients allowed. Use fewer features."
-        )
-    data_stats, shards, name = training.data_stats, training.rows.shard_count, settings.solver
-    work = data_stats.rows / shards, data_stats.stored_values / data_stats.rows, shards
-    cost = hessian_cost(loss, outputs, size, *work)
-    able = supported_solvers(loss, settings)
-    first_order = next(solver for solver in able if solver in ("l-bfgs", "proximal"))
-    if name == "auto":
-        second_order = (solver for solver in able if solver in ("newton", "cd"))
-        # With few rows near a corner the Hessian tells little, and saves no passes.
-        is_thin = isinstance(loss, SmoothedLoss) and data_stats.rows < _ROWS_FOR_A_CORNER * size
-        is_worth_it = cost < (1 if is_thin else _DEAREST_HESSIAN)
-        name = next(second_order, first_order) if is_worth_it else first_order
-    if name == "sgd":
-        return name, SGD(OPTIMIZERS[settings.optimizer], data_stats.rows, settings.seed)
-    if name not in ("newton", "cd"):
-        return name, LBFGS() if name == "l-bfgs" else ProximalGradient()
-    if cost == np.inf:
-        raise InputError(
-            f"solver='{name}' holds a Hessian, for up to {MAX_NEWTON_PARAMETERS:,} coefficients "
-            f"and 1 GiB; here there are {outputs * size:,}. Use solver='{first_order}'."
-        )
-    # A rounded corner's curvature changes too fast for either economy.
-    is_large = data_stats.rows >= _THRIFTY_ROWS or data_stats.stored_values >= _THRIFTY_VALUES
-    thrifty = is_large and not isinstance(loss, SmoothedLoss)
-    return name, Newton(thrifty, min(round(2 * cost), 8) * thrifty, name == "cd")
-
-
-def _convex_start(objective: LinearObjective, start: Array, full: Stopping) -> Array:
-    """From a constant, a non-convex loss can settle on predicting the commonest class."""
-    convex = replace(objective, loss=Logistic())
-    solver = ProximalGradient() if objective.penalty.nonsmooth else LBFGS()
-    return minimize(convex, solver, start, replace(full, max_steps=min(10, full.max_steps))).point
+def _convex_start(run: _Run) -> Array:
+    """Return a rough logistic fit, since from the baseline a non-convex loss can stay constant."""
+    solver = ProximalGradient() if run.objective.penalty.nonsmooth else LBFGS()
+    stopping = replace(run.stopping, max_steps=min(10, run.stopping.max_steps))
+    return minimize(run.objective.with_loss(Logistic()), solver, run.start, stopping).point
 
 
 def _pilot_blocks(problem: Problem) -> tuple[RawBlock, ...]:
@@ -243,35 +211,24 @@ def _pilot_blocks(problem: Problem) -> tuple[RawBlock, ...]:
     sample = problem.training.sample
     if sample.rate < 1:
         return sample.blocks
-    # A loss with a corner spends its first steps on a wide rounding of it.
-    is_short = problem.regularization.settings.max_iter < _AMPLE_STEPS
+    # A loss with a kink spends its first steps on a widely smoothed version.
+    is_short = problem.settings.max_iter < _AMPLE_STEPS
     is_needed = is_short and isinstance(problem.loss, SmoothedLoss)
     return sample.within(_PILOT_BYTES).blocks if is_needed else ()
 
 
-def _fit_pilot(
-    objective: LinearObjective,
-    solver: Solver,
-    sample: list[Block],
-    share: float,
-    start: Array,
-    full: Stopping,
-) -> Solution | None:
-    """Fit the sample, as finely as a sample can tell, if it is large enough to be a guide.
-
-    `share` is that of the weight in the rows that the sample stands for.
-    """
+def _fit_pilot(run: _Run, sample: list[Block]) -> Solution | None:
+    """Fit the sample to within its sampling noise, or return None if it is too small to help."""
+    objective, size = run.objective, run.start.shape[1]
     count = sum(np.count_nonzero(block.w) for block in sample)
-    if count < _PILOT_ROWS_PER_PARAMETER * start.shape[1]:
+    if count < _PILOT_ROWS_PER_PARAMETER * size:
         return None
     block = concatenate(sample)
-    # A little ridge, for the levels and classes that the sample lacks.
-    ridge = np.full(start.shape[1], 1 / count)
+    # A little ridge makes up for the levels and classes that the sample lacks.
+    ridge = np.full(size, 1 / count)
     ridge[-1] *= isinstance(objective.loss, ClassificationLoss)
     penalty = replace(objective.penalty, l2=objective.penalty.l2 + ridge)
-    pilot = replace(
-        objective, rows=LocalRows([[block]]), weight=block.w.sum() / share, penalty=penalty
-    )
-    noise = start.shape[1] / count
-    coarse = replace(full, max_steps=50, tolerance=noise / 10, gap_tolerance=noise)
-    return minimize(pilot, solver, start, coarse)
+    weight, noise = block.w.sum() / run.problem.inlier_share, size / count
+    pilot = replace(objective, rows=LocalRows([[block]]), weight=weight, penalty=penalty)
+    coarse = replace(run.stopping, max_steps=50, tolerance=noise / 10, gap_tolerance=noise)
+    return minimize(pilot, run.solver, run.start, coarse)

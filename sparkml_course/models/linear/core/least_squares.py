@@ -1,6 +1,9 @@
-"""Squared loss from one pass: centred cross moments, then any penalty on the driver.
+"""This module minimises the mean squared loss plus any penalty, from one pass over the rows.
 
-Moments square the features' condition number. Where that would cost digits, a second pass takes
+Executors compute the centred cross moments of the features and labels, a square matrix of their
+total width. The driver solves the normal equations from those alone.
+
+Moments square the features' condition number. Where that would lose accuracy, a second pass takes
 the QR factorisation of the rows themselves.
 """
 
@@ -22,31 +25,35 @@ from sparkml_course.numerics.qr import Triangle, triangle_of
 from sparkml_course.optim.penalties import Penalty
 from sparkml_course.optim.quadratic import Quadratic, solve_semidefinite
 
-# Features and outputs together. Past the first, L-BFGS is quicker; the second is 512 MB a matrix.
-WIDEST_BY_DEFAULT = 2048
+# These limits count features plus outputs. Past the first, L-BFGS is quicker. At the second, each
+# matrix takes 512 MB.
+MAX_AUTO_WIDTH = 2048
 WIDEST = 8192
-_WORST_CONDITION = 1e7  # of the moments, which then still give nine digits
+_MAX_CONDITION = 1e7  # of the moments, which then still give nine digits
 _RANK_TOLERANCE = 1e-12
 
 
 class MomentsAccumulator:
-    """Of blocks that are all numbers, until one is too wide or has a gap."""
+    """This accumulator takes the cross moments of numeric blocks while the rows are first read."""
 
-    def __init__(self, widest: int) -> None:
-        self._widest, self._moments = widest, CrossMoments(0.0, np.empty(0), np.empty(0))
+    def __init__(self, max_width: int) -> None:
+        self._max_width, self._moments = max_width, CrossMoments(0.0, np.empty(0), np.empty(0))
 
     def add(self, block: RawBlock) -> bool:
+        """Add a block. Return False, to give up, if it is too wide or has a missing value."""
         assert isinstance(block.label, np.ndarray)
-        if block.features.x.shape[1] + block.label.shape[1] > self._widest:
+        if block.features.x.shape[1] + block.label.shape[1] > self._max_width:
             return False
         self._moments += cross_moments(block.features.x, block.label, block.w)
         return bool(np.isfinite(self._moments.products[-1]).all())
 
     def result(self) -> CrossMoments:
+        """Return the moments of the blocks so far."""
         return self._moments
 
 
 def shard_moments(blocks: Iterable[Block]) -> CrossMoments:
+    """Return the cross moments of one shard's encoded features and labels."""
     return merge(cross_moments(block.x, block.y, block.w) for block in blocks)
 
 
@@ -56,51 +63,63 @@ def _shard_triangle(origin: Array, blocks: Iterable[Block]) -> Triangle:
 
 @dataclass(frozen=True)
 class NormalEquations:
-    """In parameters of unit scale, without the intercept. A point is outputs x features."""
+    """The normal equations describe the squared loss for features of unit scale.
 
-    gram: Array
-    pull: Array
-    energies: Array  # each output's mean square
-    inverse_scale: Array
-    origin: Array  # of the features and then the outputs
+    Centring has removed the intercept, so a point here is outputs x features.
+    """
+
+    gram: Array  # features x features: `x.T @ x` divided by the weight, with a unit diagonal
+    xty: Array  # outputs x features: `y.T @ x`, in the same units
+    label_squares: Array  # each output's mean square about the origin
+    inverse_scale: Array  # of each feature; a zero fixes its coefficient at zero
+    origin: Array  # the means of the features and then the outputs, or zeros without an intercept
 
     @classmethod
     def of(cls, moments: CrossMoments, used: Array, fit_intercept: bool) -> NormalEquations:
+        """Return the equations for the features in the mask `used`. The others stay at zero."""
         width, products = len(used), moments.products / moments.weight
         if not fit_intercept:
             products += np.outer(moments.mean, moments.mean)
         inverse = used * ratio(1, np.sqrt(products.diagonal()[:width].clip(0)))
         gram = products[:width, :width] * inverse * inverse[:, None]
-        pull, energies = products[width:, :width] * inverse, products.diagonal()[width:]
-        return cls(gram, pull, energies, inverse, moments.mean * fit_intercept)
+        xty, label_squares = products[width:, :width] * inverse, products.diagonal()[width:]
+        return cls(gram, xty, label_squares, inverse, moments.mean * fit_intercept)
 
     def penalty(self, regularization: Regularization) -> Penalty:
+        """Return the penalty in the units of these equations."""
         return regularization.penalty(np.arange(len(self.gram)), self.inverse_scale)
 
     def value(self, point: Array, penalty: Penalty) -> float:
-        loss = self.energies.sum() / 2 + np.vdot(point, point @ self.gram / 2 - self.pull)
+        """Return the objective at `point`."""
+        loss = self.label_squares.sum() / 2 + np.vdot(point, point @ self.gram / 2 - self.xty)
         return max(float(loss), 0) + penalty.value(point)
 
     def solve(self, penalty: Penalty, start: Array | None = None) -> tuple[Array, bool]:
+        """Return the minimiser, and whether coordinate descent converged.
+
+        Without a `start`, a non-convex penalty is tried both from zero and from the unpenalised
+        solution.
+        """
         hessian = self.gram + penalty.smooth_hessian()
         if penalty.is_smooth:
-            return solve_semidefinite(hessian, self.pull.T).T, True
-        starts = [penalty.inside(np.zeros_like(self.pull)) if start is None else start]
+            return solve_semidefinite(hessian, self.xty.T).T, True
+        starts = [penalty.project(np.zeros_like(self.xty)) if start is None else start]
         if not penalty.is_convex and start is None:
-            starts.append(solve_semidefinite(hessian, self.pull.T).T)
-        found = (self._descend(hessian, penalty, point) for point in starts)
-        return min(found, key=lambda result: self.value(result[0], penalty))
+            starts.append(solve_semidefinite(hessian, self.xty.T).T)
+        results = (self._descend(hessian, penalty, point) for point in starts)
+        return min(results, key=lambda result: self.value(result[0], penalty))
 
     def _descend(self, hessian: Array, penalty: Penalty, start: Array) -> tuple[Array, bool]:
-        point, settled = start.copy(), True
-        for output, energy in enumerate(self.energies):
-            own = slice(output, output + 1)
-            model = Quadratic(hessian, start[own] @ hessian - self.pull[own], start[own])
-            point[own], done = model.minimize(penalty.for_outputs(own), 1e-16 * energy)
-            settled &= done
-        return point, settled
+        point, converged = start.copy(), True
+        for output, square in enumerate(self.label_squares):
+            outputs = slice(output, output + 1)
+            model = Quadratic(hessian, start[outputs] @ hessian - self.xty[outputs], start[outputs])
+            point[outputs], done = model.minimize(penalty.for_outputs(outputs), 1e-16 * square)
+            converged &= done
+        return point, converged
 
-    def loses_digits(self, point: Array, penalty: Penalty) -> bool:
+    def is_ill_conditioned(self, point: Array, penalty: Penalty) -> bool:
+        """Return whether QR applies to this penalty, and would be more accurate than `point`."""
         used = np.flatnonzero(self.inverse_scale)
         if not (penalty.is_smooth and penalty.matrix is None and len(used)):
             return False
@@ -110,19 +129,20 @@ class NormalEquations:
         factor, failed = linalg.lapack.dpotrf(hessian)
         if failed:
             return True
-        condition = 1 / max(
-            linalg.lapack.dpocon(factor, np.abs(hessian).sum(axis=0).max())[0], 1e-99
-        )
+        one_norm = np.abs(hessian).sum(axis=0).max()
+        condition = 1 / max(linalg.lapack.dpocon(factor, one_norm)[0], 1e-99)
         # In a near-perfect fit, rounding is all the error there is, and small terms drown in it.
-        is_exact = self.value(point, penalty) <= 1e-9 * self.energies.sum()
-        return bool(condition > (1e3 if is_exact else _WORST_CONDITION))
+        is_exact = self.value(point, penalty) <= 1e-9 * self.label_squares.sum()
+        return bool(condition > (1e3 if is_exact else _MAX_CONDITION))
 
     def triangle(self, rows: Rows[Block]) -> Triangle:
+        """Return the triangular factor of the rows' QR factorisation, which takes a pass."""
         return rows.reduce(partial(_shard_triangle, self.origin), 8 * len(self.origin) ** 2)
 
     def solve_by_qr(
         self, triangle: Triangle, weight: float, penalty: Penalty, centered: bool
     ) -> Array:
+        """Return the minimiser under a ridge or no penalty, from the triangular factor."""
         # The first row holds all that the column of ones explains.
         r = triangle.r[int(centered) :, 1:] / np.sqrt(weight)
         width = len(self.gram)
@@ -132,13 +152,14 @@ class NormalEquations:
         return np.linalg.lstsq(design * lengths, targets, rcond=_RANK_TOLERANCE)[0].T * lengths
 
     def fit(
-        self, point: Array, regularization: Regularization, solver: str, settled: bool
+        self, point: Array, regularization: Regularization, solver: str, converged: bool
     ) -> LinearFit:
+        """Return the fit at `point`, in the features' units and with its intercepts."""
         weights, width = np.ascontiguousarray((point * self.inverse_scale).T), len(self.gram)
         intercepts = self.origin[width:] - self.origin[:width] @ weights
         return LinearFit(
             *regularization.within_bounds(weights, intercepts, self.origin[:width]),
             solver,
             (self.value(point, self.penalty(regularization)),),
-            None if settled else "coordinate descent did not settle. Raise regParam.",
+            None if converged else "coordinate descent did not settle. Raise regParam.",
         )

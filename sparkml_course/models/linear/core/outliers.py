@@ -1,9 +1,9 @@
-"""Find the rows whose feature values dwarf the rest of their column, such as a code of 999999.
+"""This module finds rows whose feature values dwarf the rest of their column, such as 999999.
 
-Such a value sets its column's mean and variance, so that scaling by them hides all other rows from
-a solver. The columns are found on the driver, by comparing the variance of all the rows with that
-of the sample's bulk, so ordinary data pays no pass for it. A few rows that hold nearly all the
-weight hide the others in the same way, and count as outliers too.
+Such a value dominates its column's mean and variance. Scaled by those, all the other rows look
+constant to a solver. The columns are found on the driver, by comparing the variance of all the rows
+with a robust variance of the sample, so ordinary data pays no pass for it. A few rows that hold
+nearly all the weight mask the others in the same way, and count as outliers too.
 """
 
 from collections.abc import Iterable
@@ -29,71 +29,78 @@ from sparkml_course.numerics.matrices import (
 )
 from sparkml_course.numerics.moments import ColumnMoments, is_rounding_error
 
-# A column has outliers where its variance is this many times that of the values inside its fence.
+# A column has outliers where its variance is this many times that of its inliers.
 VARIANCE_RATIO = 100.0
-_FENCE = 100.0  # in median deviations from the median
-# Heavy rows are outliers while they are this few; more would settle every coefficient themselves.
+# An outlier is this many median deviations from the median, or this many times the median weight.
+_OUTLIER_RATIO = 100.0
+# Heavy rows are outliers while they are this few; more would determine every coefficient.
 _HEAVY_ROWS_PER_PARAMETER, _HEAVY_SHARE = 10, 0.05
 _TAIL_SHARE = 0.005
 _MAX_COLLECTED_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
-class Fences:
-    """For each column with outliers, where its other values lie."""
+class OutlierLimits:
+    """The outlier limits say which feature values and weights make a row an outlier.
 
-    columns: Array
+    They are false if no row is one. The other rows are the inliers.
+    """
+
+    columns: Array  # the indices of the columns with outliers; the next three follow their order
     median: Array
-    radius: Array
+    radius: Array  # a value further than this from the median is an outlier
     variance: Array  # of the values within `radius` of the median
-    heaviest: float = np.inf  # the greatest weight of a row that is no outlier
+    max_weight: float = np.inf  # the greatest weight of a row that is no outlier
 
     @classmethod
-    def of(cls, x: Matrix, columns: Array, variances: Array) -> Fences:
-        """Judge `columns` by the sample `x`. `variances` are those of all the rows."""
+    def of(cls, x: Matrix, columns: Array, variances: Array) -> OutlierLimits:
+        """Return the limits of those `columns` that have outliers, judging by the sample `x`.
+
+        `variances` are those of all the rows, for every column.
+        """
         part = sparse.csc_array(x[:, columns])
-        found = np.array(
-            [_bulk(values, x.shape[0]) for values in np.split(part.data, part.indptr[1:-1])]
-        )
-        median, radius, inner = found.T
-        # A bulk that varies only by rounding leaves the other values as the column's real spread.
-        varies = ~is_rounding_error(np.sqrt(inner), median)
-        chosen = varies & (variances[columns] > VARIANCE_RATIO * inner)
-        fences = cls(columns[chosen], median[chosen], radius[chosen], inner[chosen])
+        stored = np.split(part.data, part.indptr[1:-1])
+        median, radius, variance = np.array([_inlier_range(v, x.shape[0]) for v in stored]).T
+        # If the inliers vary only by rounding, the other values are the column's real spread.
+        varies = ~is_rounding_error(np.sqrt(variance), median)
+        chosen = varies & (variances[columns] > VARIANCE_RATIO * variance)
+        limits = cls(columns[chosen], median[chosen], radius[chosen], variance[chosen])
         # Where most rows have such a value, as under a narrow kernel, they are the ordinary rows.
-        return fences if np.mean(fences._crossings(x) > 0) < 0.5 else cls.none()
+        return limits if np.mean(limits._outlier_counts(x) > 0) < 0.5 else cls.none()
 
     @classmethod
-    def none(cls) -> Fences:
+    def none(cls) -> OutlierLimits:
+        """Return limits under which no row is an outlier."""
         return cls(np.empty(0, int), *np.empty((3, 0)))
 
     def __bool__(self) -> bool:
-        return len(self.columns) > 0 or self.heaviest < np.inf
+        return len(self.columns) > 0 or self.max_weight < np.inf
 
-    def inside(self, moments: ColumnMoments) -> ColumnMoments:
+    def inlier_moments(self, moments: ColumnMoments) -> ColumnMoments:
         """Return the moments that the columns would have without their outliers, roughly."""
         mean, squares = moments.mean.copy(), moments.squares.copy()
         mean[self.columns] = self.median
         squares[self.columns] = self.variance * moments.weight[self.columns]
         return ColumnMoments(moments.weight, mean, squares)
 
-    def _crossings(self, x: Matrix) -> Array:
-        """Count each row's values that lie outside their fence."""
+    def _outlier_counts(self, x: Matrix) -> Array:
+        """Count each row's values that lie outside their limits."""
         deviations = subtract_row(x[:, self.columns], self.median)
         return (abs(scale_columns(deviations, 1 / self.radius)) > 1).sum(axis=1)
 
     def _is_outlier(self, block: Block) -> Array:
-        return (self._crossings(block.x) > 0) | (block.w > self.heaviest)
+        return (self._outlier_counts(block.x) > 0) | (block.w > self.max_weight)
 
-    def count_shared_rows(self, blocks: Iterable[Block]) -> int:
+    def count_multiple_outliers(self, blocks: Iterable[Block]) -> int:
         """Count the rows that have outliers in several columns."""
-        return sum(int((self._crossings(b.x)[b.w > 0] > 1).sum()) for b in blocks)
+        return sum(int((self._outlier_counts(b.x)[b.w > 0] > 1).sum()) for b in blocks)
 
     def inliers(self, block: Block) -> Block:
         """Return the block with no weight on its outliers."""
-        return replace(block, w=block.w * ~self._is_outlier(block))
+        return replace(block, w=block.w * ~self._is_outlier(block)) if self else block
 
     def outliers(self, block: Block) -> Block:
+        """Return the block's outliers that have weight."""
         return block.take(np.flatnonzero(self._is_outlier(block) * block.w))
 
 
@@ -102,8 +109,8 @@ def suspect_columns(x: Matrix, variances: Array) -> Array:
     return np.flatnonzero(variances > VARIANCE_RATIO / 3 * bulk_variances(x))
 
 
-def _bulk(stored: Array, rows: int) -> tuple[float, float, float]:
-    """Return a column's median, radius and inner variance, from its values other than zero."""
+def _inlier_range(stored: Array, rows: int) -> tuple[float, float, float]:
+    """Return a column's median, radius and inlier variance, from its values other than zero."""
     median, values = 0.0, stored
     if 2 * len(stored) >= rows:
         values = np.pad(stored, (0, rows - len(stored)))
@@ -111,60 +118,59 @@ def _bulk(stored: Array, rows: int) -> tuple[float, float, float]:
     deviations = np.abs(values[values != median] - median)
     if not len(deviations):
         return median, np.inf, 0.0
-    radius = _FENCE * float(np.quantile(deviations, 0.5, method="lower"))
-    # Values that run on, many in every power of ten, are a long tail and no outliers.
+    radius = _OUTLIER_RATIO * float(np.quantile(deviations, 0.5, method="lower"))
+    # Values that continue, with many in every power of ten, are a long tail and not outliers.
     many = max(2, _TAIL_SHARE * len(deviations))
     while np.histogram(deviations, radius * np.array([0.1, 1, 10]))[0].min() >= many:
         radius *= 10
     return median, radius, float((deviations[deviations <= radius] ** 2).sum() / rows)
 
 
-def refilling(encoding: Encoding, x: Matrix) -> Matrix | None:
-    """Return the matrix whose product with encoded rows fills their gaps with medians instead.
+def median_imputer(encoding: Encoding, x: Matrix) -> Matrix | None:
+    """Return the matrix whose product with encoded rows imputes medians instead of means.
 
-    An outlier drags the mean, and with it every filled row, far from the rest. `x` is a few
-    encoded rows. None says that no mean lies so far away.
+    An outlier drags the mean, and with it every imputed value, far from the rest. `x` is a few
+    encoded rows. The result is width x width, or None if no mean lies so far away.
     """
     fills, moves = encoding.fill[encoding.indicated], []
     for column, indicator, fill in zip(*encoding.imputed_columns, fills, strict=True):
         values, is_filled = in_form(False, x[:, [column, indicator]]).T
         if len(present := values[is_filled == 0]):
-            median, radius, _ = _bulk(present, len(present))
+            median, radius, _ = _inlier_range(present, len(present))
             if abs(fill - median) > radius / 2:
                 moves.append((median - fill, indicator, column))
     if not moves:
         return None
-    amounts, *places = zip(*moves, strict=True)
+    amounts, *indices = zip(*moves, strict=True)
     identity = sparse.eye_array(encoding.width, format="csr")
-    return identity + sparse.csr_array((amounts, tuple(places)), identity.shape)
+    return identity + sparse.csr_array((amounts, tuple(indices)), identity.shape)
 
 
 def with_clipped_weights(training: TrainingData, ridge: float) -> tuple[TrainingData, float]:
     """Return the rows to take scales from, and the weight above which a row is an outlier."""
-    data_stats = training.data_stats
-    few = min(
-        _HEAVY_ROWS_PER_PARAMETER * (training.encoding.width + 1), _HEAVY_SHARE * data_stats.rows
-    )
-    if data_stats.weight**2 >= few * data_stats.squared_weight or VARIANCE_RATIO * ridge >= 1:
+    stats = training.data_stats
+    few = min(_HEAVY_ROWS_PER_PARAMETER * (training.encoding.width + 1), _HEAVY_SHARE * stats.rows)
+    if stats.weight**2 >= few * stats.squared_weight or VARIANCE_RATIO * ridge >= 1:
         return training, np.inf
     w = np.concatenate([block.w for block in training.sample.blocks] or [np.zeros(1)])
-    heaviest = _FENCE * float(np.median(w[w > 0])) if w.any() else np.inf
-    if (
-        data_stats.weight <= VARIANCE_RATIO * data_stats.rows * np.minimum(w, heaviest).mean()
-        or not w.any()
-    ):
+    if not w.any():
         return training, np.inf
-    return training.reweighted(partial(_clipped, heaviest)), heaviest
+    max_weight = _OUTLIER_RATIO * float(np.median(w[w > 0]))
+    if stats.weight <= VARIANCE_RATIO * stats.rows * np.minimum(w, max_weight).mean():
+        return training, np.inf
+    return training.reweighted(partial(_clipped, max_weight)), max_weight
 
 
-def _clipped(heaviest: float, block: RawBlock) -> RawBlock:
-    return replace(block, w=np.minimum(block.w, heaviest))
+def _clipped(max_weight: float, block: RawBlock) -> RawBlock:
+    return replace(block, w=np.minimum(block.w, max_weight))
 
 
 @dataclass(frozen=True)
 class _Collected(Additive):
+    """This holds the blocks that shards have sent to the driver."""
+
     blocks: tuple[Block, ...]
-    overflows: int
+    overflows: int  # the number of shards whose rows did not fit in the budget
 
 
 def _collect(budget: int, blocks: Iterable[Block]) -> _Collected:
@@ -177,10 +183,10 @@ def _collect(budget: int, blocks: Iterable[Block]) -> _Collected:
     return _Collected(tuple(kept), 0)
 
 
-def collected(rows: Rows[Block]) -> Rows[Block] | None:
-    """Bring the rows to the driver if they are few. None says that there are no rows."""
+def collect_few(rows: Rows[Block]) -> Rows[Block] | None:
+    """Return the rows on the driver if they fit, else `rows` itself, or None if there are none."""
     budget = _MAX_COLLECTED_BYTES // rows.shard_count
-    found = rows.reduce(partial(_collect, budget))
-    if found.overflows:
+    result = rows.reduce(partial(_collect, budget))
+    if result.overflows:
         return rows
-    return LocalRows([[concatenate(found.blocks)]]) if found.blocks else None
+    return LocalRows([[concatenate(result.blocks)]]) if result.blocks else None

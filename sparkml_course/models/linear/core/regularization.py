@@ -1,4 +1,4 @@
-"""From a user's penalty and bounds to a `Penalty` on the solver's parameters."""
+"""This module turns a user's penalty and bounds into a `Penalty` on the solver's parameters."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,68 +15,74 @@ from sparkml_course.optim.penalties import Penalty
 
 @dataclass(frozen=True)
 class Regularization:
-    """Checked against the features, and in their units. The last parameter is the intercept."""
+    """A regularisation holds the penalty and bounds, checked against the features.
+
+    It is in the features' units, and its last parameter is the intercept.
+    """
 
     settings: LinearSettings
-    unit: Array  # what the penalty multiplies each coefficient by
-    groups: Array
-    matrix: Array | None
-    box: Array | None  # 2 x outputs x parameters
+    scales: Array  # what the penalty multiplies each coefficient by; zero for the intercept
+    groups: Array  # each feature's group, for the group lasso
+    matrix: Array | None  # parameters x parameters, for the Mahalanobis penalty
+    box: Array | None  # the lower and the upper bounds: 2 x outputs x parameters
 
     @classmethod
     def of(
-        cls, settings: LinearSettings, encoding: Encoding, spread: Array, outputs: int
+        cls, settings: LinearSettings, encoding: Encoding, std: Array, outputs: int
     ) -> Regularization:
+        """Check the settings against the encoded features, whose standard deviations are `std`."""
         width, matrix, groups = encoding.width, None, np.empty(0, int)
         if settings.penalty == "groupLasso":
             given = encoding.owners if settings.groups is None else settings.groups
-            groups = np.unique(_shaped("groups", given, (width,)), return_inverse=True)[1]
+            groups = np.unique(_checked_array("groups", given, (width,)), return_inverse=True)[1]
         if settings.penalty == "mahalanobis":
-            matrix = _shaped("penaltyMatrix", settings.matrix, (width, width))
+            matrix = _checked_array("penaltyMatrix", settings.matrix, (width, width))
             values = np.linalg.eigvalsh(matrix)
             if not np.allclose(matrix, matrix.T) or values[0] < -1e-10 * values[-1]:
                 raise InputError("penaltyMatrix must be symmetric and positive semi-definite.")
             matrix = np.pad(matrix, (0, 1))
-        unit = np.append(spread if settings.standardization else np.ones(width), 0)
-        return cls(settings, unit, groups, matrix, _box(settings, outputs, width))
+        scales = np.append(std if settings.standardization else np.ones(width), 0)
+        return cls(settings, scales, groups, matrix, _box(settings, outputs, width))
 
     def penalty(self, kept: Array, inverse_scale: Array) -> Penalty:
-        """On the parameters `kept`, which are the coefficients divided by `inverse_scale`."""
-        settings, unit = self.settings, self.unit[kept] * inverse_scale
+        """Return the penalty on the parameters `kept`, each a coefficient over `inverse_scale`."""
+        settings, scales = self.settings, self.scales[kept] * inverse_scale
         matrix = box = None
         if self.matrix is not None:
-            matrix = settings.strength * self.matrix[np.ix_(kept, kept)] * np.outer(unit, unit)
+            matrix = settings.strength * self.matrix[np.ix_(kept, kept)] * np.outer(scales, scales)
         if self.box is not None:
             box = ratio(self.box[..., kept], inverse_scale)
-        corner = self._corner(kept, unit) if settings.strength else None
-        return Penalty(settings.l1 * unit, settings.l2 * unit**2, matrix, corner, box)
+        nonsmooth = self._nonsmooth(kept, scales) if settings.strength else None
+        return Penalty(settings.l1 * scales, settings.l2 * scales**2, matrix, nonsmooth, box)
 
-    def _corner(self, kept: Array, unit: Array) -> NonSmoothPenalty | None:
-        name = self.settings.penalty
-        strength = self.settings.strength
-        concavity = self.settings.concavity
+    def _nonsmooth(self, kept: Array, scales: Array) -> NonSmoothPenalty | None:
+        settings = self.settings
+        name, strength, concavity = settings.penalty, settings.strength, settings.concavity
         if name == "groupLasso":
             sizes = np.bincount(self.groups)
             group = np.append(self.groups, 0)[kept]
-            free = np.flatnonzero(unit == 0)
-            group[free] = len(sizes) + np.arange(len(free))
-            return GroupLasso(strength, unit, group, np.append(sizes, np.ones(len(free))))
+            exempt = np.flatnonzero(scales == 0)
+            group[exempt] = len(sizes) + np.arange(len(exempt))
+            return GroupLasso(strength, scales, group, np.append(sizes, np.ones(len(exempt))))
         if name == "scad" and concavity is not None and concavity <= 2:
             raise InputError("penalty='scad' needs a concavity above 2.")
-        kind = PENALTIES[name]
-        shape = {"concavity": concavity} if concavity and hasattr(kind, "concavity") else {}
-        return kind(strength, unit, **shape) if kind else None
+        cls = PENALTIES[name]
+        extra = {"concavity": concavity} if concavity and hasattr(cls, "concavity") else {}
+        return cls(strength, scales, **extra) if cls else None
 
     def within_bounds(self, weights: Array, intercepts: Array, mean: Array) -> tuple[Array, Array]:
-        """Undo rounding, and move the zero of a constant feature inside at the intercept's cost."""
+        """Clip a fitted model to its bounds, and let the intercepts make up for the change.
+
+        That undoes rounding, and moves the zero weight of a constant feature within its bounds.
+        """
         if self.box is None:
             return weights, intercepts
-        inside = weights.clip(self.box[0, :, :-1].T, self.box[1, :, :-1].T)
-        intercepts = intercepts - mean @ (inside - weights) * self.settings.fit_intercept
-        return inside, intercepts.clip(self.box[0, :, -1], self.box[1, :, -1])
+        clipped = weights.clip(self.box[0, :, :-1].T, self.box[1, :, :-1].T)
+        intercepts = intercepts - mean @ (clipped - weights) * self.settings.fit_intercept
+        return clipped, intercepts.clip(self.box[0, :, -1], self.box[1, :, -1])
 
 
-def _shaped(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+def _checked_array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     if np.shape(value) != shape:
         raise InputError(f"{name} must have the shape {shape}, to match the model's features.")
     return np.array(value, float)
@@ -90,11 +96,11 @@ def _box(settings: LinearSettings, outputs: int, width: int) -> Array | None:
         raise InputError("Bounds on intercepts need fitIntercept=True.")
     box = np.multiply.outer([-1, 1], np.full((outputs, width + 1), np.inf))
     sides = (bounds.lower, bounds.lower_intercepts), (bounds.upper, bounds.upper_intercepts)
-    for side, name, (slopes, intercepts) in zip(box, ("lower", "upper"), sides, strict=True):
-        if slopes is not None:
-            side[:, :-1] = _shaped(f"{name}BoundsOnCoefficients", slopes, (outputs, width))
+    for side, name, (weights, intercepts) in zip(box, ("lower", "upper"), sides, strict=True):
+        if weights is not None:
+            side[:, :-1] = _checked_array(f"{name}BoundsOnCoefficients", weights, (outputs, width))
         if intercepts is not None:
-            side[:, -1] = _shaped(f"{name}BoundsOnIntercepts", intercepts, (outputs,))
+            side[:, -1] = _checked_array(f"{name}BoundsOnIntercepts", intercepts, (outputs,))
     if ((box[0] > box[1]) | (box[0] == np.inf) | (box[1] == -np.inf)).any():
         raise InputError("A lower bound is above its upper bound.")
     return box

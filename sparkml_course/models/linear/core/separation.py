@@ -1,8 +1,8 @@
-"""Find features that separate the classes, so that an unpenalised logistic fit has no optimum.
+"""This module finds features that separate the classes, leaving a logistic fit no optimum.
 
-A score separates them if each class lies wholly at or above, or at or below, one threshold. Rows
-on the threshold may be of any class (quasi-complete separation). Candidates are tried on a few
-rows, then on the sample, and only those that are left cost a pass over all the rows.
+A score separates the classes if each class lies wholly at or above, or at or below, one threshold.
+Rows on the threshold may be of any class (quasi-complete separation). Candidates are tried on the
+driver, on a subsample and then on the sample. Only those that remain cost a pass over all the rows.
 """
 
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ _STEP_OVERLAP = 0.01  # what the other directions leave in that step, in log odd
 
 @dataclass(frozen=True)
 class _Ranges:
-    """The least and greatest of some scores, classes x scores."""
+    """The ranges hold the minimum and maximum of some scores in each class, classes x scores."""
 
     low: Array
     high: Array
@@ -50,8 +50,8 @@ def _block_ranges(directions: Matrix, classes: int, block: Block) -> _Ranges:
     scores, low = block.x @ directions, np.full((classes, directions.shape[1]), np.inf)
     high = -low
     for label in np.unique(block.y[block.w > 0]):
-        own = scores[np.flatnonzero((block.y == label) & (block.w > 0))]
-        ends = own.min(axis=0), own.max(axis=0)
+        class_scores = scores[np.flatnonzero((block.y == label) & (block.w > 0))]
+        ends = class_scores.min(axis=0), class_scores.max(axis=0)
         low[label], high[label] = (end if is_dense(end) else end.toarray().ravel() for end in ends)
     return _Ranges(low, high)
 
@@ -61,57 +61,57 @@ def separating_columns(problem: Problem, weights: Array, last_step: Array) -> Ar
 
     `weights` and the solver's `last_step` are features x outputs.
     """
-    moments = problem.fences.inside(problem.moments)
-    spread, is_whole = np.sqrt(moments.variance), problem.training.sample.rate == 1
-    effects = _effects(problem, weights, moments.mean, spread)
-    columns = np.flatnonzero((spread > 0) & (is_whole | (effects >= _MIN_EFFECT)))
+    moments = problem.outlier_limits.inlier_moments(problem.moments)
+    std, is_unsampled = np.sqrt(moments.variance), problem.training.sample.rate == 1
+    effects = _effects(problem, weights, moments.mean, std)
+    columns = np.flatnonzero((std > 0) & (is_unsampled | (effects >= _MIN_EFFECT)))
     columns = columns[np.argsort(-effects[columns], kind="stable")]
     singles = sparse.csc_array(
-        (np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(spread), len(columns))
+        (np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(std), len(columns))
     )
-    if len(found := _separating(problem, singles, 0.0)):
-        return columns[found]
+    if len(indices := _separating(problem, singles, 0.0)):
+        return columns[indices]
     if weights.shape[1] > 1:
         last_step = last_step - np.median(last_step, axis=1, keepdims=True)
-    moves = np.abs(last_step) * spread[:, None]
-    least = max(_LONG_STEP, _LONG_STEP_SHARE * (np.abs(weights) * spread[:, None]).max(initial=0))
-    outputs = np.flatnonzero(moves.max(axis=0, initial=0) >= least)
-    if len(found := _separating(problem, last_step[:, outputs], _STEP_OVERLAP)):
-        move = moves[:, outputs[found[0]]]
+    moves = np.abs(last_step) * std[:, None]
+    min_move = max(_LONG_STEP, _LONG_STEP_SHARE * (np.abs(weights) * std[:, None]).max(initial=0))
+    outputs = np.flatnonzero(moves.max(axis=0, initial=0) >= min_move)
+    if len(indices := _separating(problem, last_step[:, outputs], _STEP_OVERLAP)):
+        move = moves[:, outputs[indices[0]]]
         return np.argsort(-move, kind="stable")[: np.count_nonzero(move > move.max() / 10)]
     return np.empty(0, int)
 
 
-def _effects(problem: Problem, weights: Array, mean: Array, spread: Array) -> Array:
+def _effects(problem: Problem, weights: Array, mean: Array, std: Array) -> Array:
     """Return about how far each column moves the log odds of the rows that it sets apart."""
     weights = weights.copy()
     for levels in problem.training.encoding.level_columns:
         weights[levels] -= np.median(weights[levels], axis=0)
     sizes = np.ptp(weights, axis=1) if weights.shape[1] > 1 else np.abs(weights[:, 0])
     # For a column of zeros and ones this is one, however rare either is.
-    steps = ratio(spread**2, np.minimum(np.abs(mean), np.abs(1 - mean)))
-    return sizes * np.maximum(
-        2 * spread, np.minimum(steps, spread * problem.training.data_stats.rows**0.5)
-    )
+    steps = ratio(std**2, np.minimum(np.abs(mean), np.abs(1 - mean)))
+    steps = np.minimum(steps, std * problem.training.data_stats.rows**0.5)
+    return sizes * np.maximum(2 * std, steps)
 
 
 def _separating(problem: Problem, directions: Matrix, overlap: float) -> Array:
-    """Return the places of those `directions` whose scores separate the classes."""
-    training, left = problem.training, np.arange(directions.shape[1])
-    classes = max(2, len(problem.constant))
-    through_origin = not problem.regularization.settings.fit_intercept
-    for source in ("few", "sample", "all")[: 2 + (training.sample.rate < 1)]:
-        if not len(left):
+    """Return the indices of those `directions` whose scores separate the classes."""
+    training, remaining = problem.training, np.arange(directions.shape[1])
+    classes = max(2, len(problem.baseline))
+    through_origin = not problem.settings.fit_intercept
+    for source in ("subsample", "sample", "all")[: 2 + (training.sample.rate < 1)]:
+        if not len(remaining):
             break
-        task = partial(_ranges, directions[:, left], classes)
+        task = partial(_ranges, directions[:, remaining], classes)
         if source == "all":
-            ranges = training.rows.derive(problem.encode).reduce(task, 16 * classes * len(left))
-        elif problem.few_rows is None:
+            rows = training.rows.derive(problem.encode)
+            ranges = rows.reduce(task, 16 * classes * len(remaining))
+        elif problem.subsample is None:
             continue
         else:
-            ranges = task([problem.few_rows if source == "few" else problem.sample()])
+            ranges = task([problem.subsample if source == "subsample" else problem.sample()])
         passed = ranges.overlap(through_origin) <= overlap
         if source == "all" or (source == "sample" and training.sample.rate == 1):
             passed &= ranges.high.max(axis=0) - ranges.low.min(axis=0) > 30 * overlap
-        left = left[passed][:_MAX_CANDIDATES]
-    return left
+        remaining = remaining[passed][:_MAX_CANDIDATES]
+    return remaining

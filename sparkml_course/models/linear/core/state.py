@@ -1,4 +1,4 @@
-"""A fitted linear model."""
+"""This module defines a fitted linear model, and how it scores rows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,10 @@ from sparkml_course.optim.losses import softmax
 
 
 class Margins(State):
-    """For a state with the fields `intercepts`, `binary` and `probabilistic`."""
+    """This mixin turns a model's margins into a score and a probability for each class.
+
+    The state must have the fields `intercepts`, `binary` and `probabilistic`.
+    """
 
     @property
     def outputs(self: Any) -> int:
@@ -27,6 +30,7 @@ class Margins(State):
         return self.probabilistic
 
     def _by_class(self: Any, margins: Array) -> Array:
+        """Return a column for each class, where a binary model's one margin stands for two."""
         return np.hstack([-margins, margins]) if self.binary else margins
 
     def probability(self: Any, raw: Array) -> Array:
@@ -37,12 +41,14 @@ class Margins(State):
 
 @dataclass(frozen=True)
 class LinearState(Margins, EncodedState):
+    """A linear state scores rows as `encoded features @ weights + intercepts`."""
+
     weights: Array  # encoded features x outputs
     intercepts: Array
     means: Array  # of the encoded features in training, which contributions are measured from
     binary: bool = False  # one output stands for two classes
     probabilistic: bool = False
-    scale: float = 1.0
+    scale: float = 1.0  # of the errors, where Huber's loss learnt it
 
     def __post_init__(self) -> None:
         shape = (*self.means.shape, *self.intercepts.shape)
@@ -54,7 +60,7 @@ class LinearState(Margins, EncodedState):
         return self._by_class(margin)
 
     def contributions(self, features: RawFeatures) -> Array:
-        """For each output, the SHAP value of each original column and then the mean margin."""
+        """Return, for each output, every original column's SHAP value and then the mean margin."""
         owners, parts = self.encoding.owners, []
         for weights, intercept in zip(self.weights.T, self.intercepts, strict=True):
             by_owner = sparse.csr_array((weights, owners, np.arange(len(owners) + 1)))
@@ -66,7 +72,10 @@ class LinearState(Margins, EncodedState):
 def against_reference_levels(
     encoding: Encoding, fit: LinearFit, settings: LinearSettings
 ) -> tuple[Array, Array]:
-    """Without a penalty only differences between levels count: report them against the first."""
+    """Return the weights and intercepts with each category's first level as its reference.
+
+    Without a penalty only differences between levels count. A penalised fit is returned as it is.
+    """
     weights, intercepts = fit.weights.copy(), fit.intercepts.copy()
     if settings.fit_intercept and settings.is_free:
         for columns in encoding.level_columns:
