@@ -1,4 +1,4 @@
-"""Prints Markdown tables. Nothing else should run on the machine meanwhile."""
+"""Print the benchmarks as Markdown tables. Nothing else should run on the machine meanwhile."""
 
 import argparse
 import os
@@ -26,6 +26,7 @@ from benchmarks.tuning import compare_tuning
 
 
 def quality(model: Any, test: DataFrame) -> str:
+    """Return a model's RMSE or area under the ROC curve on the test rows, as a table cell."""
     if model is None:
         return "(transfer floor)"
     scored = model.transform(test)
@@ -36,8 +37,8 @@ def quality(model: Any, test: DataFrame) -> str:
     return f"AUC {evaluator.evaluate(scored):.5f}"
 
 
-def _briefly(case: Case) -> list[Callable[[DataFrame], Any]]:
-    """Fits of two rounds or trees, for warming up."""
+def _short_fits(case: Case) -> list[Callable[[DataFrame], Any]]:
+    """Return both sides' fit functions, cut to two rounds or trees for warming up."""
     names = "maxIter", "numTrees", "n_estimators"
     pair = (
         e.copy({e.getParam(n): 2 for n in names if e.hasParam(n)}) for e in (case.ours, case.peer)
@@ -45,34 +46,37 @@ def _briefly(case: Case) -> list[Callable[[DataFrame], Any]]:
     return [estimator.fit for estimator in pair]
 
 
-def race(case: Case, train: DataFrame, test: DataFrame, repeats: int, scoring: bool) -> None:
+def time_case(case: Case, train: DataFrame, test: DataFrame, repeats: int, scoring: bool) -> None:
+    """Time our estimator and its peer alternately, and print their row."""
     fits = getattr(case.ours, case.method), case.peer.fit if case.peer else move_rows
     works = [partial(fit, train) for fit in fits]
-    warming = train.sample(0.02, seed=0) if case.is_long and not scoring else train
-    models = [fit(warming) for fit in (_briefly(case) if warming is not train else fits)]
+    warm_up_rows = train.sample(0.02, seed=0) if case.is_long and not scoring else train
+    models = [
+        fit(warm_up_rows) for fit in (_short_fits(case) if warm_up_rows is not train else fits)
+    ]
     if scoring:
         sinks = [m.transform(train).drop("features").write.format("noop") for m in models]
         works = [sink.mode("overwrite").save for sink in sinks]
         for work in works:
             work()
-    turns, peaks = [], []
+    timings, peaks = [], []
     for _ in range(1 if case.is_long and not scoring else repeats):
         memory.reset_peaks()
         ours, our_model = timed(works[0])
         peaks.append(memory.read_peaks())
         peer, peer_model = timed(works[1])
-        turns.append((ours, peer))
+        timings.append((ours, peer))
         models = models if scoring else [our_model, peer_model]
     if case.method == "fitPath":
         models[0] = models[0][-1]
-    ours, peer = map(median, zip(*turns, strict=True))
+    ours, peer = map(median, zip(*timings, strict=True))
     report, peak = models[0].fitReport, memory.Peaks(*map(max, zip(*peaks, strict=True)))
     row(
         case.name,
         case.data.name,
         f"{ours:.2f}",
         f"{peer:.2f}",
-        f"{case.times_the_work * peer / ours:.1f}x" if case.peer else f"{ours / peer:.2f} floors",
+        f"{case.work_ratio * peer / ours:.1f}x" if case.peer else f"{ours / peer:.2f} floors",
         *(quality(model, test) for model in models),
         f"{report.execution}, {report.solver}, {report.passes}",
         f"{peak.driver} / {peak.worker} / {peak.jvm}",
@@ -80,6 +84,7 @@ def race(case: Case, train: DataFrame, test: DataFrame, repeats: int, scoring: b
 
 
 def compare(spark: SparkSession, chosen: list[Case], repeats: int, scoring: bool) -> None:
+    """Print the main table, generating each data set once for all its cases."""
     times = "Work", "Data", "Ours, s", "Peer, s", "Speed-up", "Ours, held out", "Peer, held out"
     header(*times, "Execution, solver, passes", "Peak MB: driver / worker / JVM")
     for source, group in groupby(chosen, lambda case: case.data):
@@ -87,12 +92,11 @@ def compare(spark: SparkSession, chosen: list[Case], repeats: int, scoring: bool
         test = data.frame(spark, source.draw, max(source.rows // 10, 10_000), seed=2).cache()
         train.count()
         for case in group:
-            if (
-                case is chosen[0] and not case.is_long
-            ):  # a new JVM needs more than the one turn that every case gets
+            # A new JVM needs more warming up than the one fit that every case gets.
+            if case is chosen[0] and not case.is_long:
                 for estimator in 2 * [case.ours, case.peer or case.ours]:
                     estimator.fit(train)
-            race(case, train, test, repeats, scoring)
+            time_case(case, train, test, repeats, scoring)
         spark.catalog.clearCache()
 
 

@@ -1,4 +1,4 @@
-"""What is timed: a data set, and the estimators that meet on it."""
+"""This module lists the rows of the main table."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,8 @@ from sparkml_course import classification, regression
 
 @dataclass(frozen=True)
 class Data:
+    """A data set is a named generator of rows, and their number."""
+
     name: str
     draw: data.Draw
     rows: int
@@ -21,16 +23,19 @@ class Data:
 
 @dataclass(frozen=True)
 class Case:
+    """A case is one row of the table: a data set, our estimator, and its peer."""
+
     name: str
     data: Data
     ours: Any
     peer: Any  # None where Spark has no such learner: then the peer is the transfer floor
     method: str = "fit"
-    is_long: bool = False  # one turn, after warming up on a sample
-    times_the_work: int = 1  # ours, of the peer's
+    is_long: bool = False  # timed once, after warming up on a sample
+    work_ratio: int = 1  # how many times the peer's work ours does
 
 
 def cases() -> list[Case]:
+    """Return every case, grouped by data set."""
     tall = Data("2M x 50", partial(data.dense, 50), 2_000_000)
     wide = Data("200k x 600", partial(data.dense, 600), 200_000)
     text = Data("1M x 262,144 sparse", partial(data.words, 1 << 18), 1_000_000)
@@ -38,15 +43,15 @@ def cases() -> list[Case]:
 
     classifiers = classification, mllib_classification
 
-    def pair(name: str, source: Data, kind: str, solver: str = "auto", **params: Any) -> Case:
+    def pair(name: str, source: Data, class_name: str, solver: str = "auto", **params: Any) -> Case:
         ours, peer = classifiers
-        if kind == "LinearRegression":
+        if class_name == "LinearRegression":
             ours, peer, params = regression, mllib_regression, {**params, "labelCol": "value"}
-        estimator = getattr(ours, kind)(solver=solver, **params)
-        return Case(name, source, estimator, getattr(peer, kind)(**params))
+        estimator = getattr(ours, class_name)(solver=solver, **params)
+        return Case(name, source, estimator, getattr(peer, class_name)(**params))
 
-    def trees(name: str, kind: str, **params: Any) -> Case:
-        ours, peer = (getattr(module, kind) for module in classifiers)
+    def trees(name: str, class_name: str, **params: Any) -> Case:
+        ours, peer = (getattr(module, class_name) for module in classifiers)
         return Case(
             name,
             tall,

@@ -1,6 +1,8 @@
-"""scripts/submit conf/standalone.conf benchmarks/cluster.py [WORK ...]
+"""Measure time and memory on a cluster as the rows grow.
 
-Time and memory as the rows grow. They are made by Spark SQL, since executors cannot import this.
+Usage: scripts/submit conf/standalone.conf benchmarks/cluster.py [WORK ...]
+
+This file makes its own rows, since executors cannot import the benchmarks package.
 """
 
 import sys
@@ -26,7 +28,7 @@ def dense(rows: int, partitions: int = 16) -> DataFrame:
 
 
 def words(rows: int) -> DataFrame:
-    """Twenty of 2^24 features a row, whose frequencies follow Zipf's law."""
+    """Return rows with 20 of 2^24 features each, whose frequencies follow Zipf's law."""
 
     def generate(batches):  # type: ignore[no-untyped-def]
         import numpy as np
@@ -50,12 +52,12 @@ def words(rows: int) -> DataFrame:
 
 
 def watch(peaks: list[int], ended: threading.Event) -> None:
-    """The driver's Python, the largest Python worker, and the executors' local folders."""
+    """Record the peak memory of the driver's Python and of any worker, and the peak disk use."""
     while not ended.wait(0.5):
-        found = list(psutil.process_iter(["cmdline", "memory_info"]))
+        processes = list(psutil.process_iter(["cmdline", "memory_info"]))
         workers = [
             p.info["memory_info"].rss
-            for p in found
+            for p in processes
             if "pyspark.daemon" in (p.info["cmdline"] or ())
         ]
         disk = psutil.disk_usage(str(Path.cwd())).used
@@ -88,6 +90,6 @@ for name in sys.argv[1:] or WORKS:
         threading.Thread(target=watch, args=[peaks, ended], daemon=True).start()
         report = estimator.fit(make(rows)).fitReport
         ended.set()
-        how = f"{report.seconds:.1f} | {report.execution}, {report.passes}"
+        timing = f"{report.seconds:.1f} | {report.execution}, {report.passes}"
         used = f"{peaks[0] >> 20} | {peaks[1] >> 20} | {max(peaks[2] - before, 0) / 2**30:.1f}"
-        print(f"| {name} | {rows:,} | {how} | {used} |", flush=True)
+        print(f"| {name} | {rows:,} | {timing} | {used} |", flush=True)

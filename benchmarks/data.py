@@ -1,4 +1,4 @@
-"""Synthetic data, made on the executors. The truth is fixed; `seed` draws the rows."""
+"""This module makes synthetic data on the executors. A seed changes the rows, not the model."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,7 +18,7 @@ _SCHEMA = T.StructType().add("features", VectorUDT()).add("label", "double").add
 
 
 def dense(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Array]:
-    """Correlated features on different scales, and their linear score."""
+    """Return correlated features on different scales, and their linear score."""
     truth = np.random.default_rng(width)
     z = rng.normal(size=(rows, width))
     z += 0.5 * np.roll(z, 1, axis=1) + 0.3 * rng.normal(size=(rows, 1))
@@ -27,14 +27,14 @@ def dense(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Arra
 
 
 def curved(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Array]:
-    """Features of one scale, and a score with products and waves."""
+    """Return features of one scale, and a score with products and a sine."""
     x = rng.normal(size=(rows, width))
     a, b, c, d = (x @ np.random.default_rng(width).normal(size=(width, 4)) / np.sqrt(width)).T
     return x, 2 * a + 2 * b * c + np.sin(2 * d)
 
 
 def words(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Array]:
-    """Counts of 40 hashed words a row, whose frequencies follow Zipf's law."""
+    """Return counts of 40 hashed words a row, whose frequencies follow Zipf's law, and a score."""
     ranks = (width ** rng.random(rows * 40)).astype(np.int64)
     parts = np.ones(len(ranks)), ranks * 40503 % width, np.arange(rows + 1) * 40
     x = sparse.csr_array(parts, shape=(rows, width))
@@ -43,7 +43,7 @@ def words(width: int, rng: np.random.Generator, rows: int) -> tuple[Matrix, Arra
 
 
 def frame(spark: SparkSession, draw: Draw, rows: int, seed: int, partitions: int = 8) -> DataFrame:
-    """`features`, a class in `label` and a number in `value`."""
+    """Return rows with `features`, a class in `label` and a number in `value`."""
     ids = spark.range(rows, numPartitions=partitions)
     return ids.mapInArrow(partial(_generate, draw, seed), _SCHEMA)
 

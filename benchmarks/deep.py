@@ -1,4 +1,4 @@
-"""A convolutional network on Fashion-MNIST, beside the same module in a plain PyTorch loop."""
+"""This benchmark fits a convolutional network to Fashion-MNIST, beside a plain PyTorch loop."""
 
 from functools import partial
 from typing import Any
@@ -16,13 +16,13 @@ EPOCHS, BATCH_ROWS = 8, 64
 
 
 def _plain_loop(module: Any, x: Any, y: Any) -> None:
-    optimiser = torch.optim.Adam(module.parameters(), 2e-3)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, EPOCHS)
+    optimizer = torch.optim.Adam(module.parameters(), 2e-3)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, EPOCHS)
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(y)).split(BATCH_ROWS):
-            optimiser.zero_grad()
+            optimizer.zero_grad()
             torch.nn.functional.cross_entropy(module(x[batch]), y[batch]).backward()
-            optimiser.step()
+            optimizer.step()
         schedule.step()
 
 
@@ -46,14 +46,15 @@ def compare_deep(spark: SparkSession) -> None:
     torch.set_num_threads(2)
     module = estimator._shape().runner(10).module.to(memory_format=torch.channels_last)
     images, test_images = (
-        torch.tensor((own - x.mean()) / x.std()).float().view(-1, 1, 28, 28) for own in (x, test_x)
+        torch.tensor((part - x.mean()) / x.std()).float().view(-1, 1, 28, 28)
+        for part in (x, test_x)
     )
     seconds, _ = timed(partial(_plain_loop, module, images, torch.tensor(y).long()))
     with torch.no_grad():
-        guesses = torch.cat([module(part).argmax(dim=1) for part in test_images.split(256)])
+        predicted = torch.cat([module(part).argmax(dim=1) for part in test_images.split(256)])
     row(
         "PyTorch, two threads",
         f"{seconds:.1f}",
         f"{len(y) * EPOCHS / seconds:,.0f}",
-        f"{(guesses.numpy() == test_y).mean():.4f}",
+        f"{(predicted.numpy() == test_y).mean():.4f}",
     )

@@ -1,4 +1,4 @@
-"""Peak resident memory of this process and of Spark's Python workers, on Linux."""
+"""This module reads the peak resident memory of the driver, the JVM and the workers, on Linux."""
 
 import re
 from contextlib import suppress
@@ -9,6 +9,8 @@ import psutil
 
 
 class Peaks(NamedTuple):
+    """The peaks are in MB, for the largest process of each role."""
+
     driver: int
     worker: int
     jvm: int
@@ -29,10 +31,10 @@ def reset_peaks() -> None:
 
 
 def read_peaks() -> Peaks:
-    """In MB, since `reset_peaks`: the kernel's own high-water marks, mapped files included."""
+    """Return the kernel's high-water marks since `reset_peaks`, mapped files included."""
     peaks = dict.fromkeys(Peaks._fields, 0)
     for pid, role in _processes().items():
         with suppress(OSError):
-            if found := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()):
-                peaks[role] = max(peaks[role], int(found[1]) >> 10)
+            if match := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()):
+                peaks[role] = max(peaks[role], int(match[1]) >> 10)
     return Peaks(**peaks)

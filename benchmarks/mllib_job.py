@@ -1,4 +1,4 @@
-"""What the train job does, as an MLlib user would write it; but without a report."""
+"""Do what the train job does, as an MLlib user would write it, but without a report."""
 
 import json
 import sys
@@ -27,7 +27,7 @@ train, test = rows.randomSplit([0.8, 0.2], seed=0)
 model = Pipeline(stages=stages).fit(train)
 model.save(f"{output}/model")
 scored = model.transform(test).select("label", "prediction", "rawPrediction", "probability").cache()
-figures = {"areaUnderROC": evaluation.BinaryClassificationEvaluator().evaluate(scored)}
+metrics = {"areaUnderROC": evaluation.BinaryClassificationEvaluator().evaluate(scored)}
 for name in "accuracy", "logLoss":
-    figures[name] = evaluation.MulticlassClassificationEvaluator(metricName=name).evaluate(scored)
-Path(output, "metrics.json").write_text(json.dumps(figures))
+    metrics[name] = evaluation.MulticlassClassificationEvaluator(metricName=name).evaluate(scored)
+Path(output, "metrics.json").write_text(json.dumps(metrics))

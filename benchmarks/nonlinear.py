@@ -1,4 +1,4 @@
-"""Neighbours, perceptrons and kernel machines beside their peers. One turn each, after warming."""
+"""This benchmark times kNN, perceptrons and kernel machines beside their peers, once each."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ from benchmarks.report import header, row, timed
 from sparkml_course.classification import KernelSVC, KNNClassifier, MultilayerPerceptronClassifier
 from sparkml_course.numerics.matrices import Array
 
-Result = tuple[str, float, str]  # who, seconds, quality
+Result = tuple[str, float, str]  # competitor, seconds, quality
 
 
 def _cached(spark: SparkSession, rows: int, seed: int) -> DataFrame:
@@ -108,7 +108,7 @@ def _fashion(spark: SparkSession) -> Iterator[Result]:
     yield _on_table(spark, MultilayerPerceptronClassifier(), TABLES["fashion"]())
 
 
-RACES = {
+COMPARISONS = {
     "knn": _neighbors,
     "perceptron": _perceptron,
     "kernel-svm": _kernel_svm,
@@ -118,7 +118,7 @@ RACES = {
 
 def compare_nonlinear(spark: SparkSession, names: Sequence[str]) -> None:
     header("Work", "By", "Seconds", "Held out")
-    for name in names or RACES:
-        for who, seconds, quality in RACES[name](spark):
-            row(name, who, f"{seconds:.1f}", quality)
+    for name in names or COMPARISONS:
+        for competitor, seconds, quality in COMPARISONS[name](spark):
+            row(name, competitor, f"{seconds:.1f}", quality)
         spark.catalog.clearCache()

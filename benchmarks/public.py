@@ -1,4 +1,4 @@
-"""Public data sets, split once into training and test rows."""
+"""This module loads public data sets, each split once into training and test rows."""
 
 import gzip
 import os
@@ -27,6 +27,8 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-
 
 @dataclass(frozen=True)
 class Table:
+    """A table holds a public data set, its split, and the name of its metric."""
+
     x: Any  # a pandas frame whose text columns are categorical, or a matrix
     y: Array  # class numbers, or the label of a regression
     is_test: Array
@@ -40,7 +42,7 @@ class Table:
         return {"featureCols": list(self.x.columns)} if isinstance(self.x, pd.DataFrame) else {}
 
     def codes(self, missing: float = np.nan) -> Table:
-        """For peers that take numbers only."""
+        """Return the table with levels as numbers, for peers that take no categories."""
         if not isinstance(self.x, pd.DataFrame):
             return self
         columns = (c.cat.codes if c.dtype == "category" else c for _, c in self.x.items())
@@ -59,7 +61,7 @@ class Table:
         return slices.mapInArrow(lambda bs: (b.rename_columns(schema.names) for b in bs), schema)
 
     def score(self, y: Array, predicted: Array) -> float:
-        """`predicted` has the classes' probabilities, or the numbers."""
+        """Return the metric. `predicted` has the classes' probabilities, or else the values."""
         if self.metric == "AUC":
             return roc_auc_score(y, predicted[:, 1])
         return (
@@ -75,7 +77,7 @@ class Table:
     def score_spark(self, model: Any, test: DataFrame) -> float:
         name = "prediction" if self.metric == "R²" else "probability"
         rows = model.transform(test).select("label", name).collect()
-        return self.score(*(np.array([row[place] for row in rows]) for place in (0, 1)))
+        return self.score(*(np.array([row[index] for row in rows]) for index in (0, 1)))
 
 
 def _table(rows: pd.DataFrame, label: str, metric: str, is_test: Any = None) -> Table:

@@ -1,4 +1,4 @@
-"""Boosting and deep forests on public data, beside every peer that takes the job."""
+"""This benchmark times boosting and deep forests on public data, beside every peer."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""Timing, the transfer floor, and Markdown tables."""
+"""This module times work, measures the transfer floor, and prints Markdown tables."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def move_rows(train: DataFrame) -> None:
-    """The transfer floor: only the features' values cross to Python, where nothing is done."""
+    """Send only the features' values to Python, and drop them. This is the transfer floor."""
 
     def drain(batches: Iterator[Any]) -> Iterator[Any]:
         yield from [batch for batch in batches if not len(batch)]

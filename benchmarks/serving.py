@@ -1,4 +1,4 @@
-"""One row at a time, without Spark, beside PySpark's own `predict`."""
+"""This benchmark times one row's prediction without Spark, beside PySpark's own."""
 
 import tempfile
 from functools import partial

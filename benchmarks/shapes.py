@@ -1,4 +1,4 @@
-"""The sweep's inputs: skewed, correlated features with a curved truth, in every awkward shape."""
+"""This module makes the sweep's inputs: skewed, correlated features with a nonlinear label."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _WIDEST_DENSE = 1000
 
 @dataclass(frozen=True)
 class Shape:
+    """A shape describes the size, the columns and the storage of one input."""
+
     rows: int
     width: int
     classes: int = 2
@@ -28,14 +30,14 @@ class Shape:
 
     @property
     def numbers(self) -> list[str]:
-        return [f"x{place}" for place in range(self.width)]
+        return [f"x{index}" for index in range(self.width)]
 
     @property
     def categories(self) -> list[str]:
         return [f"c{count}" for count in LEVELS]
 
     def frame(self, spark: SparkSession, rows: int, seed: int) -> DataFrame:
-        """The features, a class in `label` and a number in `value`."""
+        """Return rows with the features, a class in `label` and a number in `value`."""
         features = [T.StructField("features", VectorUDT())]
         if self.is_raw:
             features = [T.StructField(name, T.DoubleType()) for name in self.numbers]

@@ -1,4 +1,4 @@
-"""Every estimator through every interface, on every shape of input, beside MLlib."""
+"""This benchmark times every estimator's interfaces on every shape of input, beside MLlib."""
 
 import sys
 import tempfile
@@ -14,7 +14,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from benchmarks import entrants
+from benchmarks import competitors
 from benchmarks.report import header, move_rows, row, timed
 from benchmarks.shapes import SHAPES, Shape
 from sparkml_course import serving
@@ -41,7 +41,7 @@ def _training_rows(spark: SparkSession, shape: Shape) -> Iterator[DataFrame]:
 
 
 def _limited(spark: SparkSession, seconds: float, work: Callable[[], Any]) -> tuple[float, Any]:
-    """Infinite seconds if it was stopped. Short work gets the better of two turns."""
+    """Return the seconds (infinite if stopped) and the result. Short work takes the best of two."""
     cached = set(spark.sparkContext._jsc.getPersistentRDDs())
     try:
         with time_limit(spark, seconds):
@@ -62,7 +62,7 @@ def _score_all(model: Any, rows: DataFrame) -> None:
 
 
 def _quality(model: Any, test: DataFrame, is_class: bool) -> str:
-    """Accuracy, or RMSE."""
+    """Return the accuracy, or the RMSE."""
     term = "avg(int(prediction = label))" if is_class else "sqrt(avg(pow(prediction - value, 2)))"
     return f"{model.transform(test).agg(F.expr(term)).first()[0]:.3f}"
 
@@ -71,20 +71,20 @@ def _microseconds(call: Callable[[], Any]) -> str:
     return f"{min(repeat(call, number=3, repeat=5)) / 3e-6:,.0f}"
 
 
-def _shown(seconds: float, limit: float) -> str:
+def _format_seconds(seconds: float, limit: float) -> str:
     return f">{limit:.0f}" if seconds == float("inf") else f"{seconds:.{1 + (seconds < 1)}f}"
 
 
 def _interfaces(name: str, shape: Shape, train: DataFrame, test: DataFrame) -> dict[str, list[str]]:
-    """By interface, our figure and then the peer's."""
-    spark, found = train.sparkSession, defaultdict(list)
+    """Return our measurement and then the peer's, for each interface."""
+    spark, cells = train.sparkSession, defaultdict(list)
     limits = dict.fromkeys(["fit", "transform"], MAX_SECONDS)
     one = test.first()
-    for estimator in filter(None, (entrants.ours(name, shape), entrants.mllib(name, shape))):
+    for estimator in filter(None, (competitors.ours(name, shape), competitors.mllib(name, shape))):
 
         def measure(interface: str, work: Callable[[], Any]) -> Any:
             seconds, result = _limited(spark, limits[interface], work)
-            found[interface].append(_shown(seconds, limits[interface]))
+            cells[interface].append(_format_seconds(seconds, limits[interface]))
             limits[interface] = min(MAX_SECONDS, round(PEER_PATIENCE * min(seconds, 99) + 2))
             return result
 
@@ -95,30 +95,31 @@ def _interfaces(name: str, shape: Shape, train: DataFrame, test: DataFrame) -> d
             return {"fit": ["refused"]}
         if model is None:
             continue
-        found["quality"].append(
-            _quality(model, test, hasattr(entrants.ESTIMATORS[name], "thresholds"))
+        cells["quality"].append(
+            _quality(model, test, hasattr(competitors.ESTIMATORS[name], "thresholds"))
         )
         measure("transform", partial(_score_all, model, test if _QUADRATIC in name else train))
         is_ours, value = hasattr(model, "fitReport"), one.asDict() if shape.is_raw else one.features
         if hasattr(model, "predict"):
-            found["predict"].append(_microseconds(partial(model.predict, value)))
+            cells["predict"].append(_microseconds(partial(model.predict, value)))
         if shape in (SHAPES["small"], SHAPES["sparse"]):
             with tempfile.TemporaryDirectory() as folder:
-                found["save"].append(f"{timed(partial(model.save, f'{folder}/m'))[0]:.2f}")
-                found["load"].append(f"{timed(partial(type(model).load, f'{folder}/m'))[0]:.2f}")
+                cells["save"].append(f"{timed(partial(model.save, f'{folder}/m'))[0]:.2f}")
+                cells["load"].append(f"{timed(partial(type(model).load, f'{folder}/m'))[0]:.2f}")
                 if is_ours:
                     served = serving.load(f"{folder}/m")
-                    found["serve"].append(_microseconds(partial(served.predict, value)))
-    return found
+                    cells["serve"].append(_microseconds(partial(served.predict, value)))
+    return cells
 
 
 def sweep(spark: SparkSession, words: Sequence[str]) -> None:
-    """`words` are names of shapes and of estimators; by default all."""
-    if unknown := set(words) - {*SHAPES, *entrants.ESTIMATORS}:
-        sys.exit(f"unknown {sorted(unknown)}; choose from {[*SHAPES, *entrants.ESTIMATORS]}")
+    """Print a table for each interface. `words` name shapes and estimators, by default all."""
+    if unknown := set(words) - {*SHAPES, *competitors.ESTIMATORS}:
+        sys.exit(f"unknown {sorted(unknown)}; choose from {[*SHAPES, *competitors.ESTIMATORS]}")
     warnings.simplefilter("ignore")
     shapes, names = (
-        [n for n in own if n in words] or list(own) for own in (SHAPES, entrants.ESTIMATORS)
+        [n for n in known if n in words] or list(known)
+        for known in (SHAPES, competitors.ESTIMATORS)
     )
     _warm_up(spark, names)
     tables: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
@@ -127,7 +128,7 @@ def sweep(spark: SparkSession, words: Sequence[str]) -> None:
         with _training_rows(spark, shape) as train:
             test = shape.frame(spark, _TEST_ROWS, seed=2).cache()
             floor = min(timed(partial(move_rows, train))[0] for _ in range(2))
-            tables["fit"]["(transfer floor)"][shape_name] = _shown(floor, 0)
+            tables["fit"]["(transfer floor)"][shape_name] = _format_seconds(floor, 0)
             for name in names:
                 cells = {k: " / ".join(v) for k, v in _interfaces(name, shape, train, test).items()}
                 print(shape_name, name, cells, f"floor {floor:.2f}", file=sys.stderr, flush=True)
@@ -142,11 +143,11 @@ def sweep(spark: SparkSession, words: Sequence[str]) -> None:
 
 
 def _warm_up(spark: SparkSession, names: Sequence[str]) -> None:
-    """So that neither side pays for the JVM's first compiling, or for starting workers."""
+    """Run both sides once, so that neither pays for the JVM's compiling or for new workers."""
     shape = Shape(20_000, 5)
     with _training_rows(spark, shape) as rows:
         for name in names:
-            if peer := entrants.mllib(name, shape):
-                for estimator in entrants.ours(name, shape).setExecution("jobs"), peer:
+            if peer := competitors.mllib(name, shape):
+                for estimator in competitors.ours(name, shape).setExecution("jobs"), peer:
                     brief = {estimator.maxIter: 2} if estimator.hasParam("maxIter") else {}
                     _score_all(estimator.fit(rows, brief), rows)

@@ -1,4 +1,4 @@
-"""Cross-validation beside PySpark's, and beside our own single fit."""
+"""This benchmark times cross-validation beside PySpark's, and beside one fit of ours."""
 
 from functools import partial
 from statistics import median
@@ -63,9 +63,9 @@ def compare_tuning(spark: SparkSession, chosen: list[str], repeats: int) -> None
         work, beside, other = works[name]
         is_long = name in ("logistic", "boosting")
         work()
-        turns = [timed(work) for _ in range(1 if name == "boosting" else repeats)]
+        runs = [timed(work) for _ in range(1 if name == "boosting" else repeats)]
         others = [timed(other) for _ in range(1 if is_long else repeats + 1)][-repeats:]
-        seconds, theirs = (median(turn[0] for turn in own) for own in (turns, others))
+        seconds, theirs = (median(run[0] for run in side) for side in (runs, others))
         ratio = f"{seconds / theirs:.2f} fits" if "ours" in beside else f"{theirs / seconds:.1f}x"
         row(
             name,
@@ -73,6 +73,6 @@ def compare_tuning(spark: SparkSession, chosen: list[str], repeats: int) -> None
             beside,
             f"{theirs:.2f}",
             ratio,
-            _best(turns[0][1]),
+            _best(runs[0][1]),
             _best(others[0][1]),
         )

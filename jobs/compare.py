@@ -1,4 +1,4 @@
-"""spark-submit jobs/compare.py --help"""
+"""Run the compare job. `spark-submit jobs/compare.py --help` lists its options."""
 
 import sys
 

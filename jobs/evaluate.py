@@ -1,4 +1,4 @@
-"""spark-submit jobs/evaluate.py --help"""
+"""Run the evaluate job. `spark-submit jobs/evaluate.py --help` lists its options."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""spark-submit jobs/predict.py --help"""
+"""Run the predict job. `spark-submit jobs/predict.py --help` lists its options."""
 
 import sys
 

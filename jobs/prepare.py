@@ -1,4 +1,4 @@
-"""spark-submit jobs/prepare.py --help"""
+"""Run the prepare job. `spark-submit jobs/prepare.py --help` lists its options."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""spark-submit jobs/run.py --help"""
+"""Run the run job. `spark-submit jobs/run.py --help` lists its options."""
 
 import sys
 

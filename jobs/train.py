@@ -1,4 +1,4 @@
-"""spark-submit jobs/train.py --help"""
+"""Run the train job. `spark-submit jobs/train.py --help` lists its options."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""spark-submit jobs/tune.py --help"""
+"""Run the tune job. `spark-submit jobs/tune.py --help` lists its options."""
 
 import sys
 

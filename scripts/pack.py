@@ -1,4 +1,7 @@
-"""pack.py ARCHIVE [PACKAGE ...]: an environment for executors, at the driver's own versions."""
+"""Pack a Python environment for executors, with the versions that the driver has.
+
+Usage: pack.py ARCHIVE [PACKAGE ...]
+"""
 
 import shutil
 import subprocess
@@ -8,7 +11,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-# What tasks import. Spark brings PySpark, and the rest serve the driver alone.
+# Tasks import these. Spark brings PySpark, and only the driver needs the other dependencies.
 ON_EXECUTORS = ("numba", "numpy", "pandas", "pyarrow", "pyzmq", "scipy", "threadpoolctl")
 
 LAUNCHER = """#!/bin/sh
@@ -16,14 +19,14 @@ here=$(cd "$(dirname "$0")" && pwd)
 PYTHONPATH="$here${PYTHONPATH:+:$PYTHONPATH}" exec python%d.%d -s "$@"
 """
 
-archive, *others = sys.argv[1:]
+archive, *extra_packages = sys.argv[1:]
 Path(archive).parent.mkdir(parents=True, exist_ok=True)
 with tempfile.TemporaryDirectory() as folder:
     pins = [f"{name}=={version(name)}" for name in ON_EXECUTORS]
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-warn-conflicts"]
-    subprocess.run([*pip, "--target", folder, *pins, *others], check=True)
-    own = Path(__file__).parents[1] / "sparkml_course"
-    shutil.copytree(own, Path(folder, own.name))  # with any kernels that are compiled already
+    subprocess.run([*pip, "--target", folder, *pins, *extra_packages], check=True)
+    package = Path(__file__).parents[1] / "sparkml_course"
+    shutil.copytree(package, Path(folder, package.name))  # with any code that Numba has compiled
     launcher = Path(folder, "python")
     launcher.write_text(LAUNCHER % sys.version_info[:2])
     launcher.chmod(0o755)

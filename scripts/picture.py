@@ -1,4 +1,4 @@
-"""Draws the README's picture: python scripts/picture.py docs/regions.png"""
+"""Draw the README's picture: python scripts/picture.py docs/regions.png"""
 
 import sys
 

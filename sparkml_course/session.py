@@ -1,4 +1,4 @@
-"""A SparkSession for a laptop, in one line."""
+"""This module starts a SparkSession that suits a laptop."""
 
 import os
 import sys
@@ -6,17 +6,22 @@ from collections.abc import Mapping
 
 from pyspark.sql import SparkSession
 
-# By default Spark runs generated methods that are too large for the JVM to compile, as those that
-# type a few dozen columns are. That takes three times as long.
-QUICK_SQL = {"spark.sql.codegen.hugeMethodLimit": "8000"}
+# By default Spark runs generated methods even if they are too large for the JVM to compile, which
+# takes three times as long. The methods that parse a few dozen text columns are that large.
+CODEGEN_SETTINGS = {"spark.sql.codegen.hugeMethodLimit": "8000"}
 
 
 def local_spark(
     cores: int | None = None, memory: str = "4g", settings: Mapping[str, str] | None = None
 ) -> SparkSession:
-    """The running session, or else a local one that listens on this machine alone.
+    """Return the active SparkSession, or start a local one that listens only on this machine.
 
-    Its workers are this Python, and it shuffles into few partitions. `settings` are Spark's own.
+    `cores` is the number of tasks that run at once, by default one for each core. `memory` is the
+    JVM's heap, such as `"4g"`. `settings` are further Spark properties, and override these. If a
+    session is active already, all three are ignored.
+
+    A new session runs this Python in its workers, shuffles into two partitions for each core, logs
+    only errors, and has no web UI.
     """
     if active := SparkSession.getActiveSession():
         return active
@@ -33,6 +38,5 @@ def local_spark(
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    return SparkSession.builder.config(
-        map={**options, **QUICK_SQL, **(settings or {})}
-    ).getOrCreate()
+    builder = SparkSession.builder.config(map={**options, **CODEGEN_SETTINGS, **(settings or {})})
+    return builder.getOrCreate()

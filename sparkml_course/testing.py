@@ -1,4 +1,4 @@
-"""A pytest plugin that gives your own tests the fixture `spark`.
+"""This module is a pytest plugin that gives your own tests the fixture `spark`.
 
 Put `pytest_plugins = ["sparkml_course.testing"]` in your top conftest.py.
 """
@@ -13,7 +13,10 @@ from sparkml_course.session import local_spark
 
 @pytest.fixture(scope="session")
 def spark_settings() -> dict[str, str]:
-    """Define a fixture of this name to add settings of your own."""
+    """Return extra Spark properties for the `spark` fixture. By default there are none.
+
+    To add your own, define a session-scoped fixture of this name that returns a dict.
+    """
     return {}
 
 
@@ -21,7 +24,11 @@ def spark_settings() -> dict[str, str]:
 def spark(
     spark_settings: dict[str, str], tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[SparkSession]:
-    """On two cores and in UTC, with its files under pytest's temporary folder."""
+    """Yield one local SparkSession for the whole test run, and stop it at the end.
+
+    It has two cores and a 2 GB heap, uses the time zone UTC, and keeps its files under pytest's
+    temporary folder. `spark_settings` overrides any of these.
+    """
     settings = {
         # Short queries run quicker without the optimising compiler competing for the cores.
         "spark.driver.extraJavaOptions": (

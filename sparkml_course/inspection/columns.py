@@ -1,4 +1,4 @@
-"""The columns that a model reads, and the means of putting other values in them."""
+"""This module finds the columns that a model reads, and replaces their values in a DataFrame."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,49 +15,49 @@ from sparkml_course.errors import InputError
 _REPLACEMENT = "__sparkml_course_replacement"
 
 
-def chosen_model(model: Any) -> Any:
-    return chosen_model(model.bestModel) if hasattr(model, "bestModel") else model
+def best_model(model: Any) -> Any:
+    """Return the model that a validator chose, or the model itself if it was not tuned."""
+    return best_model(model.bestModel) if hasattr(model, "bestModel") else model
 
 
 def final_model(model: Any) -> Any:
-    return chosen_model(stages_of(chosen_model(model))[-1])
+    """Return the stage that predicts, looking inside pipelines and tuned models."""
+    return best_model(stages_of(best_model(model))[-1])
 
 
-def columns_read(model: Any) -> list[str]:
-    """The features of its input, as far as its stages' Params tell."""
-    read: list[str] = []
-    made, label = set[str](), value_of(final_model(model), "labelCol")
-    for stage in map(chosen_model, stages_of(chosen_model(model))):
-        outputs = _names(stage, "outputCols") or _names(
-            stage, "outputCol", "predictionCol", "probabilityCol"
-        )
+def input_columns(model: Any) -> list[str]:
+    """Return the feature columns that a model needs in its input, as far as its Params tell."""
+    needed: list[str] = []
+    produced, label = set[str](), value_of(final_model(model), "labelCol")
+    for stage in map(best_model, stages_of(best_model(model))):
+        outputs = _names(stage, "outputCols")
+        outputs = outputs or _names(stage, "outputCol", "predictionCol", "probabilityCol")
         if hasattr(stage, "_feature_schema"):
-            own = [feature.name for feature in stage._feature_schema().features]
-            own = [name for name in own if name not in stage._parts_to_save()]
-            own += [name for part in stage._parts_to_save().values() for name in columns_read(part)]
+            parts = stage._parts_to_save()
+            inputs = [f.name for f in stage._feature_schema().features if f.name not in parts]
+            inputs += [name for part in parts.values() for name in input_columns(part)]
         else:
-            own = (
-                _names(stage, "inputCols")
-                or _names(stage, "inputCol")
-                or _names(stage, "featuresCol")
-            )
-        read += [name for name in own if name not in made and outputs != [label]]
-        made.update(outputs)
-    return list(dict.fromkeys(read))
+            inputs = _names(stage, "inputCols") or _names(stage, "inputCol")
+            inputs = inputs or _names(stage, "featuresCol")
+        if outputs != [label]:  # A stage that only makes the label reads no feature.
+            needed += [name for name in inputs if name not in produced]
+        produced.update(outputs)
+    return list(dict.fromkeys(needed))
 
 
 def _names(stage: Any, *params: str) -> list[str]:
+    """Return the column names that these Params of the stage hold."""
     values = filter(None, (value_of(stage, param) for param in params))
     return [name for value in values for name in ([value] if isinstance(value, str) else value)]
 
 
 @dataclass(frozen=True)
 class Slot:
-    """A column of the DataFrame, or one place in a column of vectors."""
+    """A slot is a column of a DataFrame, or one element of a column of vectors."""
 
     name: str
     column: str
-    place: int | None = None
+    index: int | None = None  # within the vector
 
     def _array(self, frame: DataFrame) -> Column:
         values = columns.column(self.column)
@@ -67,40 +67,39 @@ class Slot:
         return isinstance(frame.schema[self.column].dataType, VectorUDT)
 
     def value(self, frame: DataFrame) -> Column:
-        return columns.column(self.column) if self.place is None else self._array(frame)[self.place]
+        """Return the expression for the slot's value in the frame."""
+        return columns.column(self.column) if self.index is None else self._array(frame)[self.index]
 
     def replaced(self, frame: DataFrame, value: Column) -> DataFrame:
-        if self.place is not None:
-            new, place = value, self.place
-            value = F.transform(
-                self._array(frame), lambda old, i: F.when(i == place, new).otherwise(old)
-            )
+        """Return the frame with `value` in this slot. The column keeps its metadata."""
+        if self.index is not None:
+            new, array, index = value, self._array(frame), self.index
+            value = F.transform(array, lambda old, i: F.when(i == index, new).otherwise(old))
             value = array_to_vector(value) if self._is_vector(frame) else value
         metadata = frame.schema[self.column].metadata
-        # Not by `withMetadata`, which reads a dot in a name as a field of a struct.
+        # `withMetadata` is of no use here, as it reads a dot in a name as a field of a struct.
         both = frame.select("*", value.alias(_REPLACEMENT, metadata=metadata))
         return both.drop(self.column).withColumnRenamed(_REPLACEMENT, self.column)
 
 
-def slots_of(model: Any, frame: DataFrame, wanted: Any = None) -> list[Slot]:
-    """Those named, which may be any of the frame's columns; or else all that the model reads."""
+def find_slots(model: Any, frame: DataFrame, requested: Any = None) -> list[Slot]:
+    """Return the `requested` slots or columns of the frame, or else all that the model reads."""
     columns.check_frame(frame)
-    read = [name for name in columns_read(model) if name in frame.columns]
+    inputs = [name for name in input_columns(model) if name in frame.columns]
     slots: dict[str, Slot] = {}
-    for feature in columns.raw_schema(frame, read).features if read else ():
-        places = (
-            enumerate(feature.numeric_names) if feature.kind == "vector" else [(None, feature.name)]
-        )
-        slots |= {name: Slot(name, feature.name, place) for place, name in places}
-    if wanted is None:
+    for feature in columns.raw_schema(frame, inputs).features if inputs else ():
+        is_vector = feature.kind == "vector"
+        elements = enumerate(feature.numeric_names) if is_vector else [(None, feature.name)]
+        slots |= {name: Slot(name, feature.name, index) for index, name in elements}
+    if requested is None:
         if not slots:
             raise InputError("The model's columns cannot be told. Name them.")
         return list(slots.values())
-    names = [wanted] if isinstance(wanted, str) else wanted
+    names = [requested] if isinstance(requested, str) else requested
     return [slots.get(n) or Slot(n, columns.find_field(frame.schema, n).name) for n in names]
 
 
 def at_most(frame: DataFrame, rows: int | None, seed: int) -> DataFrame:
-    """A uniform sample of about so many rows."""
+    """Return a uniform sample of about `rows` rows, or the whole frame if it has no more."""
     count = frame.count() if rows else 0
     return frame.sample(fraction=rows / count, seed=seed) if rows and count > rows else frame

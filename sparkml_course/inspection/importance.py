@@ -1,7 +1,12 @@
-"""How much worse a model does when a column holds other rows' values.
+"""This module computes permutation importance: the loss in a metric when a column is permuted.
 
-The values come from a uniform sample of the whole input. That has the expectation of a permutation
-of all the rows without shuffling them, and a permutation within sorted partitions would not.
+Each row takes the column's value from a donor row, drawn from a uniform sample of the whole input.
+That has the same expectation as permuting all the rows, and needs no Spark shuffle. A permutation
+within each partition would be biased wherever the input is sorted.
+
+A trial is one column with one seed. For a model of ours, the rows reach Python once, and the
+executors score up to 256 trials in each pass over them. Any other model takes one `transform` and
+one evaluation for each trial.
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,7 +32,7 @@ from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.frames import derived_columns
 from sparkml_course.engine.frames.columns import KEY
 from sparkml_course.errors import InputError
-from sparkml_course.inspection.columns import Slot, at_most, chosen_model, final_model, slots_of
+from sparkml_course.inspection.columns import Slot, at_most, best_model, final_model, find_slots
 from sparkml_course.numerics.hashing import uniform
 from sparkml_course.numerics.matrices import Array, in_form, is_dense, scale_columns
 from sparkml_course.tuning.evaluators import hearing_for, usual_evaluator, weights_of
@@ -47,102 +52,113 @@ def permutation_importance(
     maxRows: int | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """For each column, the mean loss of the metric and its deviation over the repeats.
+    """Return how much worse a model's metric gets when each column takes other rows' values.
 
-    The most important come first. Give held-out rows; `maxRows` takes a sample of them.
+    `dataset` should hold labelled rows that the model was not fitted on. `evaluator` gives the
+    metric. By default that is a regressor's own loss, or for a classifier the log loss, or
+    accuracy if it gives no probabilities. `columns` names up to 5,000 columns or slots of vectors,
+    by default all that the model reads. Each is permuted `repeats` times, at random from `seed`.
+    `maxRows` limits the work to a sample of about that many rows. It is ignored for a model that
+    makes lags, since a sample would leave those missing.
+
+    The result is a pandas table with a row for each column, the most important first. `importance`
+    is the mean loss in the metric, and `std` its standard deviation over the repeats.
     """
-    slots, model = slots_of(model, dataset, columns), chosen_model(model)
+    slots, model = find_slots(model, dataset, columns), best_model(model)
     if not (0 < len(slots) <= MAX_COLUMNS and repeats > 0):
         raise InputError(f"Name from 1 to {MAX_COLUMNS:,} columns, and 1 or more repeats.")
     evaluator = evaluator or usual_evaluator(final_model(model))
     rows = dataset if reads_other_rows(model) else at_most(dataset, maxRows, seed)
     trials = [(slot, seed + repeat) for slot in slots for repeat in range(repeats)]
-    is_ours = isinstance(model, SupervisedModel) and not model._parts_to_save()
-    if is_ours and hearing_for(evaluator, model):
-        is_ours = {slot.name for slot in slots} <= set(model._feature_schema().column_names())
-    else:
-        is_ours = False
-    whole, *scores = (_score_staged if is_ours else _score_frames)(model, rows, evaluator, trials)
-    losses = (whole - np.reshape(scores, (-1, repeats))) * (1 if evaluator.isLargerBetter() else -1)
+    score = _score_staged if _can_stage(model, evaluator, slots) else _score_frames
+    baseline, *scores = score(model, rows, evaluator, trials)
+    sign = 1 if evaluator.isLargerBetter() else -1
+    losses = sign * (baseline - np.reshape(scores, (-1, repeats)))
     index = pd.Index([slot.name for slot in slots], name="column")
     table = pd.DataFrame({"importance": losses.mean(axis=1), "std": losses.std(axis=1)}, index)
     return table.sort_values("importance", ascending=False, kind="stable")
 
 
+def _can_stage(model: Any, evaluator: Any, slots: Sequence[Slot]) -> bool:
+    """Return whether the model, the metric and the permutations can all be computed in NumPy."""
+    if not isinstance(model, SupervisedModel) or model._parts_to_save():
+        return False
+    features = set(model._feature_schema().column_names())
+    return bool(hearing_for(evaluator, model)) and all(slot.name in features for slot in slots)
+
+
 def _score_staged(
     model: Any, rows: DataFrame, evaluator: Any, trials: list[tuple[Slot, int]]
 ) -> list[float]:
+    """Return the metric of the unchanged rows and then of each trial, from staged blocks."""
     fitted, schema = model._fitted, model._training_schema()
-    hearing = hearing_for(evaluator, model)(fitted.classes)  # type: ignore[misc]
-    places = {name: place for place, name in enumerate(schema.features.column_names())}
-    swaps = [(Selection(np.empty(0, int), ()), 0)] + [
-        (Selection.of_columns(schema.features, np.array([places[slot.name]]))[0], seed)
+    evaluation = hearing_for(evaluator, model)(fitted.classes)  # type: ignore[misc]
+    indices = {name: index for index, name in enumerate(schema.features.column_names())}
+    permutations = [(Selection(np.empty(0, int), ()), 0)] + [
+        (Selection.of_columns(schema.features, np.array([indices[slot.name]]))[0], seed)
         for slot, seed in trials
     ]
 
-    def learn(training: TrainingData) -> list[float]:
+    def evaluate_trials(training: TrainingData) -> list[float]:
         donors = training.rows.share(joined_features([b.features for b in training.sample.blocks]))
-        found: list[Any] = []
-        for start in range(0, len(swaps), _TRIALS_PER_PASS):
-            own = swaps[start : start + _TRIALS_PER_PASS]
-            predict = partial(_swapped_raws, donors, own)
-            decisions = [decision_of(model)] * len(own)
+        totals: list[Any] = []
+        for start in range(0, len(permutations), _TRIALS_PER_PASS):
+            batch = permutations[start : start + _TRIALS_PER_PASS]
+            predict = partial(_permuted_scores, donors, batch)
+            decisions = [decision_of(model)] * len(batch)
             state = fitted.state.with_options(model._scorer().options)
-            found += hearing.totals(training.rows, state, predict, decisions)
-        return list(map(hearing.judge.value, found))
+            totals += evaluation.totals(training.rows, state, predict, decisions)
+        return list(map(evaluation.judge.value, totals))
 
     schema = replace(schema, weight_name=None, id_name=None).carrying(weights_of(evaluator))
-    return fit_frame(
-        rows, schema, learn, "jobs" if model.getExecution() == "jobs" else "auto", Monitor()
-    )
+    execution = "jobs" if model.getExecution() == "jobs" else "auto"
+    return fit_frame(rows, schema, evaluate_trials, execution, Monitor())
 
 
-def _swapped_raws(
-    shared: Any, swaps: Sequence[tuple[Selection, int]], state: State, block: RawBlock
+def _permuted_scores(
+    shared_donors: Any, permutations: Sequence[tuple[Selection, int]], state: State, block: RawBlock
 ) -> Iterator[Array]:
-    donors, x = shared(), block.features.x
+    """Yield a block's raw scores once for each selection of columns and its seed."""
+    donors, x = shared_donors(), block.features.x
     scratch = x.copy() if is_dense(x) else None
-    for selection, seed in swaps:
-        picks = (uniform(block.key, seed) * donors.x.shape[0]).astype(int)
-        categories, places = list(block.features.categories), selection.numeric
-        for place in selection.categories:
-            categories[place] = donors.categories[place].take(picks)
-        values = in_form(False, donors.x[:, places])[picks]
+    for selection, seed in permutations:
+        donor_rows = (uniform(block.key, seed) * donors.x.shape[0]).astype(int)
+        categories, indices = list(block.features.categories), selection.numeric
+        for index in selection.categories:
+            categories[index] = donors.categories[index].take(donor_rows)
+        values = in_form(False, donors.x[:, indices])[donor_rows]
         if scratch is not None:
-            scratch[:, places] = values
+            scratch[:, indices] = values
             yield state.raw(RawFeatures(scratch, tuple(categories)))
-            scratch[:, places] = x[:, places]
+            scratch[:, indices] = x[:, indices]
             continue
+        # For sparse rows, zero the selected columns and add the donors' values in their place.
         kept = np.ones(x.shape[1])
-        kept[places] = 0
+        kept[indices] = 0
         others = sparse.csr_array(scale_columns(x, kept))
         others.data[kept[others.indices] == 0] = 0  # a NaN does not scale to zero
-        spread = sparse.csr_array(
-            (np.ones(len(places)), places, np.arange(len(places) + 1)), (len(places), x.shape[1])
+        scatter = sparse.csr_array(
+            (np.ones(len(indices)), indices, np.arange(len(indices) + 1)),
+            (len(indices), x.shape[1]),
         )
-        yield state.raw(
-            RawFeatures(
-                in_form(True, others + sparse.csr_array(values) @ spread), tuple(categories)
-            )
-        )
+        permuted = in_form(True, others + sparse.csr_array(values) @ scatter)
+        yield state.raw(RawFeatures(permuted, tuple(categories)))
 
 
 def _score_frames(
     model: Any, rows: DataFrame, evaluator: Any, trials: list[tuple[Slot, int]]
 ) -> list[float]:
-    """A Spark job for each trial."""
+    """Return the metric of the unchanged rows and then of each trial, with a Spark job each."""
     with derived_columns.cached(derived_columns.with_keys(rows, None)) as keyed:
         sample = keyed.orderBy(F.xxhash64(KEY)).limit(_DONOR_ROWS)
         order = Window.partitionBy(derived_columns.NOTHING).orderBy(KEY)
-        with derived_columns.cached(
-            sample.withColumn(_DONOR, F.row_number().over(order) - 1)
-        ) as donors:
+        numbered = sample.withColumn(_DONOR, F.row_number().over(order) - 1)
+        with derived_columns.cached(numbered) as donors:
             scores, count = [evaluator.evaluate(model.transform(keyed))], donors.count()
             for slot, seed in trials:
                 values = F.broadcast(donors.select(_DONOR, slot.value(donors).alias(_VALUE)))
-                pick = F.pmod(F.xxhash64(KEY, F.lit(seed)), F.lit(count))
-                swapped = slot.replaced(
-                    keyed.withColumn(_DONOR, pick).join(values, _DONOR), F.col(_VALUE)
-                )
-                scores.append(evaluator.evaluate(model.transform(swapped)))
+                donor = F.pmod(F.xxhash64(KEY, F.lit(seed)), F.lit(count))
+                joined = keyed.withColumn(_DONOR, donor).join(values, _DONOR)
+                permuted = slot.replaced(joined, F.col(_VALUE))
+                scores.append(evaluator.evaluate(model.transform(permuted)))
     return scores

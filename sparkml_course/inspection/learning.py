@@ -1,4 +1,7 @@
-"""Scores against the number of training rows."""
+"""This module computes learning curves: a metric against the number of training rows.
+
+It is one cross-validated search, which fits the estimator once for each fold and fraction.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,19 +23,23 @@ def learning_curve(
     fractions: Sequence[float] = (0.1, 0.2, 0.4, 0.7, 1.0),
     **validation: Any,
 ) -> pd.DataFrame:
-    """Cross-validate on growing shares of each fold's training rows.
+    """Cross-validate an estimator on growing fractions of each fold's training rows.
 
-    `validation` are Params of `CrossValidator`, such as `evaluator`, `numFolds` and `groupCol`.
+    `estimator` is an estimator or a pipeline, and `dataset` holds its labelled rows. Each of the
+    `fractions` lies in (0, 1]. Other keyword arguments are Params of `CrossValidator`, such as
+    `evaluator`, `numFolds` and `groupCol`.
+
+    The result is a pandas table with a row for each fraction. Three columns are means over folds:
+    `rows` is the number of training rows, `training` the metric on those rows, and `heldOut` the
+    metric on the held-out rows. `standardError` is the standard error of `heldOut`.
     """
     if not (len(fractions) and all(0 < share <= 1 for share in fractions)):
         raise InputError("fractions must hold numbers in (0, 1].")
     check_frame(dataset)
     plan = CrossValidator(estimator=estimator, **validation)._plan()
-    found = search(dataset, replace(plan, shares=list(fractions), choose=None)).by_split
-    table = np.reshape(
-        [(s.training_rows, s.trained[0], s.held_out[0]) for s in found], (len(fractions), -1, 3)
-    )
-    curve = pd.DataFrame(
-        table.mean(axis=1), pd.Index(fractions, name="fraction"), ["rows", "training", "heldOut"]
-    )
+    splits = search(dataset, replace(plan, shares=list(fractions), choose=None)).by_split
+    scores = [(split.training_rows, split.trained[0], split.held_out[0]) for split in splits]
+    table = np.reshape(scores, (len(fractions), -1, 3))  # fractions x folds x 3
+    index = pd.Index(fractions, name="fraction")
+    curve = pd.DataFrame(table.mean(axis=1), index, ["rows", "training", "heldOut"])
     return curve.assign(standardError=table[..., 2].std(axis=1, ddof=1) / np.sqrt(table.shape[1]))

@@ -1,12 +1,13 @@
-"""Tell a fault of the input, in plain words, from a failure of the job."""
+"""This module tells bad input from a failure of the job, and describes it in one line."""
 
 import re
 
 from sparkml_course.engine.runtime.cluster_errors import as_cluster_error
 from sparkml_course.errors import ClusterError, InputError, UntrustedCode
 
-# How Spark words a fault of the input, somewhere in a chain of exceptions, and how we do.
-_INPUT_FAULTS = {
+# Each pattern finds Spark's report of bad input anywhere in a chain of exceptions. Its group fills
+# the template of our message.
+_MESSAGES = {
     r"errors\.InputError: (.+)": "{}",
     r"(?:\[USER_RAISED_EXCEPTION\]|RuntimeException:) (Column .+?)(?: SQLSTATE.*)?$": "{}",
     r"(A JSON record is nested more than \d+ deep\.)": "{}",
@@ -23,15 +24,24 @@ _INPUT_FAULTS = {
 
 
 def input_fault(error: Exception) -> str | None:
+    """Return a message if the input or the cluster's set-up caused the error, or else None."""
     if isinstance(error, InputError | UntrustedCode | ClusterError):
         return str(error)
-    return file_fault(error) or as_cluster_error(error)
+    return file_error_message(error) or as_cluster_error(error)
 
 
-def file_fault(error: Exception) -> str | None:
-    """What is wrong with the input, if that is why Spark failed."""
-    text = str(error) + (getattr(error, "_stackTrace", None) or "")
-    for pattern, wording in _INPUT_FAULTS.items():
-        if found := re.search(pattern, text, re.MULTILINE):
-            return wording.format(found[1][:500])
+def file_error_message(error: Exception) -> str | None:
+    """Return what is wrong with the input if that is why Spark failed, or else None."""
+    text = str(error) + _java_stack_trace(error)
+    for pattern, template in _MESSAGES.items():
+        if match := re.search(pattern, text, re.MULTILINE):
+            return template.format(match[1][:500])
     return None
+
+
+def _java_stack_trace(error: Exception) -> str:
+    """Return the chain of Java causes, which PySpark keeps in a private attribute.
+
+    Without it the read still fails, with Spark's less specific message.
+    """
+    return getattr(error, "_stackTrace", None) or ""

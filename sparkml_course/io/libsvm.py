@@ -1,4 +1,4 @@
-"""LIBSVM files, at the width that a model expects."""
+"""This module reads LIBSVM files at the vector size that a model expects."""
 
 from collections.abc import Sequence
 
@@ -9,16 +9,17 @@ from pyspark.sql import DataFrame
 from sparkml_course.data.columns.reader import read_features
 from sparkml_course.engine.frames.columns import vector_schema
 from sparkml_course.engine.frames.scoring import Output, score_frame
-from sparkml_course.io.layout import Source
+from sparkml_course.io.source import FileSource
 from sparkml_course.numerics.matrices import Matrix
 
 
-def read_libsvm(source: Source, width: int | None) -> tuple[DataFrame, int]:
-    frame = source.read.format("libsvm").load(source.pattern)
-    own_width = frame.schema["features"].metadata["ml_attr"]["num_attrs"]
-    width = width or own_width
-    if width >= own_width:
-        return source.read.format("libsvm").load(source.pattern, numFeatures=width), width
+def read_libsvm(source: FileSource, width: int | None) -> tuple[DataFrame, int]:
+    """Return the rows and the size of their vectors, which is `width` or else the file's."""
+    frame = source.reader.format("libsvm").load(source.pattern)
+    file_width = frame.schema["features"].metadata["ml_attr"]["num_attrs"]
+    width = width or file_width
+    if width >= file_width:
+        return source.reader.format("libsvm").load(source.pattern, numFeatures=width), width
 
     # Features past `width` were zero in every training row, so a model has no use for them.
     schema = vector_schema(frame, "features")

@@ -1,13 +1,15 @@
-"""An opened input, and the typing of its columns.
+"""This module holds an opened input, and converts its text columns to typed ones.
 
-Text is typed by a guess from the head, which one pass then checks on every value while it fills
-any cache. Only if that pass finds a surprise are those columns surveyed in full.
+The types are guessed from the first rows. One pass then checks them on every value, and fills the
+cache if there is one. Only a column that fails the check is inferred again from all its values,
+which takes one more pass, and is then checked again.
 """
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -15,225 +17,238 @@ from pyspark.sql import functions as F
 from sparkml_course.engine.frames import derived_columns
 from sparkml_course.engine.frames.columns import column, find_field, quoted
 from sparkml_course.errors import InputError
-from sparkml_course.io import levels, notations
-from sparkml_course.io.delimited import ASIDE, HEADER, STATUS, Delimited
-from sparkml_course.io.notations import Typing
-from sparkml_course.io.reading import Reading
+from sparkml_course.io import inference, levels
+from sparkml_course.io.delimited import HEADER, SKIPPED, STATUS, DelimitedFile
+from sparkml_course.io.inference import ColumnType
+from sparkml_course.io.read_options import ReadOptions
 
 _HEAD_ROWS = 1000
-_STRAYS, _IS_TOTAL = "__sparkml_course_strays", "__sparkml_course_is_total"
+_MISMATCH, _IS_TOTAL = "__sparkml_course_mismatch", "__sparkml_course_is_total"
 _TOTAL = r"(?i)^\s*(grand |sub)?(total|sum)s?:?\s*$"
 
 
-class Typed(NamedTuple):
+class TypedRows(NamedTuple):
+    """Typed rows are the result of `Table.parse`, with the kind of each column."""
+
     rows: DataFrame
-    kinds: dict[str, str | None]  # None where the file has types of its own
+    kinds: dict[str, str | None]  # None where a column keeps the type that the file gives it
 
 
 @dataclass(frozen=True)
 class Table:
-    lines: DataFrame  # as in the file; text files have a STATUS as well
-    reading: Reading
-    delimited: Delimited | None = None
-    width: int | None = None  # of a LIBSVM file
+    """A table is an opened input whose text columns have not been parsed yet."""
+
+    records: DataFrame  # as in the file; CSV and JSON also have a STATUS column
+    options: ReadOptions
+    delimited: DelimitedFile | None = None
+    width: int | None = None  # the size of a LIBSVM file's vectors
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in self.lines.columns if name != STATUS]
+        """The names of the input's columns."""
+        return [name for name in self.records.columns if name != STATUS]
 
     @property
     def named_columns(self) -> list[str]:
-        """Without those that a header leaves blank, such as the row numbers that pandas saves."""
+        """The columns whose header is not blank, as it is for the row numbers that pandas saves."""
         return [n for i, n in enumerate(self.columns) if not self.delimited or n != f"_c{i}"]
 
-    def names(self, wanted: Sequence[str]) -> list[str]:
-        schema = self.lines.drop(STATUS).schema
-        return [find_field(schema, name).name for name in wanted]
+    def resolve(self, names: Sequence[str]) -> list[str]:
+        """Return the names in the input's own letter case, and refuse one that it lacks."""
+        schema = self.records.drop(STATUS).schema
+        return [find_field(schema, name).name for name in names]
 
     def is_text(self, name: str) -> bool:
-        return (
-            STATUS in self.lines.columns and self.lines.schema[name].dataType.typeName() == "string"
-        )
+        """Return whether a column needs parsing, as the strings of CSV and JSON do."""
+        schema = self.records.schema
+        return STATUS in schema.names and schema[name].dataType.typeName() == "string"
 
-    def typed(
+    def parse(
         self,
         kinds: Mapping[str, str | None],
         *,
-        keeper: ExitStack | None = None,
-        known: Mapping[str, Sequence[str]] | None = None,
-        also: Mapping[str, str] | None = None,
-        finds_whole: bool = False,
-    ) -> Typed:
-        """The named columns as those kinds, or as inferred; and `also` some as they are, renamed.
+        cache_scope: ExitStack | None = None,
+        known_levels: Mapping[str, Sequence[str]] | None = None,
+        passthrough: Mapping[str, str] | None = None,
+        infer_integers: bool = False,
+    ) -> TypedRows:
+        """Return the columns that `kinds` names, each as that kind, or as inferred for None.
 
-        A `keeper` holds the rows in Spark's cache. `known` are the levels that a model has.
+        With a `cache_scope`, the rows stay in Spark's cache until that stack closes.
+        `known_levels` are a model's levels, to which other spellings are mapped. `passthrough`
+        gives new names under which columns are also kept unparsed. With `infer_integers`, a
+        column of whole numbers becomes `long`.
         """
-        found = dict(zip(kinds, self.names(list(kinds)), strict=True))
-        texts = {
-            name: kind
-            for name, kind in kinds.items()
-            if self.is_text(found[name]) and kind != "vector"
-        }
-        others = [
-            f"CAST({quoted(found[n])} AS STRING) AS {quoted(n)}"
+        sources = dict(zip(kinds, self.resolve(list(kinds)), strict=True))
+        texts = {n: kinds[n] for n in kinds if self.is_text(sources[n]) and kinds[n] != "vector"}
+        passthrough = passthrough or {}
+        unparsed = [
+            f"CAST({quoted(sources[name])} AS STRING) AS {quoted(name)}"
             if kind == "category"
-            else f"{quoted(found[n])} AS {quoted(n)}"
-            for n, kind in kinds.items()
-            if n not in texts
-        ] + [f"{quoted(old)} AS {quoted(new)}" for old, new in (also or {}).items()]
-        wanted = list(map(quoted, (*kinds, *(also or {}).values())))
-        if STATUS not in self.lines.columns:
-            rows = self.lines.selectExpr(*others).selectExpr(*wanted)
-            return Typed(
-                keeper.enter_context(derived_columns.cached(rows)) if keeper else rows, dict(kinds)
-            )
-        checked = _Typist(self, {n: found[n] for n in texts}, texts, others, keeper).check(
-            finds_whole
-        )
-        if checked is None:  # its records span lines
+            else f"{quoted(sources[name])} AS {quoted(name)}"
+            for name, kind in kinds.items()
+            if name not in texts
+        ] + [f"{quoted(old)} AS {quoted(new)}" for old, new in passthrough.items()]
+        outputs = list(map(quoted, (*kinds, *passthrough.values())))
+        if STATUS not in self.records.columns:
+            rows = self.records.selectExpr(*unparsed).selectExpr(*outputs)
+            rows = cache_scope.enter_context(derived_columns.cached(rows)) if cache_scope else rows
+            return TypedRows(rows, dict(kinds))
+        parser = _TextParser(self, sources, texts, unparsed, cache_scope, infer_integers)
+        while (parsed := parser.parse()) is None:
             assert self.delimited is not None
-            whole = replace(self.delimited, has_line_breaks=True)
-            again = replace(self, lines=whole.lines(), delimited=whole)
-            return again.typed(
-                kinds, keeper=keeper, known=known, also=also, finds_whole=finds_whole
-            )
-        rows, typings, few_levelled = checked
-        rows = levels.respelt(rows, few_levelled, known, self.reading)
-        return Typed(rows.selectExpr(*wanted), {**kinds, **{n: t.kind for n, t in typings.items()}})
+            multiline = replace(self.delimited, is_multiline=True)
+            table = replace(self, records=multiline.records(), delimited=multiline)
+            parser = replace(parser, table=table)
+        rows, types, categories = parsed
+        rows = levels.normalize_spellings(rows, categories, known_levels, self.options)
+        inferred = {name: column_type.kind for name, column_type in types.items()}
+        return TypedRows(rows.selectExpr(*outputs), {**kinds, **inferred})
+
+
+class _Scan(NamedTuple):
+    """A scan holds what one checking pass over all the records found."""
+
+    header_count: int
+    malformed_line: str | None  # one of the lines with the wrong number of fields
+    totals_count: int  # of rows that look like a spreadsheet's row of totals
+    mismatched: list[str]  # the columns in which some value contradicts the type
+    integers: list[str]  # the columns that hold only whole numbers
+    categories: list[str]  # the categories with few enough levels to compare their spellings
 
 
 @dataclass(frozen=True)
-class _Typist:
+class _TextParser:
+    """A text parser guesses, checks and applies the types for one call of `Table.parse`."""
+
     table: Table
-    sources: dict[str, str]
-    kinds: dict[str, str | None]
-    others: list[str]
-    keeper: ExitStack | None
+    sources: dict[str, str]  # each column's name in the file
+    kinds: dict[str, str | None]  # the kind asked of each text column, or None
+    unparsed: list[str]  # SQL for the other output columns
+    cache_scope: ExitStack | None
+    infer_integers: bool
 
-    def _settle(self, names: Sequence[str], max_rows: int | None) -> dict[str, Typing]:
-        table = self.table
-        rows = table.lines.where(F.col(STATUS).isNull())
-        rows = rows.limit(max_rows) if max_rows else rows
-        found = notations.survey_text(rows, [self.sources[name] for name in names]) if names else {}
-        groups = {name: found[self.sources[name]] for name in names}
-        delimiter = table.delimited.delimiter if table.delimited else ","
-        return notations.settle(groups, self.kinds, table.reading, delimiter, is_all=not max_rows)
+    def parse(self) -> tuple[DataFrame, dict[str, ColumnType], list[str]] | None:
+        """Return the typed rows, their types, and the categories whose spellings need checking.
 
-    def _obvious(self, names: Sequence[str]) -> dict[str, Typing]:
-        """For all the columns or none, since one may tell how to read another."""
-        text = self.table.delimited
-        if not text or text.delimiter == ";" or self.table.reading.decimal:
-            return {}
-        heads = dict(zip(text.names, zip(*text.head, strict=True), strict=False))
-        found = {
-            n: notations.obvious_typing(n, heads.get(self.sources[n], ()), self.kinds[n])
-            for n in names
-        }
-        return {name: own for name, own in found.items() if own} if all(found.values()) else {}
-
-    def check(self, finds_whole: bool) -> tuple[DataFrame, dict[str, Typing], list[str]] | None:
-        open_names = [name for name, kind in self.kinds.items() if kind != "category"]
-        typings = {name: Typing("category", "category") for name in self.kinds}
-        typings |= self._obvious(open_names) or self._settle(open_names, _HEAD_ROWS)
-        doubted = [name for name, typing in typings.items() if not typing.is_settled]
+        Return None if records span lines, so that the file must be read again to allow that.
+        """
+        names = [name for name, kind in self.kinds.items() if kind != "category"]
+        types = {name: ColumnType("category", "category") for name in self.kinds}
+        types |= self._obvious_types(names) or self._infer_types(names, _HEAD_ROWS)
+        uncertain = [name for name in types if not types[name].is_certain]
         for _ in range(3):
-            if doubted:  # with those that may prove the decimal mark, or the order in dates
-                is_open = any(typings[name].notation == "category" for name in doubted)
-                is_open |= bool(self.table.delimited and self.table.delimited.delimiter != ",")
+            if uncertain:
+                # Another column may show the decimal mark, or the order of day and month.
+                needs_all = any(types[name].text_format == "category" for name in uncertain)
+                needs_all |= self._delimiter != ","
                 try:
-                    typings |= self._settle(open_names if is_open else doubted, None)
-                except InputError:  # a line that is out of shape would be the better explanation
-                    if self._spans_lines(self._look_over(self._marked({}), {}, False)):
+                    types |= self._infer_types(names if needs_all else uncertain, None)
+                except InputError:  # A malformed line would be the better explanation.
+                    if self._needs_multiline(self._scan(self._convert({}), {})):
                         return None
                     raise
             with ExitStack() as attempt:
-                marked = self._marked(typings)
-                marked = (
-                    attempt.enter_context(derived_columns.cached(marked)) if self.keeper else marked
-                )
-                found = self._look_over(marked, typings, finds_whole)
-                if self._spans_lines(found):
+                converted = self._convert(types)
+                if self.cache_scope:
+                    converted = attempt.enter_context(derived_columns.cached(converted))
+                scan = self._scan(converted, types)
+                if self._needs_multiline(scan):
                     return None
-                if doubted := [list(typings)[place] for place in found["strays"]]:
+                if uncertain := scan.mismatched:
                     continue
-                if self.keeper:
-                    self.keeper.enter_context(attempt.pop_all())
-            whole = {
-                n: column(n).cast("long") for n, is_whole in found["whole"].items() if is_whole
-            }
-            rows = marked.where(F.col(STATUS).isNull())
-            few = [name for name, count in found["levels"].items() if count <= levels.MAX_LEVELS]
-            return rows.withColumns(whole) if whole else rows, typings, few
+                if self.cache_scope:
+                    self.cache_scope.enter_context(attempt.pop_all())
+            rows = converted.where(F.col(STATUS).isNull())
+            integers = {name: column(name).cast("long") for name in scan.integers}
+            return rows.withColumns(integers) if integers else rows, types, scan.categories
         raise InputError("The input changed while it was being read.")
 
-    def _marked(self, typings: Mapping[str, Typing]) -> DataFrame:
-        """The typed columns, and for each row the first of them whose typing it speaks against."""
-        texts = [quoted(self.sources[name]) for name in typings]
-        values = [
-            f"{t.value(text)} AS __value{i}"
-            for i, (t, text) in enumerate(zip(typings.values(), texts, strict=True))
-        ]
-        tests = (
-            t.is_stray(text, f"__value{i}")
-            for i, (t, text) in enumerate(zip(typings.values(), texts, strict=True))
-        )
-        strays = "".join(
-            f"WHEN {test} THEN {place} " for place, test in enumerate(tests) if test != "false"
-        )
-        own = list(map(quoted, self.table.columns))
-        has_gap = " OR ".join(f"{name} IS NULL" for name in own)
-        is_total = f"CAST({own[0]} AS STRING) RLIKE r'{_TOTAL}' AND ({has_gap})"
-        return self.table.lines.selectExpr("*", *values).selectExpr(
-            *(f"__value{place} AS {quoted(name)}" for place, name in enumerate(typings)),
-            *self.others,
+    @property
+    def _delimiter(self) -> str:
+        return self.table.delimited.delimiter if self.table.delimited else ","
+
+    def _obvious_types(self, names: Sequence[str]) -> dict[str, ColumnType]:
+        """Return the types that the first rows make obvious, without a Spark job.
+
+        It gives every column's type or none, since one column may show how to read another.
+        """
+        file = self.table.delimited
+        if not file or file.delimiter == ";" or self.table.options.decimal:
+            return {}
+        heads = dict(zip(file.names, zip(*file.head, strict=True), strict=False))
+        types = {
+            name: inference.obvious_type(name, heads.get(self.sources[name], ()), self.kinds[name])
+            for name in names
+        }
+        return {name: t for name, t in types.items() if t} if all(types.values()) else {}
+
+    def _infer_types(self, names: Sequence[str], max_rows: int | None) -> dict[str, ColumnType]:
+        """Infer the named columns' types from the first `max_rows` rows, or from all of them."""
+        rows, options = self.table.records.where(F.col(STATUS).isNull()), self.table.options
+        rows = rows.limit(max_rows) if max_rows else rows
+        groups = inference.group_values(rows, [self.sources[n] for n in names]) if names else {}
+        columns = {name: groups[self.sources[name]] for name in names}
+        return inference.infer_types(columns, self.kinds, options, self._delimiter, not max_rows)
+
+    def _convert(self, types: Mapping[str, ColumnType]) -> DataFrame:
+        """Return every record with its typed columns, and with the markers that `_scan` reads.
+
+        `_MISMATCH` is the index of the first column whose type the record contradicts.
+        """
+        values, cases = [], ""
+        for index, (name, column_type) in enumerate(types.items()):
+            text = quoted(self.sources[name])
+            values.append(f"{column_type.value(text)} AS __value{index}")
+            if (test := column_type.is_mismatch(text, f"__value{index}")) != "false":
+                cases += f"WHEN {test} THEN {index} "
+        names = list(map(quoted, self.table.columns))
+        has_missing = " OR ".join(f"{name} IS NULL" for name in names)
+        is_total = f"CAST({names[0]} AS STRING) RLIKE r'{_TOTAL}' AND ({has_missing})"
+        return self.table.records.selectExpr("*", *values).selectExpr(
+            *(f"__value{index} AS {quoted(name)}" for index, name in enumerate(types)),
+            *self.unparsed,
             STATUS,
-            f"CASE WHEN {STATUS} IS NOT NULL THEN CAST(NULL AS INT) {strays}END AS {_STRAYS}",
+            f"CASE WHEN {STATUS} IS NOT NULL THEN CAST(NULL AS INT) {cases}END AS {_MISMATCH}",
             f"{is_total if self.table.delimited else 'false'} AS {_IS_TOTAL}",
         )
 
-    def _look_over(
-        self, marked: DataFrame, typings: Mapping[str, Typing], finds_whole: bool
-    ) -> dict[str, Any]:
-        numbers = [n for n, t in typings.items() if finds_whole and t.kind == "number"]
-        categories = [n for n, t in typings.items() if t.kind == "category"]
-        is_row = f"FILTER (WHERE {STATUS} IS NULL)"
-        wholes = (
-            f"every({n} = rint({n}) AND abs({n}) < 9e15) {is_row}" for n in map(quoted, numbers)
-        )
-        counts = (f"approx_count_distinct({quoted(n)}, 0.2)" for n in categories)
+    def _scan(self, converted: DataFrame, types: Mapping[str, ColumnType]) -> _Scan:
+        """Check every converted record, in one pass."""
+        numbers = [n for n, t in types.items() if self.infer_integers and t.kind == "number"]
+        categories = [n for n, t in types.items() if t.kind == "category"]
+        is_whole = "every({0} = rint({0}) AND abs({0}) < 9e15) FILTER (WHERE {1} IS NULL)"
+        whole_tests = (is_whole.format(quoted(name), STATUS) for name in numbers)
+        level_counts = (f"approx_count_distinct({quoted(name)}, 0.2)" for name in categories)
         status = F.col(STATUS)
-        found = (
-            marked.agg(
-                F.count_if(status == HEADER).alias("headers"),
-                F.min(F.when(~status.isin(HEADER, ASIDE), status)).alias("broken"),
-                F.count_if(_IS_TOTAL).alias("totals"),
-                F.collect_set(_STRAYS).alias("strays"),
-                F.expr(f"array({', '.join(wholes)})").alias("whole"),
-                F.expr(f"array({', '.join(counts)})").alias("levels"),
-            )
-            .collect()[0]
-            .asDict()
-        )
-        return found | {
-            "whole": dict(zip(numbers, found["whole"], strict=True)),
-            "levels": dict(zip(categories, found["levels"], strict=True)),
-        }
+        headers, malformed, totals, mismatches, are_whole, counts = converted.agg(
+            F.count_if(status == HEADER),
+            F.min(F.when(~status.isin(HEADER, SKIPPED), status)),
+            F.count_if(_IS_TOTAL),
+            F.collect_set(_MISMATCH),
+            F.expr(f"array({', '.join(whole_tests)})"),
+            F.expr(f"array({', '.join(level_counts)})"),
+        ).collect()[0]
+        mismatched = [list(types)[index] for index in mismatches]
+        integers = list(compress(numbers, are_whole))
+        few_levels = list(compress(categories, (count <= levels.MAX_LEVELS for count in counts)))
+        return _Scan(headers, malformed, totals, mismatched, integers, few_levels)
 
-    def _spans_lines(self, found: Mapping[str, Any]) -> bool:
-        """Whether the file must be read again, allowing that. Any other misfit is refused."""
-        if not (text := self.table.delimited):
+    def _needs_multiline(self, scan: _Scan) -> bool:
+        """Return whether records span lines, and refuse any other fault in the file's layout."""
+        if not (file := self.table.delimited):
             return False
-        if found["broken"] and text.with_line_breaks():
+        if scan.malformed_line and file.as_multiline():
             return True
-        if found["broken"]:
+        if scan.malformed_line:
             raise InputError(
-                f"A line has more or fewer fields than the header: {found['broken'][:300]}"
+                f"A line has more or fewer fields than the header: {scan.malformed_line[:300]}"
             )
-        path, file_count = text.source.pattern, len(text.source.files)
-        if text.header and found["headers"] < file_count:
+        path, file_count = file.source.pattern, len(file.source.files)
+        if file.header and scan.header_count < file_count:
             raise InputError(
                 f"The headers of the files at {path} differ in their names or their order."
             )
-        if 0 < found["totals"] <= file_count:
+        if 0 < scan.totals_count <= file_count:
             raise InputError(f"{path} has a row of totals among its rows. Remove it.")
         return False

@@ -1,4 +1,4 @@
-"""Figures that need no pyplot, show themselves in a notebook, and keep users' text as text."""
+"""This module makes figures that need no pyplot, and labels that show any value safely."""
 
 import io
 import warnings
@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+# The style of a reference line, such as the diagonal of a ROC curve.
 GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1}
 
 _STYLE: Any = {
@@ -19,11 +20,14 @@ _STYLE: Any = {
     "legend.frameon": False,
     "svg.fonttype": "none",  # so that the viewer's fonts serve every script
 }
-_LONGEST_TEXT = 40
+_MAX_LABEL_LENGTH = 40
 
 
-class Picture(Figure):
+class SvgFigure(Figure):
+    """An SVG figure shows itself in a notebook, without a pyplot back end."""
+
     def svg(self) -> str:
+        """Return the figure as SVG text."""
         text = io.StringIO()
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -36,21 +40,21 @@ class Picture(Figure):
 
 @contextmanager
 def drawing(ax: Any, size: tuple[float, float] = (4.6, 3.5), **labels: Any) -> Iterator[Any]:
-    """The given axes, or those of a new figure."""
+    """Yield `ax`, or the axes of a new figure of `size` inches, and then set their `labels`."""
     with matplotlib.rc_context(_STYLE):
-        ax = ax or Picture(figsize=size, layout="constrained").add_subplot()
+        ax = ax or SvgFigure(figsize=size, layout="constrained").add_subplot()
         yield ax
         ax.set(**labels)
 
 
 def text(value: Any) -> str:
-    """Printable, short, and not to be taken for mathematics."""
-    shown = f"{value:.15g}" if isinstance(value, float) else str(value)
-    shown = "".join(c if c.isprintable() else " " for c in shown)
-    shown = shown if len(shown) <= _LONGEST_TEXT else shown[: _LONGEST_TEXT - 1] + "…"
-    return shown.replace("$", r"\$")
+    """Return a short, printable label that Matplotlib will not take for mathematics."""
+    label = f"{value:.15g}" if isinstance(value, float) else str(value)
+    label = "".join(c if c.isprintable() else " " for c in label)
+    label = label if len(label) <= _MAX_LABEL_LENGTH else label[: _MAX_LABEL_LENGTH - 1] + "…"
+    return label.replace("$", r"\$")
 
 
-def legend(ax: Any, handles: Any, labels: Any, **how: Any) -> None:
-    """Matplotlib would leave out a label that starts with an underscore."""
-    ax.legend(list(handles), [f" {text(label)}" for label in labels], **how)
+def legend(ax: Any, handles: Any, labels: Any, **options: Any) -> None:
+    """Add a legend. Matplotlib's own would leave out a label that starts with an underscore."""
+    ax.legend(list(handles), [f" {text(label)}" for label in labels], **options)

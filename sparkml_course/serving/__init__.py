@@ -1,4 +1,9 @@
-"""Score with a saved model, without Spark: no JVM, and no import of pyspark."""
+"""This package scores rows with a saved model without Spark. It needs no JVM and no pyspark.
+
+- `steps`: turns a saved folder into the steps that compute its output.
+- `model`: `ServedModel`, which takes rows in many forms and runs those steps.
+- `cleaning`: cleans text as the jobs do, for a model that a job fitted.
+"""
 
 from os import PathLike
 
@@ -11,10 +16,15 @@ __all__ = ["ServedModel", "load", "trusting"]
 
 
 def load(path: str | PathLike[str]) -> ServedModel:
-    """A saved model, pipeline or tuned model of ours; or the output folder of a fitting job.
+    """Load a saved model, pipeline or tuned model, and return it as a `ServedModel`.
 
-    `path` is local, or a URI that `pyarrow.fs` reads. Nothing in the folder is run or imported.
+    `path` is a local folder, or a URI that `pyarrow.fs` reads. If it is the output folder of a
+    fitting job, the model also cleans text as the job did: it trims spaces, reads markers such as
+    NA as missing, and matches other spellings of the known levels.
+
+    Nothing in the folder is run. A network of your own is imported only inside `trusting`. A stage
+    that needs Spark, a damaged model, or one from a newer release raises `InputError`.
     """
     folder = Folder.at(str(path))
     is_job = not folder.has("metadata") and folder.has("model")
-    return ServedModel(steps_of(folder / "model" if is_job else folder), tidies=is_job)
+    return ServedModel(steps_of(folder / "model" if is_job else folder), cleans_text=is_job)

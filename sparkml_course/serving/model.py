@@ -1,4 +1,4 @@
-"""A loaded model, and the forms of input that it takes."""
+"""This module holds the served model, which takes rows in many forms and scores them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,106 +15,127 @@ from sparkml_course.data.columns.record import find, named, read_columns, read_r
 from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array, in_form
+from sparkml_course.serving.cleaning import ColumnCleaner
 from sparkml_course.serving.steps import Step
-from sparkml_course.serving.tidying import Tidier
 
 _BATCH_ROWS = 10_000
 
 
 class ServedModel:
-    """Every method takes one row or many, and answers in kind.
+    """A served model scores rows in this process, and gives the numbers that `transform` gives.
 
-    One row is a dict, a Series, or a flat list or array in the order of `columns`. Many are a
-    pandas or Arrow table, a list of dicts, a dict of columns, or a NumPy or SciPy matrix.
+    Get one from `serving.load`. Every method takes `rows`, which is one row or many:
+
+    - One row is a dict, a Series, a named tuple, or a flat list or array in the order of `columns`.
+    - Many rows are a pandas or Arrow table, a list of dicts, a dict of columns, or a NumPy or SciPy
+      matrix.
+
+    Many rows give a NumPy array whose first axis is the rows. One row gives the same without that
+    axis. None, NaN, `NaT`, `pandas.NA` and masked entries are missing values. A value of the wrong
+    type raises an `InputError` that names its column.
     """
 
-    def __init__(self, steps: Sequence[Step], tidies: bool) -> None:
-        *self._before, self._last = steps
+    def __init__(self, steps: Sequence[Step], cleans_text: bool) -> None:
+        *self._earlier_steps, self._last = steps
         if self._last.scorer is None:
             raise InputError("The last stage is not a model that predicts.")
-        self._scorer, made, inputs = self._last.scorer, set[str](), dict[str, Feature]()
+        self._scorer, produced, inputs = self._last.scorer, set[str](), dict[str, Feature]()
         for step in steps:
-            inputs |= {
-                f.name: f
-                for f in step.schema.features
-                if f.name not in made and f.name not in inputs
-            }
-            made.update(step.outputs.values())
+            for feature in step.schema.features:
+                if feature.name not in produced:
+                    inputs.setdefault(feature.name, feature)
+            produced.update(step.outputs.values())
         self._inputs = FeatureSchema(tuple(inputs.values()), allows_missing=True)
-        levels = known_levels(self._scorer.fitted.state) if tidies else {}
-        self._tidiers = {n: Tidier(f, levels.get(n, ())) for n, f in inputs.items() if tidies}
+        self._cleaners: dict[str, ColumnCleaner] = {}
+        if cleans_text:
+            levels = known_levels(self._scorer.fitted.state)
+            self._cleaners = {n: ColumnCleaner(f, levels.get(n, ())) for n, f in inputs.items()}
 
     @property
     def columns(self) -> list[str]:
-        """Those that it reads."""
+        """The names of the columns that the model reads. Any others in the input are ignored."""
         return [feature.name for feature in self._inputs.features]
 
     @property
     def classes(self) -> list[Any]:
+        """A classifier's labels in sorted order, or an empty list for a regressor."""
         return list(self._scorer.fitted.classes)
 
     @property
     def contribution_names(self) -> list[str]:
+        """The name of each value of `contributions`: the features, and then `"(baseline)"`."""
         return [*self._last.schema.column_names(), "(baseline)"]
 
     def predict(self, rows: Any) -> Any:
-        found, is_one = self._score(rows, "prediction")
-        return found[0].tolist() if is_one else found
+        """Return each row's prediction: a regressor's value, or a classifier's label.
+
+        The label follows the thresholds or costs that the model was saved with. One row gives a
+        Python value, or a list if a regressor has several outputs.
+        """
+        output, is_one = self._score(rows, "prediction")
+        return output[0].tolist() if is_one else output
 
     def predict_proba(self, rows: Any) -> Array:
-        """In the order of `classes`."""
+        """Return each row's probability of each class, in the order of `classes`.
+
+        A model that gives no probabilities raises `InputError`.
+        """
         if not self._scorer.fitted.state.has_probability:
             raise InputError("This model gives no probabilities.")
         return self._output(rows, "probability")
 
     def predict_log_proba(self, rows: Any) -> Array:
+        """Return the natural logarithm of `predict_proba`, which is -inf for a zero."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(rows))
 
     def decision_function(self, rows: Any) -> Array:
-        """A classifier's `rawPrediction`; of two classes, only the second's entry."""
+        """Return a classifier's `rawPrediction`, which is a score for each of `classes`.
+
+        With two classes it returns only the second class's score, as scikit-learn does.
+        """
         if not self.classes:
             raise InputError("A regressor has no decision function. Use predict.")
         raw = self._output(rows, "raw")
         return raw[..., 1] if len(self.classes) == 2 else raw
 
     def contributions(self, rows: Any) -> Array:
-        """SHAP values by `contribution_names`, which repeat for each output or class past two."""
+        """Return each row's SHAP values, in the order of `contribution_names`.
+
+        With several outputs, or more than two classes, that sequence repeats for each of them. Only
+        tree models and linear models give contributions.
+        """
         if not hasattr(self._scorer.fitted.state, "contributions"):
             raise InputError("Only trees and linear models give contributions.")
         return self._output(rows, "contributions")
 
     def _output(self, rows: Any, name: str) -> Array:
-        found, is_one = self._score(rows, name)
-        return found[0] if is_one else found
+        output, is_one = self._score(rows, name)
+        return output[0] if is_one else output
 
     def _score(self, rows: Any, name: str) -> tuple[Array, bool]:
+        """Return the named output with an axis for the rows, and whether the input was one row."""
         values, is_one = self._as_columns(rows)
-        if self._tidiers:
+        if self._cleaners:
             values = {
-                own: (tidier.value if is_one else tidier.column)(find(values, own))
-                for own, tidier in self._tidiers.items()
+                column: (cleaner.value if is_one else cleaner.column)(find(values, column))
+                for column, cleaner in self._cleaners.items()
             }
-        for step in self._before:
-            made = step.compute((read_record if is_one else read_columns)(step.schema, values))
-            values = {
-                **values,
-                **{
-                    to: made[own][0] if is_one else made[own]
-                    for own, to in step.outputs.items()
-                    if own in made
-                },
-            }
+        for step in self._earlier_steps:
+            results = step.compute((read_record if is_one else read_columns)(step.schema, values))
+            values = dict(values)
+            for key, column in step.outputs.items():
+                if key in results:
+                    values[column] = results[key][0] if is_one else results[key]
         scorer = replace(self._scorer, extras=[name]) if name == "contributions" else self._scorer
         if is_one:
             return in_form(False, scorer.score(read_record(self._last.schema, values))[name]), True
         batches = _batches(read_columns(self._last.schema, values))
-        return np.concatenate(
-            [in_form(False, scorer.score(batch)[name]) for batch in batches]
-        ), False
+        outputs = [in_form(False, scorer.score(batch)[name]) for batch in batches]
+        return np.concatenate(outputs), False
 
     def _as_columns(self, rows: Any) -> tuple[Mapping[str, Any], bool]:
-        """By name; and whether they are one row's values."""
+        """Return the input by column name, and whether it is one row."""
         features = self._inputs.features
         if isinstance(rows, np.ndarray) and rows.ndim == 1 and rows.dtype.kind == "f":
             return named(self._inputs, rows), True
@@ -157,12 +178,12 @@ class ServedModel:
 
 
 def _has_names(row: Any) -> bool:
-    """Tell whether it is Spark's Row or a named tuple."""
+    """Return whether the row is Spark's Row or a named tuple."""
     return isinstance(row, tuple) and (hasattr(row, "asDict") or hasattr(row, "_asdict"))
 
 
 def _depth(value: Any) -> int:
-    """How many levels of sequence there are, by the first entries."""
+    """Return how deeply sequences are nested in the value, going by their first entries."""
     if value is None or isinstance(value, str | int | float):
         return 0
     if isinstance(value, pa.Array | pa.ChunkedArray):

@@ -1,4 +1,9 @@
-"""A time series as rows to learn from."""
+"""This module holds the stage that gives each row of a time series its past and future values.
+
+Each series is cut into chunks of time, so that it need not fit in one task. One shuffle sends every
+observation to its own chunk and to any neighbouring chunk that needs it. The executors then look up
+each row's lags by binary search, and the result is joined back to the input on series and time.
+"""
 
 import re
 from functools import partial
@@ -23,13 +28,14 @@ from sparkml_course.engine.frames.scoring import Output
 from sparkml_course.engine.frames.vectors import list_array
 from sparkml_course.errors import InputError
 
-_VALUES_PER_TASK = 1 << 21  # of output, where there is a row for each step
+_VALUES_PER_TASK = 1 << 21  # output values in a chunk, if the series has a row at every step
 _TIME, _PAST, _FUTURE = (f"__sparkml_course_{name}" for name in ("time", "past", "future"))
 # pandas 3 refuses these abbreviations, which saved stages may hold.
 _FORMER_UNITS = {"T": "min", "L": "ms", "U": "us", "N": "ns"}
 
 
-def _step(value: Any) -> str | float:
+def _check_step(value: Any) -> str | float:
+    """Check the Param `step`, and return it in units that pandas accepts."""
     if not isinstance(value, str):
         return Number(0, above_low=True)(value)
     value = re.sub(
@@ -41,10 +47,14 @@ def _step(value: Any) -> str | float:
 
 
 class LagFeatures(Persistent, Transformer):
-    """Each row's past, by elapsed time: a gap in the series is a NaN, and shifts nothing.
+    """This stage adds to each row a vector of the earlier values in its time series.
 
-    Lag k is the latest reading that is at least k steps old and less than k + 1. The vector holds
-    each input column's lags in turn, the oldest first.
+    Lags go by elapsed time, not by row. Lag k is the latest value that is at least k steps old and
+    less than k + 1. If there is none, the lag is NaN, and the other lags keep their places. The
+    vector holds each input column's lags in turn, the oldest first.
+
+    A series may have only one row at each time. Rows that are scored must come with their past,
+    and cannot be a stream.
 
     >>> frame = spark.createDataFrame([(1, 10.0), (2, 20.0), (4, 40.0)], ["t", "load"])
     >>> stage = LagFeatures(timeCol="t", inputCols=["load"], step=1, numLags=2)
@@ -55,37 +65,39 @@ class LagFeatures(Persistent, Transformer):
     _reads_other_rows = True  # so held-out rows must be transformed among the others
 
     timeCol: TypedParam[str] = declare(
-        default="time", check=checks.text, doc="Timestamps, dates or numbers."
+        default="time", check=checks.text, doc="The column of timestamps, dates or numbers."
     )
     inputCols: TypedParam[list[str] | None] = declare(
-        default=None, check=checks.names, doc="Columns of numbers."
+        default=None, check=checks.names, doc="The number columns to take lags of."
     )
     seriesCols: TypedParam[list[str] | None] = declare(
-        default=None,
-        check=checks.names,
-        doc="Tell several series apart. A series has one row at a time.",
+        default=None, check=checks.names, doc="The columns that tell several series apart."
     )
     step: TypedParam[Any] = declare(
-        default="1 hour", check=_step, doc="A duration; or where times are numbers, a number."
+        default="1 hour",
+        check=_check_step,
+        doc="The time between lags: a duration, or a number where times are numbers.",
     )
     numLags: TypedParam[int] = declare(
-        default=24, check=Number(1, 10_000, whole=True), doc="How many steps back."
+        default=24, check=Number(1, 10_000, whole=True), doc="The number of lags of each column."
     )
     firstLag: TypedParam[int] = declare(
         default=1,
         check=Number(0, 100_000, whole=True),
-        doc="The latest lag; 0 is the row's own value.",
+        doc="The most recent lag to include. Lag 0 is the row's own value.",
     )
-    outputCol: TypedParam[str] = declare(default="lags", check=checks.text, doc="A Vector column.")
+    outputCol: TypedParam[str] = declare(
+        default="lags", check=checks.text, doc="The Vector column to add."
+    )
     numLeads: TypedParam[int] = declare(
         default=0,
         check=Number(0, 10_000, whole=True),
-        doc="How many steps ahead to give in leadsCol.",
+        doc="The number of future steps to give in leadsCol.",
     )
     leadsCol: TypedParam[str] = declare(
         default="leads",
         check=checks.text,
-        doc="An array of the first input's next values, to make labels of.",
+        doc="The array column of the first input's future values, from which to make labels.",
     )
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
@@ -98,31 +110,28 @@ class LagFeatures(Persistent, Transformer):
         lags = np.arange(first, first + self._value(self.numLags))[::-1]
         slots = [f"{field.name}[-{lag}]" for field in fields for lag in lags]
         past = Output("", self._value(self.outputCol), VectorUDT(), len(slots), slots)
-        made = [array_to_vector(F.col(_PAST)).alias(past.name, metadata=past.metadata)]
-        made += [F.col(_FUTURE).alias(self._value(self.leadsCol))] * bool(leads)
+        added = [array_to_vector(F.col(_PAST)).alias(past.name, metadata=past.metadata)]
+        added += [F.col(_FUTURE).alias(self._value(self.leadsCol))] * bool(leads)
         outputs = [past.name, *[self._value(self.leadsCol)] * bool(leads)]
         if taken := [name for name in outputs if name.lower() in map(str.lower, dataset.columns)]:
             raise InputError(f"Output column '{taken[0]}' exists already. Rename one of them.")
-        time, step = self._time(dataset)
-        series = [
-            columns.column(columns.find_field(dataset.schema, n).name)
-            for n in self._value(self.seriesCols) or ()
-        ]
-        key = F.struct(
-            *(c.alias(f"series{i}") for i, c in enumerate(series)), F.lit(0).alias("any")
-        )
+        time, step = self._time_and_step(dataset)
+        series = self._series_key(dataset)
         values = F.array(*(columns.column(field.name).cast("double") for field in fields))
-        readings = dataset.select(
-            F.to_json(key).alias("series"), time.alias("time"), values.alias("values")
-        )
-        found = _look_around(readings, step, lags, leads, len(slots))
-        is_own = (F.to_json(key) == F.col(f"{_TIME}_series")) & (time == F.col(_TIME))
-        return dataset.join(found, is_own, "left").select(
-            *map(columns.column, dataset.columns), *made
-        )
+        observations = dataset.select(series, time, values).toDF("series", "time", "values")
+        lagged = _lags_and_leads(observations, step, lags, leads, len(slots))
+        is_same_row = (series == F.col(f"{_TIME}_series")) & (time == F.col(_TIME))
+        joined = dataset.join(lagged, is_same_row, "left")
+        return joined.select(*map(columns.column, dataset.columns), *added)
 
-    def _time(self, dataset: DataFrame) -> tuple[Column, float]:
-        """As doubles: for dates and timestamps, whole microseconds."""
+    def _series_key(self, dataset: DataFrame) -> Column:
+        """Return a string that identifies each row's series, in which a null is a value too."""
+        fields = (columns.find_field(dataset.schema, n) for n in self._value(self.seriesCols) or ())
+        keys = (columns.column(field.name).alias(f"series{i}") for i, field in enumerate(fields))
+        return F.to_json(F.struct(*keys, F.lit(0).alias("any")))
+
+    def _time_and_step(self, dataset: DataFrame) -> tuple[Column, float]:
+        """Return the time and the step as doubles. Dates and timestamps become microseconds."""
         field = columns.find_field(dataset.schema, self._value(self.timeCol))
         step = self._value(self.step)
         kind, time = columns.kind_of(field), columns.column(field.name)
@@ -141,54 +150,47 @@ class LagFeatures(Persistent, Transformer):
         return time.cast("double"), pd.Timedelta(step) / pd.Timedelta(microseconds=1)
 
 
-def _look_around(
-    readings: DataFrame, step: float, lags: np.ndarray, leads: int, size: int
+def _lags_and_leads(
+    observations: DataFrame, step: float, lags: np.ndarray, leads: int, size: int
 ) -> DataFrame:
-    """A long series is cut into stretches, each of which also gets the readings at its edges."""
+    """Return each observation's series, time, `size` lags and `leads` future values."""
     back, ahead = (int(lags[0]) + 2) * step, (leads + 1) * step
     span, time = max(_VALUES_PER_TASK // (size + leads) * step, back + ahead), F.col("time")
-    stretches = F.sequence(F.floor((time - ahead) / span), F.floor((time + back) / span))
-    is_timed = F.coalesce(F.abs(time) < float("inf"), F.lit(False))
-    dealt = readings.withColumn(
-        "stretch", F.explode(F.when(is_timed, stretches).otherwise(F.array(F.lit(0))))
-    )
+    chunks = F.sequence(F.floor((time - ahead) / span), F.floor((time + back) / span))
+    is_finite = F.coalesce(F.abs(time) < float("inf"), F.lit(False))
+    # A row without a finite time goes to chunk 0, which refuses it.
+    chunks = F.when(is_finite, chunks).otherwise(F.array(F.lit(0)))
+    chunked = observations.withColumn("chunk", F.explode(chunks))
     schema = (
         f"{_TIME}_series string, {_TIME} double, {_PAST} array<double>, {_FUTURE} array<double>"
     )
-    work = partial(_of_stretch, step, span, lags, leads)
-    return dealt.groupBy("series", "stretch").applyInArrow(lambda table: work(table), schema)
+    compute = partial(_chunk_lags, step, span, lags, leads)
+    return chunked.groupBy("series", "chunk").applyInArrow(lambda table: compute(table), schema)
 
 
-def _of_stretch(
+def _chunk_lags(
     step: float, span: float, lags: np.ndarray, leads: int, table: pa.Table
 ) -> pa.Table:
+    """Return the lags and leads of one chunk's own rows. The table also has their neighbours."""
     table = table.sort_by("time")
     times = table["time"].to_numpy()
     if not np.isfinite(times).all() or (np.diff(times) == 0).any():
         raise InputError(
             "timeCol is null, or repeats within a series. Set seriesCols, or aggregate the rows."
         )
-    values = (
-        table["values"]
-        .combine_chunks()
-        .flatten()
-        .to_numpy(zero_copy_only=False)
-        .reshape(len(times), -1)
-    )
-    own = np.flatnonzero(np.floor(times / span) == table["stretch"][0].as_py())
+    flat = table["values"].combine_chunks().flatten()
+    values = flat.to_numpy(zero_copy_only=False).reshape(len(times), -1)
+    rows = np.flatnonzero(np.floor(times / span) == table["chunk"][0].as_py())
 
-    def at(offsets: np.ndarray) -> np.ndarray:
-        """Rows x columns x offsets. The slack is for times such as 0.1 + 0.2."""
-        wanted = times[own, None] + offsets * step + step * 1e-9
-        places = np.searchsorted(times, wanted, side="right") - 1
-        is_near = (places >= 0) & (times[places] > wanted - step)
-        return np.where(is_near[..., None], values[places], np.nan).transpose(0, 2, 1)
+    def values_at(offsets: np.ndarray) -> np.ndarray:
+        """Return the values that many steps away, as an array of rows x columns x offsets."""
+        # The tolerance absorbs rounding in times such as 0.1 + 0.2.
+        targets = times[rows, None] + offsets * step + step * 1e-9
+        indices = np.searchsorted(times, targets, side="right") - 1
+        is_near = (indices >= 0) & (times[indices] > targets - step)
+        return np.where(is_near[..., None], values[indices], np.nan).transpose(0, 2, 1)
 
-    past = at(-lags).reshape(len(own), len(lags) * values.shape[1])
-    parts = (
-        table["series"].take(own),
-        times[own],
-        list_array(past),
-        list_array(at(1 + np.arange(leads))[:, 0]),
-    )
-    return pa.table(list(parts), [f"{_TIME}_series", _TIME, _PAST, _FUTURE])
+    past = values_at(-lags).reshape(len(rows), len(lags) * values.shape[1])
+    future = values_at(1 + np.arange(leads))[:, 0]
+    arrays = [table["series"].take(rows), times[rows], list_array(past), list_array(future)]
+    return pa.table(arrays, [f"{_TIME}_series", _TIME, _PAST, _FUTURE])

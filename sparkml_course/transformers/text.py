@@ -1,4 +1,4 @@
-"""Free text as counts of hashed words."""
+"""This module holds the stage that turns free text into counts of hashed words."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -21,7 +21,11 @@ from sparkml_course.transformers.core.expansions import hashed_words
 
 
 class WordHasher(Persistent, Transformer):
-    """Splits, lowers and hashes in one stage that `serving` can also run. A null has no words.
+    """A word hasher turns a column of text into sparse vectors of word counts.
+
+    It lowers the text's case, splits it into words, and counts each word in one of `numFeatures`
+    slots, chosen by a hash. A null has no words. Unlike MLlib's `Tokenizer` and `HashingTF`, it
+    can also be run by `serving`.
 
     >>> frame = spark.createDataFrame([("To be, or NOT to be",)], ["text"])
     >>> sorted(WordHasher().transform(frame).first().words.values.tolist())
@@ -29,24 +33,22 @@ class WordHasher(Persistent, Transformer):
     """
 
     inputCol: TypedParam[str] = declare(
-        default="text", check=checks.text, doc="A column of strings."
+        default="text", check=checks.text, doc="The column of text to read."
     )
-    outputCol: TypedParam[str] = declare(default="words", check=checks.text, doc="A Vector column.")
+    outputCol: TypedParam[str] = declare(
+        default="words", check=checks.text, doc="The Vector column to add."
+    )
     numFeatures: TypedParam[int] = declare(
-        default=1 << 14, check=Number(1, MAX_FEATURES, whole=True), doc="The vectors' size."
+        default=1 << 14, check=Number(1, MAX_FEATURES, whole=True), doc="The size of the vectors."
     )
 
     def _feature_schema(self) -> FeatureSchema:
         return FeatureSchema((Feature(self._value(self.inputCol), "category"),), True)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        schema = self._feature_schema()
-        output = Output(
-            "words", self._value(self.outputCol), VectorUDT(), self._value(self.numFeatures)
-        )
-        return score_frame(
-            dataset, schema, partial(_hash, schema, output.size or 1), [output], lambda _: 1
-        )
+        schema, width = self._feature_schema(), self._value(self.numFeatures)
+        output = Output("words", self._value(self.outputCol), VectorUDT(), width)
+        return score_frame(dataset, schema, partial(_hash, schema, width), [output], lambda _: 1)
 
 
 def _hash(schema: FeatureSchema, width: int, arrays: Sequence[pa.Array]) -> dict[str, Matrix]:

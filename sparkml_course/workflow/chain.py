@@ -1,6 +1,7 @@
 """Run the steps of a TOML file in one Spark application."""
 
 import json
+import re
 import tomllib
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -24,62 +25,60 @@ STEPS = {
     "predict": predict,
 }
 
-# They describe the raw files, and not the Parquet that prepare makes of them.
-_OF_RAW_FILES = ("input-format", "columns", "skip-rows")
+# These keys describe the raw files, and not the Parquet that prepare makes of them.
+_RAW_FILE_KEYS = ("input-format", "columns", "skip-rows")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Add this job's arguments to the parser."""
     add = parser.add_argument
-    add(
-        "--config",
-        required=True,
-        metavar="FILE",
-        help="such as conf/flights.toml, on the driver's disk",
-    )
+    example = "such as conf/flights.toml, on the driver's disk"
+    add("--config", required=True, metavar="FILE", help=example)
     add("--input", metavar="PATH", help="instead of the file's")
     add("--output", metavar="PATH", help="instead of the file's")
     add("--overwrite", action="store_true", help="replace each step's output once it has succeeded")
 
 
 def run(spark: SparkSession, options: Namespace) -> None:
+    """Check every step's arguments and output, and then run the steps in order."""
     steps = plan(options)
-    check_overlap(spark, [own for _, own in steps])
-    for _, own in steps:
-        check_output(spark, own)
-    for job, own in steps:
+    check_overlap(spark, [arguments for _, arguments in steps])
+    for _, arguments in steps:
+        check_output(spark, arguments)
+    for job, arguments in steps:
         print(f"== {job}")
-        STEPS[job].run(spark, own)
+        STEPS[job].run(spark, arguments)
 
 
-class _Parser(ArgumentParser):
+class _StepParser(ArgumentParser):
+    """A step parser knows a job's TOML keys, and raises `InputError` instead of exiting."""
+
     def __init__(self, job: str) -> None:
-        super().__init__(job, add_help=False, allow_abbrev=False)
+        super().__init__(job, add_help=False, allow_abbrev=False, color=False)
         STEPS[job].add_arguments(self)
-        self.keys = [action.option_strings[0][2:] for action in self._actions]
+        self.keys = re.findall(r"--([\w-]+)", self.format_usage())
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"In the {self.prog} step, {message}.")
 
 
 def plan(options: Namespace) -> list[tuple[str, Namespace]]:
-    """Every step's arguments, so that a mistake in the last is found before the first runs."""
+    """Return each step's job and parsed arguments.
+
+    All are checked here, so that a mistake in the last step is found before the first runs.
+    """
     try:
         shared = tomllib.loads(Path(options.config).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"{options.config} cannot be read: {error}") from None
-    parsers = {job: _Parser(job) for job in STEPS}
-    _check_keys(
-        shared,
-        ["step", *dict.fromkeys(k for p in parsers.values() for k in p.keys)],
-        options.config,
-    )
-    shared |= {
-        key: value for key in ("input", "output", "overwrite") if (value := getattr(options, key))
-    }
+    parsers = {job: _StepParser(job) for job in STEPS}
+    all_keys = dict.fromkeys(key for parser in parsers.values() for key in parser.keys)
+    _check_keys(shared, ["step", *all_keys], options.config)
+    overrides = {key: getattr(options, key) for key in ("input", "output", "overwrite")}
+    shared |= {key: value for key, value in overrides.items() if value}
     steps, root = shared.pop("step", None), shared.pop("output", None)
-    if not (
-        isinstance(steps, list) and all(isinstance(step, dict) for step in steps) and steps and root
-    ):
+    are_tables = isinstance(steps, list) and all(isinstance(step, dict) for step in steps)
+    if not (are_tables and steps and root):
         raise InputError(f"{options.config} needs an output, and one or more [[step]] tables.")
     planned: list[tuple[str, Namespace]] = []
     prepared = None
@@ -89,16 +88,17 @@ def plan(options: Namespace) -> list[tuple[str, Namespace]]:
         _check_keys(step, ["job", "name", *parsers[job].keys], f"the {job} step")
         values = shared | {"output": f"{str(root).rstrip('/')}/{step.get('name', job)}"}
         if prepared and "input" not in step:
-            sides = {"input": f"{prepared}/train", "test": f"{prepared}/test"}
-            values |= {"input": sides["test"]} if job in ("evaluate", "predict") else sides
-            values = {key: value for key, value in values.items() if key not in _OF_RAW_FILES}
+            splits = {"input": f"{prepared}/train", "test": f"{prepared}/test"}
+            values |= {"input": splits["test"]} if job in ("evaluate", "predict") else splits
+            values = {key: value for key, value in values.items() if key not in _RAW_FILE_KEYS}
         values = {key: value for key, value in (values | step).items() if key in parsers[job].keys}
-        own = parsers[job].parse_args([word for pair in values.items() for word in _words(*pair)])
-        _check_step(own, planned)
-        planned.append((job, own))
-        prepared = own.output if job == "prepare" else prepared
+        words = [word for key, value in values.items() for word in _as_arguments(key, value)]
+        arguments = parsers[job].parse_args(words)
+        _check_step(arguments, planned)
+        planned.append((job, arguments))
+        prepared = arguments.output if job == "prepare" else prepared
         if job in ("train", "tune", "compare"):
-            shared["model"] = f"{own.output}/model"
+            shared["model"] = f"{arguments.output}/model"
     return planned
 
 
@@ -109,26 +109,27 @@ def _check_keys(table: dict[str, Any], known: list[str], where: str) -> None:
         )
 
 
-def _check_step(own: Namespace, earlier: list[tuple[str, Namespace]]) -> None:
-    if any(other.output == own.output for _, other in earlier):
-        raise InputError(f"Two steps would write {own.output}. Give one of them a name.")
-    if hasattr(own, "estimator"):
-        build_grid(build_estimator(own.estimator, own.param), getattr(own, "grid", ()))
-    for name in getattr(own, "estimators", ()):
+def _check_step(arguments: Namespace, earlier: list[tuple[str, Namespace]]) -> None:
+    """Refuse a step that shares an earlier one's output, or has a bad estimator or grid."""
+    if any(other.output == arguments.output for _, other in earlier):
+        raise InputError(f"Two steps would write {arguments.output}. Give one of them a name.")
+    if hasattr(arguments, "estimator"):
+        build_grid(
+            build_estimator(arguments.estimator, arguments.param), getattr(arguments, "grid", ())
+        )
+    for name in getattr(arguments, "estimators", ()):
         build_estimator(name)
 
 
-def _words(key: str, value: Any) -> list[str]:
-    """A key and its value as command-line arguments."""
+def _as_arguments(key: str, value: Any) -> list[str]:
+    """Return the command-line arguments that stand for a TOML key and its value."""
     if isinstance(value, dict):
-        texts = {
-            name: own if isinstance(own, str) else json.dumps(own) for name, own in value.items()
-        }
-        are_lists = key == "grid"
-        return [
-            f"--{key}={n}={t[1:-1] if are_lists and isinstance(value[n], list) else t}"
-            for n, t in texts.items()
-        ]
-    if isinstance(value, bool) and key != "positive":
+        arguments = []
+        for name, item in value.items():
+            text = item if isinstance(item, str) else json.dumps(item)
+            text = text[1:-1] if key == "grid" and isinstance(item, list) else text
+            arguments.append(f"--{key}={name}={text}")
+        return arguments
+    if isinstance(value, bool) and key != "positive":  # There it is a label, not a switch.
         return [f"--{key}"] * value
     return [f"--{key}={','.join(map(str, value)) if isinstance(value, list) else value}"]

@@ -1,4 +1,4 @@
-"""`sparkml-course JOB ...`, which is also what the scripts in jobs/ call."""
+"""This module is the command `sparkml-course JOB ...`, which the scripts in jobs/ also call."""
 
 import logging
 import os
@@ -14,7 +14,7 @@ from pyspark.sql import SparkSession
 
 from sparkml_course.errors import ClusterError, InputError, UntrustedCode
 from sparkml_course.io.faults import input_fault
-from sparkml_course.session import QUICK_SQL
+from sparkml_course.session import CODEGEN_SETTINGS
 from sparkml_course.workflow import chain
 
 _JOBS = {**chain.STEPS, "run": chain}
@@ -34,7 +34,7 @@ def _start_spark(job: str) -> SparkSession:
     # Local workers must be this interpreter, which has the package, not the first on the PATH.
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # Spark's progress bar, which is on outside spark-submit, would break into the job's lines.
-    settings: dict[str, Any] = QUICK_SQL | {"spark.ui.showConsoleProgress": "false"}
+    settings: dict[str, Any] = CODEGEN_SETTINGS | {"spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.appName(f"sparkml-course {job}").config(map=settings).getOrCreate()
     # A failed task's stack trace would bury the message; a real failure is still raised.
     spark.sparkContext.setLogLevel("OFF")
@@ -42,6 +42,7 @@ def _start_spark(job: str) -> SparkSession:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one job, and return the exit status: 0, or 2 after a message about bad input."""
     options = _parser().parse_args(arguments)
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("sparkml_course").setLevel(logging.INFO)
@@ -51,8 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _JOBS[options.job].run(spark, options)
     except (ClusterError, InputError, UntrustedCode, PySparkException, Py4JJavaError) as error:
-        if (fault := input_fault(error)) is None:
+        if (message := input_fault(error)) is None:
             raise
-        print(f"error: {fault}", file=sys.stderr)
+        print(f"error: {message}", file=sys.stderr)
         return 2
     return 0

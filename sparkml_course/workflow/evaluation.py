@@ -1,25 +1,30 @@
-"""Measure a model on held-out rows, and write metrics.json and report.html."""
+"""This module chooses a job's evaluator, evaluates a model, and writes the results."""
 
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from sparkml_course.base.nesting import gives_probabilities, value_of
 from sparkml_course.engine.frames import derived_columns
 from sparkml_course.engine.frames.columns import column, suggestion
+from sparkml_course.engine.runtime.files import HadoopPath
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationReport
 from sparkml_course.inspection.columns import final_model
 from sparkml_course.metrics import classification, regression
 from sparkml_course.tuning.evaluators import is_classifier, usual_evaluator
 from sparkml_course.workflow import report
-from sparkml_course.workflow.labelled import Labelled
-from sparkml_course.workflow.output import write_json, write_text
+from sparkml_course.workflow.labeled import LabeledData
+from sparkml_course.workflow.output import write_json
+
+_EVALUATED_COLUMNS = "labelCol", "weightCol", "predictionCol", "rawPredictionCol", "probabilityCol"
 
 
 def check_metric(name: str | None, is_class: bool | None) -> None:
+    """Refuse a metric that the task lacks. `is_class` is None if the task is not yet known."""
     known = [
         *classification.METRICS * (is_class is not False),
         *regression.METRICS * (not is_class),
@@ -28,22 +33,23 @@ def check_metric(name: str | None, is_class: bool | None) -> None:
         raise InputError(f"There is no such metric as '{name}' here. {suggestion(name, known)}")
 
 
-def positive_label(labels: Sequence[Any], typed: str | None) -> Any:
-    for label in labels if typed is not None else ():
+def _positive_label(labels: Sequence[Any], text: str | None) -> Any:
+    """Return the class that the text of `--positive` spells, or None without that option."""
+    if text is None:
+        return None
+    for label in labels:
         spellings = {str(label), str(label).lower() if isinstance(label, bool) else str(label)}
         if isinstance(label, float):
             spellings |= {f"{label:.15g}", f"{label:+.15g}"}
-        if typed in spellings:
+        if text in spellings:
             return label
-    if typed is not None:
-        raise InputError(f"--positive {typed} is none of the classes {list(labels)[:20]}.")
-    return None
+    raise InputError(f"--positive {text} is none of the classes {list(labels)[:20]}.")
 
 
-def _default_metric(stages: Sequence[Any], count: int) -> str:
+def _default_metric(stages: Sequence[Any], class_count: int) -> str:
     if all(map(gives_probabilities, stages)):
         return "logLoss"
-    return "areaUnderROC" if count == 2 else "accuracy"
+    return "areaUnderROC" if class_count == 2 else "accuracy"
 
 
 def _evaluator(stages: Sequence[Any], labels: Sequence[Any], options: Namespace) -> Any:
@@ -52,20 +58,18 @@ def _evaluator(stages: Sequence[Any], labels: Sequence[Any], options: Namespace)
         return usual_evaluator(stages[0], options.metric, stages[1:])
     metric = options.metric or _default_metric(stages, len(labels))
     evaluator = usual_evaluator(stages[0], metric, stages[1:])
-    costs = value_of(stages[0], "costMatrix")
-    return evaluator.setParams(
-        positiveLabel=positive_label(labels, options.positive), costMatrix=costs
-    )
+    positive, costs = _positive_label(labels, options.positive), value_of(stages[0], "costMatrix")
+    return evaluator.setParams(positiveLabel=positive, costMatrix=costs)
 
 
-def evaluator_for(estimators: Sequence[Any], data: Labelled, options: Namespace) -> Any:
-    """One by which all of them can be judged."""
-    found = data.rows.select(column(data.label)).distinct().take(1000) if data.is_class else []
-    labels = [v if isinstance(v, str | bool) else float(v) for (v,) in found]
+def evaluator_for(estimators: Sequence[Any], data: LabeledData, options: Namespace) -> Any:
+    """Return an evaluator that suits all the estimators, with the job's metric."""
+    rows = data.rows.select(column(data.label)).distinct().take(1000) if data.is_class else []
+    labels = [label if isinstance(label, str | bool) else float(label) for (label,) in rows]
     return _evaluator(estimators, sorted(labels), options)
 
 
-def judge(
+def evaluate_model(
     model: Any,
     test: DataFrame,
     options: Namespace,
@@ -74,44 +78,59 @@ def judge(
     extras: report.Extras,
     is_split: bool,
 ) -> dict[str, Any]:
-    """A class that training lacks is an error in a test file, but only a miss after a split."""
+    """Write metrics.json and report.html to `folder`, and return the headline metrics and counts.
+
+    `is_split` says that the job split off the test rows itself. A class that training lacks then
+    counts as a wrong prediction, whereas in the user's own test file it is an error.
+    """
     last = final_model(model)
-    known = getattr(last, "classes", None) or list(
-        map(float, range(getattr(last, "numClasses", 0)))
-    )
-    evaluator = _evaluator([last], known, options)
-    names = (
-        value_of(last, p)
-        for p in ("labelCol", "weightCol", "predictionCol", "rawPredictionCol", "probabilityCol")
-    )
+    classes = getattr(last, "classes", None) or [*map(float, range(getattr(last, "numClasses", 0)))]
+    evaluator = _evaluator([last], classes, options)
     scored = model.transform(test)
-    with derived_columns.cached(
-        scored.select(*(column(n) for n in names if n in scored.columns))
-    ) as scored:
-        found: ClassificationReport | None = None
-        if is_classifier(last):
-            found = evaluator.report(scored)
-            if not is_split and (strays := list(found.byClass.index[len(known) :])):
+    names = (value_of(last, param) for param in _EVALUATED_COLUMNS)
+    scored = scored.select(*(column(name) for name in names if name in scored.columns))
+    facts: dict[str, Any] = dict(counts)
+    with derived_columns.cached(scored) as scored:
+        if class_report := evaluator.report(scored) if is_classifier(last) else None:
+            if not is_split and (unseen := list(class_report.byClass.index[len(classes) :])):
                 raise InputError(
-                    f"The test label {strays[0]!r} is none of the classes {known[:20]}."
+                    f"The test label {unseen[0]!r} is none of the classes {classes[:20]}."
                 )
-            figures, rows = report.unambiguous(found.metrics), found.rows
-            baseline = report.constant_figures(found)
+            metrics = report.with_clear_names(class_report.metrics)
+            baseline, facts["testRows"] = _baseline_metrics(class_report), class_report.rows
+            if class_report.positiveLabel is not None:
+                facts["positiveLabel"] = class_report.positiveLabel
         else:
             totals = evaluator._totals(scored)
-            figures, rows = evaluator._judge().figures(totals), totals.rows
-            spread = float(totals.labels.variance.mean())
-            baseline = {"rmse": spread**0.5, "mse": spread, "r2": 0.0}
-        facts: dict[str, Any] = counts | {"testRows": rows}
-        if found and found.positiveLabel is not None:
-            facts["positiveLabel"] = found.positiveLabel
-        findings = report.Findings(model, test, scored, evaluator, figures, baseline, facts, found)
-        write_text(test.sparkSession, f"{folder}/report.html", report.page(findings, extras))
-    write_json(test.sparkSession, f"{folder}/metrics.json", figures | facts)
-    return {name: figures[name] for name in report.headline(figures, evaluator)} | facts
+            metrics, facts["testRows"] = evaluator._judge().figures(totals), totals.rows
+            variance = float(totals.labels.variance.mean())
+            baseline = {"rmse": variance**0.5, "mse": variance, "r2": 0.0}
+        result = report.Evaluation(
+            model, test, scored, evaluator, metrics, baseline, facts, class_report
+        )
+        page = report.render(result, extras)
+    HadoopPath(test.sparkSession, f"{folder}/report.html").write_text(page)
+    write_json(test.sparkSession, f"{folder}/metrics.json", metrics | facts)
+    return {name: metrics[name] for name in report.headline_names(metrics, evaluator)} | facts
 
 
-def announce(figures: dict[str, Any], options: Namespace, **others: str) -> None:
-    for name, value in (figures | others).items():
+def _baseline_metrics(class_report: ClassificationReport) -> dict[str, float]:
+    """Return the metrics of the best constant prediction, which is the test rows' class shares."""
+    weights, positive = class_report.byClass["weight"], class_report.positiveLabel
+    shares = weights[weights > 0] / weights.sum()
+    metrics = {
+        "logLoss": -shares @ np.log(shares),
+        "brierScore": (1 - shares @ shares) / (2 if len(weights) == 2 else 1),
+        "accuracy": shares.max(),
+        "balancedAccuracy": 1 / len(shares),
+    }
+    if positive is not None:
+        metrics |= {"areaUnderROC": 0.5, "areaUnderPR": dict(shares).get(positive, 0.0)}
+    return metrics
+
+
+def print_summary(summary: dict[str, Any], options: Namespace, **others: str) -> None:
+    """Print the summary and any other lines, and then the path of the report."""
+    for name, value in (summary | others).items():
         print(f"{name}: {value:.6g}" if isinstance(value, float) else f"{name}: {value}")
     print(f"report: {options.output.rstrip('/')}/report.html")

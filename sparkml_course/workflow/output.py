@@ -1,4 +1,4 @@
-"""A job's output folder, which is written as a draft and then moved into place."""
+"""This module writes a job's output folder as a draft, and then moves it into place."""
 
 import json
 import uuid
@@ -17,7 +17,7 @@ from sparkml_course.workflow.overlap import check_overlap
 
 
 def check_output(spark: SparkSession, options: Namespace) -> list[str]:
-    """Refuse an output that may not be written, or give the names in it that will be replaced."""
+    """Refuse an output that may not be written, or return the names that will be replaced."""
     # A bucket has no folder beside it for the draft, and cannot be renamed.
     if HadoopPath(spark, HadoopPath(spark, options.output).resolved()).is_root():
         raise InputError(f"{options.output} is the root of its file system. Name a folder in it.")
@@ -27,7 +27,7 @@ def check_output(spark: SparkSession, options: Namespace) -> list[str]:
 
 @contextmanager
 def output_folder(spark: SparkSession, options: Namespace) -> Iterator[str]:
-    """Give a folder beside the output to write into, and put it in place if all goes well."""
+    """Yield a draft folder beside the output, and move it into place if the block succeeds."""
     check_overlap(spark, [options])
     check_output(spark, options)
     final, tag = HadoopPath(spark, options.output).resolved(), uuid.uuid4().hex[:8]
@@ -48,25 +48,30 @@ def output_folder(spark: SparkSession, options: Namespace) -> Iterator[str]:
 
 
 def _commit(spark: SparkSession, draft: str, final: str, old: str, options: Namespace) -> None:
-    source, target, aside = (HadoopPath(spark, path) for path in (draft, final, old))
+    """Rename the draft to `final`, and write the marker file last.
+
+    An existing output is first moved to `old`, and is moved back if the rename fails.
+    """
+    source, target, backup = (HadoopPath(spark, path) for path in (draft, final, old))
     try:
         sizes = replacing.file_sizes(spark, draft)
         # An object store moves a file at a time, and the marker must not arrive before the rest.
         HadoopPath(spark, f"{draft}/{replacing.MARKER}").delete()
         if target.exists():
-            target.move_to(aside)
-            # Another job may have finished since the last look.
+            target.move_to(backup)
+            # Another job may have finished since the last check.
             replacing.check_replaceable(spark, old, options.overwrite, "")
         source.move_to(target)
+        # Hadoop moves a folder into a target that has appeared meanwhile, so undo that.
         if (nested := HadoopPath(spark, f"{final}/{draft.rpartition('/')[2]}")).exists():
             nested.move_to(source)
             raise InputError
         HadoopPath(spark, f"{final}/{replacing.MARKER}").write_text(replacing.marker_text(sizes))
     except BaseException as error:
         with suppress(OSError, Py4JJavaError):
-            if aside.exists() and not target.exists():
-                aside.move_to(target)
-        earlier = f" The earlier output is kept in {old}." if aside.exists() else ""
+            if backup.exists() and not target.exists():
+                backup.move_to(target)
+        earlier = f" The earlier output is kept in {old}." if backup.exists() else ""
         if isinstance(error, InputError):
             raise InputError(f"{options.output} exists already.{earlier}") from None
         if not isinstance(error, OSError | Py4JJavaError):
@@ -76,7 +81,7 @@ def _commit(spark: SparkSession, draft: str, final: str, old: str, options: Name
             f"{replacing.MARKER} file. All that was not moved is kept in {draft}.{earlier} "
             f"The cause: {_first_line(error)}"
         ) from error
-    aside.delete()
+    backup.delete()
 
 
 def _first_line(error: Exception) -> str:
@@ -84,11 +89,7 @@ def _first_line(error: Exception) -> str:
     return cause.partition("\n")[0]
 
 
-def write_text(spark: SparkSession, path: str, text: str) -> None:
-    HadoopPath(spark, path).write_text(text)
-
-
 def write_json(spark: SparkSession, path: str, data: Any) -> None:
-    """JSON has no infinity or NaN, so those become null."""
+    """Write the data as JSON. Infinity and NaN become null, since JSON has neither."""
     finite = json.loads(json.dumps(data), parse_constant=lambda _: None)
-    write_text(spark, path, json.dumps(finite, indent=2, ensure_ascii=False) + "\n")
+    HadoopPath(spark, path).write_text(json.dumps(finite, indent=2, ensure_ascii=False) + "\n")

@@ -1,4 +1,4 @@
-"""Keep what jobs write apart from what they read."""
+"""This module refuses an output that overlaps what a job reads, or another step's output."""
 
 import re
 from argparse import Namespace
@@ -22,18 +22,18 @@ def check_overlap(spark: SparkSession, steps: Sequence[Namespace]) -> None:
     A step may read what an earlier step writes.
     """
     outputs = [_location(HadoopPath(spark, step.output).resolved()) for step in steps]
-    for place, step in enumerate(steps):
-        for earlier, output in zip(steps[:place], outputs, strict=False):
-            if _holds(output, outputs[place]) or _holds(outputs[place], output):
+    for index, step in enumerate(steps):
+        for earlier, output in zip(steps[:index], outputs, strict=False):
+            if _contains(output, outputs[index]) or _contains(outputs[index], output):
                 raise InputError(
                     f"Two steps would write {earlier.output} and {step.output}, of which one "
                     "holds the other. Give one of them another name."
                 )
-        reader = "this job" if len(steps) == 1 else f"step {place + 1}"
+        reader = "this job" if len(steps) == 1 else f"step {index + 1}"
         for given, source in _sources(spark, step):
             for writer, output in enumerate(outputs):
-                if _holds(output, source):
-                    relation = "holds" if writer >= place else None
+                if _contains(output, source):
+                    relation = "holds" if writer >= index else None
                 else:
                     relation = "lies in" if _is_read_with(source, output) else None
                 if relation:
@@ -44,7 +44,7 @@ def check_overlap(spark: SparkSession, steps: Sequence[Namespace]) -> None:
 
 
 def _sources(spark: SparkSession, step: Namespace) -> Iterator[tuple[str, Location]]:
-    """Each file and folder that a step reads, with the name that the user gave for it."""
+    """Yield each file and folder that a step reads, with the name that the user gave for it."""
     if model := getattr(step, "model", None):
         folder = model_folder(spark, model)
         yield folder, _location(HadoopPath(spark, folder).resolved())
@@ -71,15 +71,15 @@ def _table_folders(spark: SparkSession, name: str) -> list[str]:
 
 
 def _location(name: str) -> Location:
-    """Schemes and ports are left out, since one place goes by several: s3 and s3a, for example."""
+    """Split a URI, without its scheme and port. One store may have several, like s3 and s3a."""
     host, path = re.findall(r"(?s)^(?:[\w+.-]+:)?(?://([^/:]*)[^/]*)?(.*)", name)[0]
     return (host.lower(), *filter(None, path.split("/")))
 
 
-def _holds(outer: Location, inner: Location) -> bool:
+def _contains(outer: Location, inner: Location) -> bool:
     return inner[: len(outer)] == outer
 
 
 def _is_read_with(folder: Location, inner: Location) -> bool:
-    """Whether reading a folder would take in `inner`. Spark skips hidden names."""
-    return _holds(folder, inner) and not any(name[0] in "._" for name in inner[len(folder) :])
+    """Return whether reading a folder would include `inner`. Spark skips hidden names."""
+    return _contains(folder, inner) and not any(name[0] in "._" for name in inner[len(folder) :])

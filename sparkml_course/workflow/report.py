@@ -1,4 +1,8 @@
-"""report.html: one page that needs nothing else. Jinja escapes all text, and figures are images."""
+"""This module renders report.html, one page that needs no other file.
+
+Jinja escapes all text, and each figure is embedded as an image, so the user's values never become
+markup.
+"""
 
 import base64
 from collections.abc import Iterator
@@ -31,7 +35,8 @@ _HEADLINE = (
     "mae",
     "r2",
 )
-# MLlib's `f1` weights every class, but beside one class's precision and recall passes for theirs.
+# MLlib's `f1` is weighted over all classes. Beside one class's precision and recall, it would be
+# mistaken for their F1.
 _CLEARER_NAMES = {"f1": "weightedFMeasure"}
 _CAPTIONS = {"fMeasure": "fMeasure (F1)"}
 _MAX_PERMUTED_COLUMNS, _PERMUTED_ROWS = 100, 2000
@@ -39,85 +44,66 @@ _MAX_PERMUTED_COLUMNS, _PERMUTED_ROWS = 100, 2000
 
 @dataclass
 class Extras:
-    """What a job adds to the page."""
+    """The extras are what one job adds to the report, beside the evaluation."""
 
     notes: list[str] = field(default_factory=list)
-    tuned: Any = None
+    tuned: Any = None  # the validator's model, if the job searched a grid
     leaderboard: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Findings:
+class Evaluation:
+    """An evaluation holds a model, its test rows and its metrics, as the report shows them."""
+
     model: Any
     test: DataFrame
     scored: DataFrame
     evaluator: Any
-    figures: dict[str, float]
-    baseline: dict[str, float]
-    facts: dict[str, Any]
-    of_classes: ClassificationReport | None
+    metrics: dict[str, float]
+    baseline: dict[str, float]  # the metrics of the best constant prediction
+    facts: dict[str, Any]  # the row counts and the positive label
+    class_report: ClassificationReport | None  # None for a regressor
 
 
-def headline(figures: dict[str, float], evaluator: Any) -> list[str]:
+def headline_names(metrics: dict[str, float], evaluator: Any) -> list[str]:
+    """Return the names of the metrics to show, starting with the evaluator's own."""
     first = evaluator.getMetricName()
     names = dict.fromkeys([_CLEARER_NAMES.get(first, first), *_HEADLINE])
-    return [name for name in names if name in figures]
+    return [name for name in names if name in metrics]
 
 
-def unambiguous(figures: dict[str, float]) -> dict[str, float]:
-    """The figures that a job writes, under names that cannot be mistaken."""
-    return {_CLEARER_NAMES.get(name, name): value for name, value in figures.items()}
+def with_clear_names(metrics: dict[str, float]) -> dict[str, float]:
+    """Return the metrics under the names that a job writes, which cannot be mistaken."""
+    return {_CLEARER_NAMES.get(name, name): value for name, value in metrics.items()}
 
 
-def constant_figures(found: ClassificationReport) -> dict[str, float]:
-    """Of the best prediction that ignores the features: the held-out rows' own shares."""
-    weights = found.byClass["weight"]
-    shares = weights[weights > 0] / weights.sum()
-    figures = {
-        "logLoss": -shares @ np.log(shares),
-        "brierScore": (1 - shares @ shares) / (2 if len(weights) == 2 else 1),
-        "accuracy": shares.max(),
-        "balancedAccuracy": 1 / len(shares),
-    }
-    if found.positiveLabel is not None:
-        figures |= {"areaUnderROC": 0.5, "areaUnderPR": dict(shares).get(found.positiveLabel, 0.0)}
-    return figures
-
-
-def _of_predictions(findings: Findings) -> Iterator[Any]:
-    found, evaluator = findings.of_classes, findings.evaluator
-    if found is None:
-        yield plot.predicted_against_true(
-            findings.scored, evaluator.getLabelCol(), evaluator.getPredictionCol()
-        )
+def _prediction_figures(evaluation: Evaluation) -> Iterator[Any]:
+    class_report, evaluator = evaluation.class_report, evaluation.evaluator
+    if class_report is None:
+        label, prediction = evaluator.getLabelCol(), evaluator.getPredictionCol()
+        yield plot.predicted_against_true(evaluation.scored, label, prediction)
         return
-    if "areaUnderROC" in findings.figures:
-        yield from (plot.roc(found), plot.precision_recall(found))
-    if "logLoss" in findings.figures:
-        yield plot.calibration(found)
-    yield plot.confusion_matrix(found)
+    if "areaUnderROC" in evaluation.metrics:
+        yield from (plot.roc(class_report), plot.precision_recall(class_report))
+    if "logLoss" in evaluation.metrics:
+        yield plot.calibration(class_report)
+    yield plot.confusion_matrix(class_report)
 
 
-def _of_model(findings: Findings, tuned: Any) -> Iterator[Any]:
-    model = final_model(findings.model)
+def _model_figures(evaluation: Evaluation, tuned: Any) -> Iterator[Any]:
+    model = final_model(evaluation.model)
     if not isinstance(model, SupervisedModel):
         return
-    state = model._fitted.state
+    state, is_alone = model._fitted.state, len(stages_of(evaluation.model)) == 1
     if hasattr(state, "importances"):
         yield plot.importances(model)
-    elif (
-        len(state.schema.column_names()) <= _MAX_PERMUTED_COLUMNS
-        and len(stages_of(findings.model)) == 1
-    ):
-        ranked = findings.evaluator.getMetricName().startswith("a")  # a sample may lack a class
-        evaluator = (
-            findings.evaluator
-            if not ranked
-            else findings.evaluator.copy().setMetricName("accuracy")
-        )
-        yield plot.importances(
-            permutation_importance(model, findings.test, evaluator, maxRows=_PERMUTED_ROWS)
-        )
+    elif is_alone and len(state.schema.column_names()) <= _MAX_PERMUTED_COLUMNS:
+        evaluator = evaluation.evaluator
+        # An area under a curve is undefined if the sample lacks a class.
+        if evaluator.getMetricName().startswith("a"):
+            evaluator = evaluator.copy().setMetricName("accuracy")
+        table = permutation_importance(model, evaluation.test, evaluator, maxRows=_PERMUTED_ROWS)
+        yield plot.importances(table)
     if hasattr(type(model), "coefficientMatrix"):
         yield plot.coefficients(model)
     if len(model.fitReport.objectiveHistory) > 2:
@@ -133,46 +119,40 @@ def _image(figure: Any) -> dict[str, str]:
     }
 
 
-def _shown(value: Any) -> str:
+def _format_cell(value: Any) -> str:
     if value is None or (isinstance(value, float) and np.isnan(value)):
         return ""
     if isinstance(value, bool | np.bool_):
         return str(bool(value)).lower()
-    return (
-        f"{value:.5g}"
-        if isinstance(value, float)
-        else f"{value:,}"
-        if isinstance(value, int)
-        else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def page(findings: Findings, extras: Extras) -> str:
-    model, figures = final_model(findings.model), findings.figures
-    names = headline(figures, findings.evaluator)
-    metrics = pd.DataFrame(
-        [(_CAPTIONS.get(n, n), figures[n], findings.baseline.get(n)) for n in names],
-        columns=["Metric", "Model", "Best constant"],
-    )
+def render(evaluation: Evaluation, extras: Extras) -> str:
+    """Return the HTML of the report."""
+    model, metrics = final_model(evaluation.model), evaluation.metrics
+    names = headline_names(metrics, evaluation.evaluator)
+    rows = [(_CAPTIONS.get(n, n), metrics[n], evaluation.baseline.get(n)) for n in names]
+    table = pd.DataFrame(rows, columns=["Metric", "Model", "Best constant"])
+    prediction_figures = list(_prediction_figures(evaluation))
     sections = [
-        {"title": "On held-out rows", "table": metrics, "figures": list(_of_predictions(findings))},
-        {"title": "The model", "figures": list(_of_model(findings, extras.tuned))},
+        {"title": "On held-out rows", "table": table, "figures": prediction_figures},
+        {"title": "The model", "figures": list(_model_figures(evaluation, extras.tuned))},
     ]
     if extras.leaderboard:
-        table = pd.DataFrame(extras.leaderboard)
-        chart = plot.leaderboard(table, findings.evaluator.getMetricName())
-        sections.append(
-            {"title": "Leaderboard", "table": table.drop(columns="metric"), "figures": [chart]}
-        )
+        table = pd.DataFrame(extras.leaderboard).drop(columns="metric")
+        chart = plot.leaderboard(table, evaluation.evaluator.getMetricName())
+        sections.append({"title": "Leaderboard", "table": table, "figures": [chart]})
     if extras.tuned and len(extras.tuned.results) > 1:
         sections.append({"title": "Settings tried", "table": extras.tuned.results.head(200)})
-    given = [(param.name, str(value)[:1000]) for param, value in model._paramMap.items()]
+    given = [(p.name, str(v)[:1000]) for p, v in model.extractParamMap().items() if model.isSet(p)]
     sections.append({"title": "Params", "table": pd.DataFrame(given, columns=["Param", "Value"])})
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
-    environment.filters |= {"shown": _shown, "image": _image}
+    environment.filters |= {"format_cell": _format_cell, "image": _image}
     title = f"{value_of(model, 'labelCol')}, predicted by a {type(model).__name__}"
     return environment.get_template("report.html").render(
-        title=title, facts=findings.facts, notes=extras.notes, sections=sections
+        title=title, facts=evaluation.facts, notes=extras.notes, sections=sections
     )

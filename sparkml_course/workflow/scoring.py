@@ -1,5 +1,6 @@
-"""Load a model, and read a file as it needs: by name, with the types and levels of training."""
+"""This module loads a saved model, and opens an input with the columns that it needs."""
 
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,31 +14,31 @@ from sparkml_course.data.columns.schema import Feature
 from sparkml_course.engine.runtime.files import HadoopPath
 from sparkml_course.errors import InputError
 from sparkml_course.format import archive
-from sparkml_course.inspection.columns import chosen_model, columns_read
+from sparkml_course.inspection.columns import best_model, input_columns
 from sparkml_course.io.formats import open_table
-from sparkml_course.io.reading import Reading
 from sparkml_course.io.tables import Table
+from sparkml_course.workflow.options import read_options
 
 
-def open_for(
-    model: Any, spark: SparkSession, path: str, reading: Reading
+def open_for_model(
+    model: Any, spark: SparkSession, options: Namespace
 ) -> tuple[Table, dict[str, str | None], dict[str, list[str]]]:
-    """The table, the kinds of the columns that the model reads, and their known levels."""
+    """Return the job's input, and the kinds and levels that its columns had in training."""
     features: dict[str, Feature] = {}
-    known: dict[str, list[str]] = {}
-    for stage in map(chosen_model, stages_of(chosen_model(model))):
+    levels: dict[str, list[str]] = {}
+    for stage in map(best_model, stages_of(best_model(model))):
         if hasattr(stage, "_feature_schema"):
             features = {f.name: f for f in stage._feature_schema().features} | features
         if fitted := getattr(stage, "_fitted", None):
-            known |= known_levels(fitted.state)
-    names = columns_read(model)
+            levels |= known_levels(fitted.state)
+    names = input_columns(model)
     width = features[names[0]].width if names and names[0] in features else None
     kinds: dict[str, str | None] = {n: features[n].kind if n in features else None for n in names}
-    return open_table(spark, path, reading, width), kinds, known
+    return open_table(spark, options.input, read_options(options), width), kinds, levels
 
 
 def model_folder(spark: SparkSession, path: str) -> str:
-    """Where the model lies, given a saved model or the output of a fitting job."""
+    """Return the folder that holds the model, given a saved model or a fitting job's output."""
     inner = f"{path.rstrip('/')}/model"
     if not HadoopPath(spark, f"{inner}/metadata").exists():
         return path
@@ -47,14 +48,16 @@ def model_folder(spark: SparkSession, path: str) -> str:
 
 
 def load_model(spark: SparkSession, path: str, trusted: Sequence[str] = ()) -> Any:
-    """`path` is a saved model, pipeline or tuned model; or the output of a fitting job."""
+    """Load a saved model, pipeline or tuned model, or the model in a fitting job's output.
+
+    `trusted` names the user's own networks, as MODULE:NAME, that the model may import.
+    """
     folder = model_folder(spark, path)
     if not (metadata := read_metadata(spark, folder)):
         raise InputError(f"There is no saved model at {path}.")
     # Loading any other class would import a module that the folder names.
-    if not str(metadata.get("class")).startswith(
-        ("sparkml_course.", "pyspark.ml.", "org.apache.spark.ml.")
-    ):
+    packages = "sparkml_course.", "pyspark.ml.", "org.apache.spark.ml."
+    if not str(metadata.get("class")).startswith(packages):
         raise InputError(f"{folder} holds a {metadata.get('class')}, not a model of ours.")
     with deep.trusting(*trusted):
         model = load_stage(spark, folder)

@@ -15,6 +15,7 @@ from sparkml_course.workflow.report import Extras
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Add this job's arguments to the parser."""
     train.add_arguments(parser)
     shared.add_folds(parser)
     add = parser.add_argument
@@ -25,14 +26,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def validator(
     estimator: Any, values: Mapping[Any, Sequence[Any]], evaluator: Any, options: Namespace
 ) -> Any:
+    """Return a cross-validator over every combination of the Params' values."""
     grid = ParamGridBuilder()
-    for param, own in values.items():
-        grid.addGrid(param, list(own))
-    how = {"numFolds": options.folds, "seed": options.seed, "evaluator": evaluator}
-    return CrossValidator(estimator=estimator, estimatorParamMaps=grid.build(), **how)
+    for param, candidates in values.items():
+        grid.addGrid(param, list(candidates))
+    params = {"numFolds": options.folds, "seed": options.seed, "evaluator": evaluator}
+    return CrossValidator(estimator=estimator, estimatorParamMaps=grid.build(), **params)
 
 
 def run(spark: SparkSession, options: Namespace) -> None:
+    """Cross-validate the grid, print its results, and keep the chosen setting's model."""
     estimator = build_estimator(options.estimator, options.param)
     values = build_grid(estimator, options.grid)
 

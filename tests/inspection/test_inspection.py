@@ -1,3 +1,5 @@
+"""These tests check importances, partial dependence and learning curves on known models."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -86,7 +88,7 @@ def test_partial_dependence_gives_each_class(data):
     assert table.to_dict() == {"even": {0: 1.0, 1: 0.0}, "odd": {0: 0.0, 1: 1.0}}
 
 
-def test_learning_curves_close_their_gap_on_either_path(spark):
+def test_training_and_held_out_curves_converge_for_our_estimator_and_mllibs(spark):
     data = frame(spark, *problem(600, width=20, classes=0))
     ours, theirs = (
         learning_curve(estimator, data, [0.15, 1.0], numFolds=2)

@@ -1,3 +1,5 @@
+"""These tests read files as people save them, and check what is refused."""
+
 import bz2
 import datetime as dt
 import gzip
@@ -22,7 +24,7 @@ ROWS = [
     ("010", None, 1200, "b, c", dt.date(2024, 2, 1), dt.datetime(2024, 3, 10, 14, 5), False),
     ("123", -0.25, 7, "café", dt.date(2024, 2, 2), dt.datetime(2024, 3, 11, 0, 10), True),
 ]
-FORMS = {
+VARIANTS = {
     "clean.csv": CLEAN,
     "german.CSV": """\ufeffsep=;
 Bericht;;;;;;
@@ -61,11 +63,11 @@ def read(spark, tmp_path):
     return read
 
 
-@pytest.mark.parametrize("name", FORMS)
-def test_every_form_gives_the_clean_files_rows(read, name):
-    found = read(FORMS[name], name)
-    assert found.columns == ["id", "the size", "n", "kind", "day", "at", "ok"]
-    assert [kind for _, kind in found.dtypes] == [
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_variant_gives_the_clean_files_rows(read, name):
+    rows = read(VARIANTS[name], name)
+    assert rows.columns == ["id", "the size", "n", "kind", "day", "at", "ok"]
+    assert [kind for _, kind in rows.dtypes] == [
         "string",
         "double",
         "bigint",
@@ -74,7 +76,7 @@ def test_every_form_gives_the_clean_files_rows(read, name):
         "timestamp_ntz",
         "boolean",
     ]
-    assert list(map(tuple, found.collect())) == ROWS
+    assert list(map(tuple, rows.collect())) == ROWS
 
 
 @pytest.mark.parametrize(

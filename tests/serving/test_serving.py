@@ -1,3 +1,5 @@
+"""These tests check that a served model gives the numbers of `transform`, without Spark."""
+
 import datetime
 import json
 import shutil
@@ -104,12 +106,12 @@ def test_a_tuned_pipeline_is_served_without_pyspark(data, tmp_path, validator):
         Nystroem(inputCol="polynomial", numComponents=20),
         C.KNNClassifier(featuresCol="mapped"),
     ]
-    how = {
+    params = {
         "estimatorParamMaps": [{stages[-1].k: 7}],
         "evaluator": ClassificationEvaluator(),
         "numFolds": 2,
     }
-    model = validator(estimator=Pipeline(stages=stages), **how).fit(data)
+    model = validator(estimator=Pipeline(stages=stages), **params).fit(data)
     model.save(str(tmp_path / "model"))
     program = (
         "import sys, json; sys.modules['pyspark'] = sys.modules['py4j'] = None\n"
@@ -162,11 +164,11 @@ def test_damaged_new_and_strange_folders(data, tmp_path):
 def test_words_hash_as_saved_models_expect(spark):
     assert_example_runs(spark, WordHasher)
     rows = spark.createDataFrame([("Ｃafé, CAFE\u0301 £5 東京",), (None,)], ["text"])  # noqa: RUF001
-    found, empty = (row.words for row in WordHasher().transform(rows).collect())
+    counts, empty = (row.words for row in WordHasher().transform(rows).collect())
     expected = {
         zlib.crc32(w.encode()) % 2**14: 1 + (w == "café") for w in ("café", "£", "5", "東", "京")
     }
-    assert (dict(zip(found.indices, found.values, strict=True)), empty.numNonzeros()) == (
+    assert (dict(zip(counts.indices, counts.values, strict=True)), empty.numNonzeros()) == (
         expected,
         0,
     )
@@ -181,8 +183,10 @@ def test_mlflow_logs_and_loads_a_pipeline(data, tmp_path, monkeypatch):
     model = Pipeline(stages=[PolynomialFeatures(), C.NaiveBayes(featuresCol="polynomial")]).fit(
         data
     )
-    how = {"dfs_tmpdir": str(tmp_path / "dfs")}
+    params = {"dfs_tmpdir": str(tmp_path / "dfs")}
     with mlflow.start_run():
-        logged = mlflow.spark.log_model(model, "model", pip_requirements=["sparkml-course"], **how)
-    loaded = mlflow.spark.load_model(logged.model_uri, **how)
+        logged = mlflow.spark.log_model(
+            model, "model", pip_requirements=["sparkml-course"], **params
+        )
+    loaded = mlflow.spark.load_model(logged.model_uri, **params)
     assert_array_equal(*(column_of(m.transform(data), "probability") for m in (loaded, model)))

@@ -1,3 +1,5 @@
+"""These tests compare `LagFeatures` with lags that pandas looks up."""
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -27,7 +29,7 @@ def test_a_saved_step_in_a_unit_that_pandas_has_dropped_still_loads(spark, tmp_p
 
 
 @pytest.mark.parametrize("zone", ["UTC", None])
-def test_gaps_shift_nothing_across_series_stretches_and_a_change_of_clocks(
+def test_missing_rows_shift_no_lag_across_series_chunks_and_a_change_of_clocks(
     spark, monkeypatch, zone
 ):
     monkeypatch.setattr(lags, "_VALUES_PER_TASK", 100)
@@ -40,9 +42,9 @@ def test_gaps_shift_nothing_across_series_stretches_and_a_change_of_clocks(
         pa.Table.from_pandas(table.drop(columns="time"), preserve_index=False)
     )
     rows = rows.withColumn("time", F.col("text").cast("timestamp" if zone else "timestamp_ntz"))
-    found = LagFeatures(inputCols=["u", "v"], seriesCols=["site"], numLags=3, numLeads=2).transform(
-        rows
-    )
+    lagged = LagFeatures(
+        inputCols=["u", "v"], seriesCols=["site"], numLags=3, numLeads=2
+    ).transform(rows)
     known = table.fillna("b").set_index(["site", "time"])
 
     def at(name, hours):
@@ -50,19 +52,19 @@ def test_gaps_shift_nothing_across_series_stretches_and_a_change_of_clocks(
             [(site, time + pd.Timedelta(hours=hours)) for site, time in known.index]
         )
 
-    assert found.columns == [*rows.columns, "lags", "leads"]
+    assert lagged.columns == [*rows.columns, "lags", "leads"]
     assert_array_equal(
-        column_of(found, "lags").T, [at(name, -lag) for name in "uv" for lag in (3, 2, 1)]
+        column_of(lagged, "lags").T, [at(name, -lag) for name in "uv" for lag in (3, 2, 1)]
     )
-    assert_array_equal(column_of(found, "leads").T, [at("u", 1), at("u", 2)])
+    assert_array_equal(column_of(lagged, "leads").T, [at("u", 1), at("u", 2)])
 
 
-def test_uneven_times_take_the_latest_old_enough_reading(spark):
+def test_uneven_times_take_the_latest_old_enough_value(spark):
     rows = spark.createDataFrame(
         [(0, 0.0, 1), (1, 0.3, 2), (2, 0.9, 3), (3, 1.4, 4)], ["row", "time", "u"]
     )
-    found = LagFeatures(inputCols=["u"], step=1, numLags=1).transform(rows)
-    assert_array_equal(column_of(found, "lags").ravel(), [np.nan, np.nan, np.nan, 2])
+    lagged = LagFeatures(inputCols=["u"], step=1, numLags=1).transform(rows)
+    assert_array_equal(column_of(lagged, "lags").ravel(), [np.nan, np.nan, np.nan, 2])
     with pytest.raises(InputError, match="does not suit"):
         LagFeatures(inputCols=["u"]).transform(rows)
     with pytest.raises(PythonException, match="repeats within a series"):

@@ -1,3 +1,5 @@
+"""These fixtures give the jobs' tests a small table, and a way to run a job."""
+
 import json
 
 import numpy as np
@@ -21,14 +23,17 @@ def table():
 
 @pytest.fixture
 def job(spark, tmp_path, capsys, leaves_nothing_behind):
-    """Runs a job in the test's folder; gives its metrics, or its message if it must refuse."""
+    """Return a function that runs a job's command line, in which @ is the test's folder.
+
+    The function returns the job's metrics, or its error message if `refused` is set.
+    """
 
     def run(line, refused=False, keeps_draft=False):
         status = main(line.replace("@", f"{tmp_path}/").split())
         run.printed, error = capsys.readouterr()
         assert status == (2 if refused else 0), error
         assert len(list(tmp_path.glob("**/*.writing-*"))) == keeps_draft
-        figures = tmp_path / "out/metrics.json"
-        return error if refused else figures.exists() and json.loads(figures.read_text())
+        metrics = tmp_path / "out/metrics.json"
+        return error if refused else metrics.exists() and json.loads(metrics.read_text())
 
     return run

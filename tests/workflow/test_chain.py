@@ -1,3 +1,5 @@
+"""These tests cover prepare, compare, the report, and steps chained by the run job."""
+
 import base64
 import json
 import re
@@ -25,13 +27,13 @@ def test_prepare_splits_stably_and_flags_columns(job, table, tmp_path):
     for name in "ab":
         job(f"prepare --input @{name}.csv --label late --output @{name}")
     train, test, again = (
-        pd.read_parquet(tmp_path / own) for own in ("a/train", "a/test", "b/test")
+        pd.read_parquet(tmp_path / item) for item in ("a/train", "a/test", "b/test")
     )
     assert sorted(test["id"]) == sorted(again["id"])
     assert sorted([*train["id"], *test["id"]]) == sorted(table["id"])
     assert_allclose(test["late"].value_counts(), table["late"].value_counts() / 5, atol=1)
     columns = json.loads((tmp_path / "a/profile.json").read_text())["columns"]
-    flags = {name: own["flags"] for name, own in columns.items() if own["flags"]}
+    flags = {name: item["flags"] for name, item in columns.items() if item["flags"]}
     assert flags == {"id": ["id"], "same": ["constant"], "amount": ["leak"]}
     assert (columns["the.size"]["missing"], columns["day"]["kind"]) == (19, "date")
 
@@ -58,7 +60,7 @@ def test_text_is_hashed_ids_are_left_out_and_serving_agrees(spark, job, table, t
         "probability",
         "prediction",
     ]
-    expected = [own["values"] for own in scored["probability"]]
+    expected = [item["values"] for item in scored["probability"]]
     assert_allclose(serving.load(tmp_path / "out/model").predict_proba(table), expected)
     texts = pd.read_csv(tmp_path / "other.csv", dtype=str)
     assert_allclose(serving.load(tmp_path / "out").predict_proba(texts), expected)
@@ -95,7 +97,7 @@ def test_the_page_stands_alone_and_users_text_stays_text(job, table, tmp_path):
         assert part in words
 
 
-def test_a_failing_or_slow_family_does_not_sink_the_race(job, table, tmp_path):
+def test_a_failing_or_slow_family_does_not_end_the_comparison(job, table, tmp_path):
     table.to_parquet(tmp_path / "in.parquet")
     line = "compare --input @in.parquet --label late --exclude amount,day --output @out --overwrite"
     job(f"{line} --estimators LinearSVC,NaiveBayes,KNNClassifier --metric logLoss")
@@ -115,7 +117,7 @@ def test_a_time_limit_ends_a_running_fit(spark, leaves_nothing_behind, execution
         endless.fit(frame(spark, *problem(classes=0)))
 
 
-def test_the_worked_example_runs_and_evaluate_repeats_its_figures(spark, job, table, tmp_path):
+def test_the_worked_example_runs_and_evaluate_repeats_its_metrics(spark, job, table, tmp_path):
     table.rename(columns={"amount": "value"}).drop(columns="late").to_json(
         tmp_path / "in.jsonl", orient="records", lines=True
     )
@@ -155,7 +157,7 @@ def test_the_flights_example_is_valid():
     steps = chain.plan(
         Namespace(config=ROOT / "conf/flights.toml", input=None, output=None, overwrite=False)
     )
-    assert [own.input.rpartition("/")[2] for _, own in steps] == ["flights.csv", "train", "test"]
+    assert [item.input.rpartition("/")[2] for _, item in steps] == ["flights.csv", "train", "test"]
 
 
 @pytest.mark.parametrize("name", [*chain.STEPS, "run"])
@@ -189,6 +191,6 @@ def test_raw_adult_files_whose_test_labels_end_in_a_dot(job, shared_data):
     files = (
         f"--input {shared_data}/raw/adult_train.csv.gz --test {shared_data}/raw/adult_test.csv.gz"
     )
-    figures = job(f"train {files} --label target --estimator GBTClassifier --output @out")
-    assert (figures["testRows"], figures["positiveLabel"]) == (16_281, ">50K")
-    assert figures["areaUnderROC"] > 0.92
+    metrics = job(f"train {files} --label target --estimator GBTClassifier --output @out")
+    assert (metrics["testRows"], metrics["positiveLabel"]) == (16_281, ">50K")
+    assert metrics["areaUnderROC"] > 0.92

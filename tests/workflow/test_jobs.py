@@ -1,3 +1,5 @@
+"""These tests run train and predict on files, good and bad."""
+
 import shutil
 import subprocess
 import sys
@@ -17,7 +19,7 @@ TRAIN = "train --label late --features the.size,kind --estimator LogisticRegress
 def test_train_then_predict_agree_with_scikit_learns_metrics(job, table, tmp_path):
     table[:200].to_csv(tmp_path / "train.csv", index=False, na_rep="NA")
     table[200:].to_csv(tmp_path / "test.csv", index=False)
-    figures = job(f"{TRAIN} --input @train.csv --test @test.csv --param regParam=0.01")
+    reported = job(f"{TRAIN} --input @train.csv --test @test.csv --param regParam=0.01")
     printed = job.printed
     job("predict --model @out --input @test.csv --output @scored --format csv")
     scored = pd.read_csv(next(tmp_path.glob("scored/*.csv")), dtype={"id": str})
@@ -25,17 +27,17 @@ def test_train_then_predict_agree_with_scikit_learns_metrics(job, table, tmp_pat
     assert list(scored["id"]) == list(table["id"][200:])
     assert set(scored["kind"]) == {"a", "b, c", "'=1+1"}
     truth, p = scored["late"] == "yes", scored["probability_yes"]
-    assert figures["areaUnderROC"] == pytest.approx(metrics.roc_auc_score(truth, p))
-    assert figures["logLoss"] == pytest.approx(metrics.log_loss(truth, p))
-    assert figures["weightedFMeasure"] == pytest.approx(
+    assert reported["areaUnderROC"] == pytest.approx(metrics.roc_auc_score(truth, p))
+    assert reported["logLoss"] == pytest.approx(metrics.log_loss(truth, p))
+    assert reported["weightedFMeasure"] == pytest.approx(
         metrics.f1_score(truth, p > 0.5, average="weighted")
     )
-    assert figures["fMeasure"] == pytest.approx(metrics.f1_score(truth, p > 0.5))
-    assert "f1" not in figures
-    assert f"fMeasure: {figures['fMeasure']:.6g}" in printed
-    assert f"{figures['fMeasure']:.5g}" in (tmp_path / "out/report.html").read_text()
-    assert figures["accuracy"] == pytest.approx((scored["late"] == scored["prediction"]).mean())
-    assert (figures["trainRows"], figures["testRows"], figures["positiveLabel"]) == (
+    assert reported["fMeasure"] == pytest.approx(metrics.f1_score(truth, p > 0.5))
+    assert "f1" not in reported
+    assert f"fMeasure: {reported['fMeasure']:.6g}" in printed
+    assert f"{reported['fMeasure']:.5g}" in (tmp_path / "out/report.html").read_text()
+    assert reported["accuracy"] == pytest.approx((scored["late"] == scored["prediction"]).mean())
+    assert (reported["trainRows"], reported["testRows"], reported["positiveLabel"]) == (
         200,
         100,
         "yes",
@@ -59,9 +61,9 @@ def test_files_as_people_save_them_give_the_same_model(spark, job, table, tmp_pa
         file.write(";;;;;\r\n\r\n")
     results = []
     for name in ("clean.parquet", "excel.csv", "tabs.tsv.gz"):
-        figures = job(f"{TRAIN} --input @{name} --test @{name} --overwrite")
+        reported = job(f"{TRAIN} --input @{name} --test @{name} --overwrite")
         results.append(
-            [figures["trainRows"], *load_model(spark, str(tmp_path / "out")).coefficients]
+            [reported["trainRows"], *load_model(spark, str(tmp_path / "out")).coefficients]
         )
     assert results[1] == pytest.approx(results[0])
     assert results[2] == pytest.approx(results[0])
@@ -70,28 +72,30 @@ def test_files_as_people_save_them_give_the_same_model(spark, job, table, tmp_pa
 def test_regression_held_out_by_time(spark, job, table, tmp_path):
     table.to_csv(tmp_path / "in.csv")
     line = "train --input @in.csv --label amount --exclude id,late --estimator RidgeRegression"
-    figures = job(f"{line} --time day --output @out")
+    reported = job(f"{line} --time day --output @out")
     job("predict --model @out/model --input @in.csv --output @scored")
     latest = pd.read_parquet(tmp_path / "scored").sort_values("day")[-60:]
     truth = latest["amount"].astype(float)
-    assert figures["testRows"] == 60
+    assert reported["testRows"] == 60
     assert load_model(spark, str(tmp_path / "out")).getFeatureCols() == ["the.size", "kind"]
-    assert figures["rmse"] == pytest.approx(
+    assert reported["rmse"] == pytest.approx(
         metrics.root_mean_squared_error(truth, latest["prediction"])
     )
-    assert figures["r2"] == pytest.approx(metrics.r2_score(truth, latest["prediction"]))
+    assert reported["r2"] == pytest.approx(metrics.r2_score(truth, latest["prediction"]))
 
 
 def test_groups_stay_together_and_null_labels_are_counted(job, table, tmp_path):
-    gappy = table.assign(group=np.arange(300) // 10, late=table["late"].where(table.index >= 20))
-    gappy.to_parquet(tmp_path / "in.parquet")
+    partly_labeled = table.assign(
+        group=np.arange(300) // 10, late=table["late"].where(table.index >= 20)
+    )
+    partly_labeled.to_parquet(tmp_path / "in.parquet")
     line = f"{TRAIN} --input @in.parquet --group group --positive no"
     assert "null in 20 rows" in job(line, refused=True)
-    figures = job(f"{line} --drop-null-labels")
-    assert (figures["droppedRows"], figures["positiveLabel"]) == (20, "no")
-    assert figures["trainRows"] + figures["testRows"] == 280
-    assert figures["testRows"] % 10 == 0
-    assert figures["areaUnderROC"] > 0.6
+    reported = job(f"{line} --drop-null-labels")
+    assert (reported["droppedRows"], reported["positiveLabel"]) == (20, "no")
+    assert reported["trainRows"] + reported["testRows"] == 280
+    assert reported["testRows"] % 10 == 0
+    assert reported["areaUnderROC"] > 0.6
 
 
 @pytest.mark.parametrize("last_feature", ["", " 9:1"])

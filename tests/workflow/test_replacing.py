@@ -1,4 +1,4 @@
-"""What a job or a save may replace, and what it must leave alone."""
+"""These tests check what a job or a save may replace, and what it must leave alone."""
 
 import json
 import shutil
@@ -30,8 +30,8 @@ PREDICT = "predict --model @train --input @in.parquet"
 
 
 def contents(folder):
-    found = (path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in found}
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
 def put(path, text="mine"):
@@ -45,7 +45,7 @@ def check(spark, path):
 
 @pytest.fixture(scope="module")
 def written(spark, table, tmp_path_factory):
-    """An output of each kind."""
+    """Return a folder with an output of each kind."""
     folder = tmp_path_factory.mktemp("written")
     table.to_parquet(folder / "in.parquet")
     for line in (
@@ -324,7 +324,7 @@ def test_a_model_saved_meanwhile_is_kept(models, tmp_path, monkeypatch):
 
 def test_an_output_is_kept_when_the_job_fails(job, here, monkeypatch):
     before = contents(here)
-    monkeypatch.setattr(predict, "open_for", lambda *_: 1 / 0)
+    monkeypatch.setattr(predict, "open_for_model", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         job(f"{PREDICT} --output @csv --overwrite")
     assert contents(here) == before

@@ -1,4 +1,4 @@
-"""The jobs judge a regressor by its own loss, as the validators do."""
+"""The jobs evaluate a regressor by its own loss, as the validators do."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""What the user has said about the files."""
+"""This module holds the options that a user may give for reading files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sparkml_course.errors import InputError
 
 CHOICES = {
-    "form": ("csv", "json", "parquet", "orc", "libsvm", "table"),
+    "format": ("csv", "json", "parquet", "orc", "libsvm", "table"),
     "decimal": (".", ","),
     "dates": ("day-first", "month-first", "serial", "numbers"),
     "spellings": ("same", "distinct"),
@@ -15,8 +15,13 @@ CHOICES = {
 
 
 @dataclass(frozen=True)
-class Reading:
-    form: str | None = None
+class ReadOptions:
+    """Read options settle what a file leaves ambiguous. `io.read` describes each of them.
+
+    An option that is None is inferred from the file.
+    """
+
+    format: str | None = None
     columns: Sequence[str] | None = None
     skip_rows: int | None = None
     decimal: str | None = None

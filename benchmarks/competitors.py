@@ -1,4 +1,4 @@
-"""Every estimator as the sweep sets it, and its peer with the same Params."""
+"""This module sets up each estimator for the sweep, and its MLlib peer with the same Params."""
 
 from typing import Any
 
@@ -23,20 +23,25 @@ _TWO_CLASSES = "LinearSVC", "GBTClassifier"
 
 
 def _params(name: str, shape: Shape) -> dict[str, Any]:
-    kind = ESTIMATORS[name]
-    params: dict[str, Any] = {} if issubclass(kind, ClassifierParams) else {"labelCol": "value"}
-    if hasattr(kind, "maxBins"):
-        return params | {key: value for key, value in _TREES.items() if hasattr(kind, key)}
-    if hasattr(kind, "optimizer") and not hasattr(kind, "penalty"):  # a network
-        return params | {"maxIter": 1 if hasattr(kind, "architecture") else 10}
-    if hasattr(kind, "numComponents"):
+    estimator_type = ESTIMATORS[name]
+    params: dict[str, Any] = (
+        {} if issubclass(estimator_type, ClassifierParams) else {"labelCol": "value"}
+    )
+    if hasattr(estimator_type, "maxBins"):
+        return params | {
+            key: value for key, value in _TREES.items() if hasattr(estimator_type, key)
+        }
+    if hasattr(estimator_type, "optimizer") and not hasattr(estimator_type, "penalty"):  # a network
+        return params | {"maxIter": 1 if hasattr(estimator_type, "architecture") else 10}
+    if hasattr(estimator_type, "numComponents"):
         return params | {"numComponents": 100}
     if name == "NaiveBayes" and shape.width <= 1000 and not shape.is_raw:
         return {"modelType": "gaussian"}
-    return params | ({"regParam": 0.003} if hasattr(kind, "regParam") else {})
+    return params | ({"regParam": 0.003} if hasattr(estimator_type, "regParam") else {})
 
 
 def ours(name: str, shape: Shape) -> Any:
+    """Return our estimator of that name, set up for this shape of input."""
     estimator = ESTIMATORS[name](**_params(name, shape))
     linear, tree = _MEMBERS[
         "Classifier" if isinstance(estimator, ClassifierParams) else "Regressor"
@@ -57,11 +62,13 @@ def ours(name: str, shape: Shape) -> Any:
 
 
 def mllib(name: str, shape: Shape) -> Any:
-    """None where it has no such learner. Raw columns get the pipeline that its users write."""
-    kind = getattr(mllib_classification, name, None) or getattr(mllib_regression, name, None)
-    if kind is None or (name in _TWO_CLASSES and shape.classes > 2):
+    """Return MLlib's estimator, or None if it has none. Raw columns get the usual pipeline."""
+    estimator_type = getattr(mllib_classification, name, None) or getattr(
+        mllib_regression, name, None
+    )
+    if estimator_type is None or (name in _TWO_CLASSES and shape.classes > 2):
         return None
-    estimator, is_tree = kind(**_params(name, shape)), hasattr(kind, "maxBins")
+    estimator, is_tree = estimator_type(**_params(name, shape)), hasattr(estimator_type, "maxBins")
     if name.startswith("Multilayer"):
         width = shape.width + sum(LEVELS) * shape.is_raw
         if 8 * width * shape.rows > _MAX_DENSE_BYTES:
