@@ -32,16 +32,8 @@ def input_fault(error: Exception) -> str | None:
 
 def file_error_message(error: Exception) -> str | None:
     """Return what is wrong with the input if that is why Spark failed, or else None."""
-    text = str(error) + _java_stack_trace(error)
+    text = str(error)
     for pattern, template in _MESSAGES.items():
         if match := re.search(pattern, text, re.MULTILINE):
             return template.format(match[1][:500])
     return None
-
-
-def _java_stack_trace(error: Exception) -> str:
-    """Return the chain of Java causes, which PySpark keeps in a private attribute.
-
-    Without it the read still fails, with Spark's less specific message.
-    """
-    return getattr(error, "_stackTrace", None) or ""

@@ -1,15 +1,13 @@
-"""These tests guard the reader's two uses of PySpark's private parts.
+"""These tests guard the JSON reader's call into Spark's private handles.
 
-For each, one test fails when it stops having its effect, and another reads without it.
+One fails when the call stops having its effect, and the others read without it.
 """
-
-import gzip
 
 import pytest
 
 from sparkml_course import io
 from sparkml_course.errors import InputError
-from sparkml_course.io import faults, json_records
+from sparkml_course.io import json_records
 
 LINES = '{"b":1,"a":"é"}\n' * 200 + '{"b":2.5,"late":{"c":[true]}}\n'
 TOO_DEEP = '{"a":1}\n' * 200 + '{"a":' * 400 + "1" + "}" * 400
@@ -49,21 +47,3 @@ def test_bad_json_is_refused_without_the_private_call(spark, tmp_path, monkeypat
     (tmp_path / "in.jsonl").write_text(text)
     with pytest.raises(InputError, match=message):
         io.read(spark, tmp_path / "in.jsonl")
-
-
-@pytest.fixture
-def truncated(tmp_path):
-    (path := tmp_path / "in.csv.gz").write_bytes(gzip.compress(b"x,y\n1,a\n2,b\n")[:-12])
-    return path
-
-
-def test_the_java_stack_trace_tells_why_a_file_cannot_be_read(spark, truncated):
-    with pytest.raises(InputError, match="cut short"):
-        io.read(spark, truncated)
-
-
-def test_an_unreadable_file_is_named_without_the_java_stack_trace(spark, truncated, monkeypatch):
-    monkeypatch.setattr(faults, "_java_stack_trace", lambda _: "")
-    with pytest.raises(InputError, match=r"in\.csv\.gz") as caught:
-        io.read(spark, truncated)
-    assert "cut short" not in str(caught.value)
