@@ -43,9 +43,8 @@ def _params(name: str, shape: Shape) -> dict[str, Any]:
 def ours(name: str, shape: Shape) -> Any:
     """Return our estimator of that name, set up for this shape of input."""
     estimator = ESTIMATORS[name](**_params(name, shape))
-    linear, tree = _MEMBERS[
-        "Classifier" if isinstance(estimator, ClassifierParams) else "Regressor"
-    ]
+    task = "Classifier" if isinstance(estimator, ClassifierParams) else "Regressor"
+    linear, tree = _MEMBERS[task]
     if name.startswith("Bagging"):
         estimator.setParams(estimator=ours(tree, shape), numEstimators=5)
     elif name.startswith(("Voting", "Stacking")):

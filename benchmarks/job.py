@@ -35,15 +35,8 @@ def compare_job(formats: list[str]) -> None:
     for file_format in formats or ("csv", "parquet"):
         with tempfile.TemporaryDirectory() as name:
             _write(source := Path(name, "in"), file_format)
-            ours = [
-                ROOT / "jobs/train.py",
-                "--input",
-                source,
-                "--label",
-                "late",
-                "--output",
-                f"{name}/ours",
-            ]
+            ours = [ROOT / "jobs/train.py", "--input", source, "--output", f"{name}/ours"]
+            ours += ["--label", "late"]
             ours += ["--estimator", "LogisticRegression", "--param", "regParam=0.0001"]
             peer = [ROOT / "benchmarks/mllib_job.py", file_format, source, f"{name}/peer"]
             run = partial(subprocess.run, check=True, capture_output=True, timeout=900)
