@@ -7,48 +7,50 @@ from pyspark.ml.classification import (
     OneVsRestModel,
 )
 
-from sparkml_course.models.bayes.classifiers import (
+from sparkml_course.models.bayes.estimators import (
     LinearDiscriminantAnalysis,
-    LinearDiscriminantAnalysisModel,
     NaiveBayes,
-    NaiveBayesModel,
     QuadraticDiscriminantAnalysis,
+)
+from sparkml_course.models.bayes.models import (
+    LinearDiscriminantAnalysisModel,
+    NaiveBayesModel,
     QuadraticDiscriminantAnalysisModel,
 )
 from sparkml_course.models.ensemble.adaboost import AdaBoostClassifier, AdaBoostClassifierModel
-from sparkml_course.models.ensemble.classifiers import (
+from sparkml_course.models.ensemble.estimators import (
     BaggingClassifier,
-    BaggingClassifierModel,
     CalibratedClassifier,
-    CalibratedClassifierModel,
     StackingClassifier,
-    StackingClassifierModel,
     VotingClassifier,
+)
+from sparkml_course.models.ensemble.models import (
+    BaggingClassifierModel,
+    CalibratedClassifierModel,
+    StackingClassifierModel,
     VotingClassifierModel,
 )
 from sparkml_course.models.kernel.estimators import KernelSVC, KernelSVCModel
-from sparkml_course.models.linear.classifiers import (
-    LinearClassifier,
+from sparkml_course.models.linear.estimators import LinearClassifier, LinearSVC, LogisticRegression
+from sparkml_course.models.linear.models import (
     LinearClassifierModel,
-    LinearSVC,
     LinearSVCModel,
-    LogisticRegression,
     LogisticRegressionModel,
 )
 from sparkml_course.models.neighbors.estimators import KNNClassifier, KNNClassifierModel
-from sparkml_course.models.neural.perceptron import (
-    MultilayerPerceptronClassificationModel,
-    MultilayerPerceptronClassifier,
-)
-from sparkml_course.models.trees.classifiers import (
-    DecisionTreeClassificationModel,
+from sparkml_course.models.neural.estimators import MultilayerPerceptronClassifier
+from sparkml_course.models.neural.models import MultilayerPerceptronClassificationModel
+from sparkml_course.models.trees.estimators import (
     DecisionTreeClassifier,
     ExtraTreesClassifier,
+    GBTClassifier,
+    RandomForestClassifier,
+)
+from sparkml_course.models.trees.models import (
+    DecisionTreeClassificationModel,
     ExtraTreesClassifierModel,
     GBTClassificationModel,
-    GBTClassifier,
     RandomForestClassificationModel,
-    RandomForestClassifier,
 )
 
 __all__ = [

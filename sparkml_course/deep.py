@@ -1,12 +1,8 @@
 """Networks for signals, images and sequences. They need PyTorch: the extra `[deep]`."""
 
 from sparkml_course.format.trust import trusting
-from sparkml_course.models.neural.deep import (
-    DeepClassifier,
-    DeepClassifierModel,
-    DeepRegressor,
-    DeepRegressorModel,
-)
+from sparkml_course.models.neural.estimators import DeepClassifier, DeepRegressor
+from sparkml_course.models.neural.models import DeepClassifierModel, DeepRegressorModel
 
 __all__ = [
     "DeepClassifier",

@@ -12,12 +12,14 @@ from pyspark.ml.regression import (
 )
 
 from sparkml_course.models.ensemble.adaboost import AdaBoostRegressor, AdaBoostRegressorModel
-from sparkml_course.models.ensemble.regressors import (
+from sparkml_course.models.ensemble.estimators import (
     BaggingRegressor,
-    BaggingRegressorModel,
     StackingRegressor,
-    StackingRegressorModel,
     VotingRegressor,
+)
+from sparkml_course.models.ensemble.models import (
+    BaggingRegressorModel,
+    StackingRegressorModel,
     VotingRegressorModel,
 )
 from sparkml_course.models.kernel.estimators import (
@@ -26,28 +28,30 @@ from sparkml_course.models.kernel.estimators import (
     KernelSVR,
     KernelSVRModel,
 )
-from sparkml_course.models.linear.regressors import (
+from sparkml_course.models.linear.estimators import (
     LassoRegression,
-    LassoRegressionModel,
     LinearRegression,
-    LinearRegressionModel,
     RidgeRegression,
+)
+from sparkml_course.models.linear.models import (
+    LassoRegressionModel,
+    LinearRegressionModel,
     RidgeRegressionModel,
 )
 from sparkml_course.models.neighbors.estimators import KNNRegressor, KNNRegressorModel
-from sparkml_course.models.neural.perceptron import (
-    MultilayerPerceptronRegressor,
-    MultilayerPerceptronRegressorModel,
-)
-from sparkml_course.models.trees.regressors import (
-    DecisionTreeRegressionModel,
+from sparkml_course.models.neural.estimators import MultilayerPerceptronRegressor
+from sparkml_course.models.neural.models import MultilayerPerceptronRegressorModel
+from sparkml_course.models.trees.estimators import (
     DecisionTreeRegressor,
     ExtraTreesRegressor,
+    GBTRegressor,
+    RandomForestRegressor,
+)
+from sparkml_course.models.trees.models import (
+    DecisionTreeRegressionModel,
     ExtraTreesRegressorModel,
     GBTRegressionModel,
-    GBTRegressor,
     RandomForestRegressionModel,
-    RandomForestRegressor,
 )
 
 __all__ = [

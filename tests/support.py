@@ -14,6 +14,7 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import functions as F
 from scipy import sparse
 
+from sparkml_course.base.estimator import learners_of
 from sparkml_course.data.columns.raw import Categorical, RawBlock, RawFeatures
 from sparkml_course.data.columns.schema import (
     Feature,
@@ -131,10 +132,16 @@ def mixed_problem(rows, classes):
     return x, np.floor(y) % classes if classes else y, rng.lognormal(size=rows)
 
 
+def fit_result(estimator, rows, classes):
+    """What the estimator's learner gives for rows in this process."""
+    (learner,) = learners_of([estimator])
+    return learner.fit(rows, classes)
+
+
 def learn(estimator, x, y, w=None, **how):
     """The fitted state, without Spark."""
     classes = tuple(np.unique(y)) if hasattr(estimator, "thresholds") else ()
-    return estimator._learn(training(x, y, bool(classes), w, **how), classes).state
+    return fit_result(estimator, training(x, y, bool(classes), w, **how), classes).state
 
 
 def raw_of(state, x):

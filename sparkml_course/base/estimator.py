@@ -1,85 +1,84 @@
-"""The base of every estimator: it reads the columns, runs the learner and makes the model."""
+"""The base of every estimator finds its columns, runs its learner and makes its model."""
 
+import threading
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import batched
 from typing import Any, ClassVar
 
 from pyspark.sql import DataFrame
 
-from sparkml_course.base.fit_multiple import Locked, fit_each
 from sparkml_course.base.model import SupervisedModel
 from sparkml_course.base.persistence import Persistent
 from sparkml_course.base.pyspark_bases import Estimator
-from sparkml_course.base.running import run_learner
-from sparkml_course.base.shared_params import ClassifierParams, SupervisedParams
-from sparkml_course.core.state import FitResult, Fitted
-from sparkml_course.data.columns.schema import TrainingSchema
-from sparkml_course.data.statistics import DataStatistics
-from sparkml_course.data.training import AccumulatorFactory, TrainingData
+from sparkml_course.base.running import fit_learners, with_shared_params
+from sparkml_course.base.shared_params import SupervisedParams
+from sparkml_course.core.learner import Learner
+from sparkml_course.core.state import Fitted
+from sparkml_course.data.columns.reader import UnknownWidth
+from sparkml_course.data.columns.schema import TrainingSchema, common_schema
+from sparkml_course.engine.execution.loops import check_barrier
 from sparkml_course.engine.frames import columns
 from sparkml_course.errors import InputError
 
+_MODELS_AT_ONCE = 16
+
 
 class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Estimator[M]):
+    """This is the base of all classifiers and regressors.
+
+    A subclass declares its Params, names its model's class in `_model_type`, and implements
+    `_make_learner`.
+    """
+
     _model_type: ClassVar[type[SupervisedModel]]
 
     @abstractmethod
-    def _learn(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
-        """Call the algorithm. A regressor is given no classes."""
+    def _make_learner(self) -> Learner | None:
+        """Turn this estimator's own Params into a learner.
 
-    def _streamed(self, schema: TrainingSchema) -> AccumulatorFactory | None:
-        """What to gather in the first pass. Also the place to refuse Params before it."""
-        return None
-
-    def _lanes(self, data_stats: DataStatistics) -> int:
-        """How many fits like this one can be under way at once, sharing their passes."""
-        return 1
-
-    def _contained(self) -> tuple[tuple[str, ...], int, Any]:
-        """Where a model holds those of smaller settings: the Params that may differ, this one's
-        size, and its option for `State.submodel_scores`."""
-        return (), 0, None
-
-    def _containment_key(self) -> Any:
-        """Return what two settings must also share for one's model to hold the other's."""
-        return None
-
-    def _reads_once(self) -> bool:
-        """Whether `_learn` is all that a fit takes."""
-        return True
-
-    def _resolved(self) -> Any:
-        """With every column's Param set as the model's will be."""
-        return self
+        Only an ensemble returns None, when its members must each be fitted on a DataFrame.
+        """
 
     def fitMultiple(self, dataset: DataFrame, paramMaps: Sequence[Any]) -> Iterator[tuple[int, M]]:
-        """Settings that read the same columns share one reading of the rows."""
+        """Fit a model for each Param map, and yield it with the map's index.
+
+        The fits share one reading of the rows if they read the same columns. They run a few at a
+        time, since the caller need not hold all the models, nor ask for them all.
+        """
         columns.check_frame(dataset)
-        return Locked(enumerate(fit_each([self.copy(extra) for extra in paramMaps], dataset)))
+        batches = batched([self.copy(extra) for extra in paramMaps], _MODELS_AT_ONCE, strict=False)
+        models = (model for batch in batches for model in _fit_batch(batch, dataset))
+        return _ThreadSafeIterator(enumerate(models))
 
     def _fit(self, dataset: DataFrame) -> M:
-        return self._fit_schema(dataset, self._schema(dataset))
-
-    def _fit_schema(self, dataset: DataFrame, schema: TrainingSchema) -> M:
-        def learn(training: TrainingData, classes: Sequence[Any]) -> list[FitResult]:
-            return [self._learn(training, classes)]
-
-        (fitted,) = run_learner(self, dataset, schema, learn, self._streamed(schema))
+        learners, schema = learners_of([self]), self._schema(dataset)
+        try:
+            (fitted,) = fit_learners(self, dataset, schema, learners)
+        except UnknownWidth:  # rare, so the job that measures the vectors is not run beforehand
+            features = columns.raw_schema(dataset, [f.name for f in schema.features.features])
+            (fitted,) = fit_learners(self, dataset, replace(schema, features=features), learners)
         return self._model(fitted, dataset)
 
-    def _model(self, fitted: Fitted, dataset: DataFrame | None) -> M:
-        model: Any = self._model_type()._resetUid(self.uid)
-        self._copyValues(model)._restore(fitted, dataset)
+    def _model(self, fitted: Fitted, training_rows: DataFrame | None) -> M:
+        """Return the model of a fit. It has a summary if the training rows are given."""
+        model: Any = self._copyValues(self._model_type()._resetUid(self.uid))
+        model._restore(fitted)
+        if training_rows is not None:
+            model._attach_summary(training_rows, self.copy())
         return model
 
     def _schema(self, dataset: DataFrame) -> TrainingSchema:
+        """Check the Params and the columns that they name, and return what a fit will read."""
         columns.check_frame(dataset)
-        names = self._value(self.featureCols)
+        names, (learner,) = self._value(self.featureCols), learners_of([self])
+        if learner.uses_barrier and self._value(self.execution) == "barrier":
+            check_barrier(dataset.sparkSession)
         if names and self.isSet(self.featuresCol):
             raise InputError("Set featuresCol or featureCols, not both.")
-        target = columns.target_of(
-            dataset, self._value(self.labelCol), isinstance(self, ClassifierParams)
-        )
+        target = columns.target_of(dataset, self._value(self.labelCol), self._is_classifier)
         if names:
             features = columns.raw_schema(dataset, names)
         else:
@@ -88,5 +87,49 @@ class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Esti
             raise InputError(f"The label '{target.name}' is among the features. Leave it out.")
         for name in filter(None, map(self._value, (self.groupCol, self.timeCol))):
             columns.find_field(dataset.schema, name)
-        weight, identity = self._value(self.weightCol), self._value(self.idCol)
-        return TrainingSchema(features, target, weight or None, identity or None)
+        weight, identity = self._value(self.weightCol) or None, self._value(self.idCol) or None
+        schema = TrainingSchema(
+            features, target, weight, identity, learner.holdout, keeps_ids=learner.keeps_ids
+        )
+        if not learner.reads_missing_and_nominal_slots:
+            return schema
+        features = replace(features, allows_missing=True)
+        return replace(schema, features=features, nominals=columns.nominals_of(dataset, features))
+
+
+def learners_of(stages: Sequence[Any]) -> list[Learner]:
+    """Return each stage's learner, or an empty list if any stage can only be fitted on a DataFrame.
+
+    Such are the estimators of other libraries, Pipelines, and ensembles that hold either.
+    """
+    learners = []
+    for stage in stages:
+        if not (learner := isinstance(stage, SupervisedEstimator) and stage._make_learner()):
+            return []
+        learners.append(with_shared_params(stage, learner))
+    return learners
+
+
+def _fit_batch(estimators: Sequence[Any], dataset: DataFrame) -> Iterable[Any]:
+    learners = learners_of(estimators)
+    if learners and (schema := common_schema([each._schema(dataset) for each in estimators])):
+        with suppress(UnknownWidth):  # which a lone fit can mend
+            fits = fit_learners(estimators[0], dataset, schema, learners)
+            return [e._model(fitted, dataset) for e, fitted in zip(estimators, fits, strict=True)]
+    return (estimator.fit(dataset) for estimator in estimators)
+
+
+class _ThreadSafeIterator(Iterator[Any]):
+    """This iterator may be read from several threads, as PySpark's validators do."""
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items, self._lock, self._error = items, threading.Lock(), list[BaseException]()
+
+    def __next__(self) -> Any:
+        with self._lock:
+            if not self._error:
+                try:
+                    return next(self._items)
+                except Exception as error:
+                    self._error.append(error)
+            raise self._error[0]

@@ -1,4 +1,4 @@
-"""The base of every model: `transform`, one-row prediction and what is known of the fit."""
+"""The bases of all models hold a fitted state, and score DataFrames and single rows with it."""
 
 import reprlib
 from abc import abstractmethod
@@ -9,14 +9,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 from pyspark.ml.linalg import DenseMatrix, DenseVector, VectorUDT
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
+from sparkml_course.base.nesting import value_of, values_by_name
 from sparkml_course.base.persistence import Persistent
 from sparkml_course.base.pyspark_bases import Model
-from sparkml_course.base.shared_params import ClassifierParams, ExplainedParams, SupervisedParams
+from sparkml_course.base.shared_params import ClassifierParams, SupervisedParams
 from sparkml_course.base.summary import ClassificationSummary, RegressionSummary, Summary
-from sparkml_course.core.scoring import Scorer, score_shared
+from sparkml_course.core.scoring import Scorer, input_schema, score_shared
 from sparkml_course.core.state import FitReport, Fitted
 from sparkml_course.data.columns.record import named, read_record
 from sparkml_course.data.columns.schema import FeatureSchema, TrainingSchema
@@ -26,6 +27,7 @@ from sparkml_course.engine.runtime.sharing import share
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array
 
+_ALWAYS_SCORED = ("raw", "probability", "prediction")
 _PREDICTION_TYPES: dict[str, T.DataType] = {
     "number": T.DoubleType(),
     "boolean": T.BooleanType(),
@@ -38,40 +40,73 @@ def dense_matrix(array: Array) -> DenseMatrix:
     return DenseMatrix(array.shape[0], array.shape[1], array.flatten("F"))
 
 
-class _SessionHolder:
-    """What belongs to a Spark session, and so is dropped when the model is pickled."""
+class _SessionCache:
+    """This holds what belongs to a Spark session, and so is dropped when a model is pickled."""
 
-    def __init__(self) -> None:
-        self.summary: Summary | None = None
-        self.shared: tuple[Any, Callable[[], Fitted]] | None = None  # with its session
+    summary: Summary | None = None
+    estimator: Any = None  # as it was when it fitted the model
+    broadcast: tuple[SparkSession, Callable[[], Fitted]] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _SessionHolder, ()
+        return _SessionCache, ()
 
 
-class SupervisedModel(SupervisedParams, Persistent, Model):
-    _summary_type: ClassVar[type[Summary]] = RegressionSummary
+class FittedModel(Persistent, Model):
+    """This is the base of the stages that hold a fitted state, which `transform` applies."""
+
+    @abstractmethod
+    def _outputs(self) -> list[Output]:
+        """List the columns that the model can write. One with an empty name is left out."""
+
+    def _values_per_row(self) -> int:
+        """Return how many values scoring holds for a row beside its outputs, where that is many."""
+        return 0
 
     def _state_to_save(self) -> Fitted:
         return self._fitted
 
-    def _restore(self, fitted: Fitted | None, rows: DataFrame | None = None) -> None:
+    def _restore(self, fitted: Fitted | None) -> None:
         if not isinstance(fitted, Fitted):
             raise InputError("it has no fitted state.")
-        self._fitted, self._held = fitted, _SessionHolder()
-        if rows is not None:
-            self._held.summary = self._summary_type(self, rows, is_training=True)
+        self._fitted, self._session = fitted, _SessionCache()
+
+    def _scorer(self) -> Scorer:
+        defaults, given = values_by_name(self._defaultParamMap), values_by_name(self._paramMap)
+        return Scorer.from_params(self._fitted, defaults, given)
+
+    def _feature_schema(self) -> FeatureSchema:
+        return input_schema(self._fitted, values_by_name(self.extractParamMap()))
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        outputs = [output for output in self._outputs() if output.name]
+        extras = [o.attribute for o in outputs if o.attribute not in _ALWAYS_SCORED]
+        spark, cache, scorer = dataset.sparkSession, self._session, self._scorer()
+        if cache.broadcast is None or cache.broadcast[0] is not spark:
+            cache.broadcast = spark, share(spark, self._fitted)
+        score = partial(score_shared, cache.broadcast[1], scorer.decision, extras, scorer.options)
+        size = self._values_per_row() + sum(output.size or 1 for output in outputs)
+        return score_frame(dataset, self._feature_schema(), score, outputs, lambda _: size)
+
+
+class SupervisedModel(SupervisedParams, FittedModel):
+    """This is the base of the models of all classifiers and regressors."""
+
+    _summary_type: ClassVar[type[Summary]] = RegressionSummary
+
+    def _attach_summary(self, training_rows: DataFrame, estimator: Any) -> None:
+        self._session.summary = self._summary_type(self, training_rows, is_training=True)
+        self._session.estimator = estimator
 
     @property
     def hasSummary(self) -> bool:
-        return self._held.summary is not None
+        return self._session.summary is not None
 
     @property
     def summary(self) -> Any:
         """Of the training rows, which it reads again. A loaded or updated model has none."""
-        if self._held.summary is None:
+        if self._session.summary is None:
             raise InputError("This model has no training rows to summarise. Use evaluate(rows).")
-        return self._held.summary
+        return self._session.summary
 
     def evaluate(self, dataset: DataFrame) -> Any:
         """The summary of other rows."""
@@ -101,9 +136,6 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
             read_record(schema, named(schema, value))
         )
 
-    def _scorer(self) -> Scorer:
-        return Scorer(self._fitted)
-
     def _outputs(self) -> list[Output]:
         data_type = _PREDICTION_TYPES[self._fitted.target.kind]
         return [
@@ -115,33 +147,10 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
             )
         ]
 
-    def _feature_schema(self) -> FeatureSchema:
-        """Setting featuresCol or featureCols on a model points it at other columns."""
-        names = self._value(self.featureCols) or [self._value(self.featuresCol)]
-        return self._fitted.state.schema.renamed(names)
-
-    def _values_per_row(self) -> int:
-        """What scoring a row holds beside its outputs, where that can be much."""
-        return 0
-
     def _training_schema(self) -> TrainingSchema:
         target = replace(self._fitted.target, name=self._value(self.labelCol))
         weight = self._value(self.weightCol) or None
         return TrainingSchema(self._feature_schema(), target, weight, is_fitted=True)
-
-    def _transform(self, dataset: DataFrame) -> DataFrame:
-        outputs = [output for output in self._outputs() if output.name]
-        extras = [
-            o.attribute for o in outputs if o.attribute not in ("raw", "probability", "prediction")
-        ]
-        spark, held = dataset.sparkSession, self._held
-        if held.shared is None or held.shared[0] is not spark:
-            held.shared = spark, share(spark, self._fitted)
-        how = vars(replace(self._scorer(), extras=extras))
-        del how["fitted"]
-        scorer = partial(score_shared, held.shared[1], how)
-        size = self._values_per_row() + sum(output.size or 1 for output in outputs)
-        return score_frame(dataset, self._feature_schema(), scorer, outputs, lambda _: size)
 
     def __repr__(self) -> str:
         facts = [f"uid={self.uid}"]
@@ -156,7 +165,7 @@ class SupervisedModel(SupervisedParams, Persistent, Model):
         return f"{type(self).__name__}: {', '.join(facts)}"
 
 
-class ExplainedModel(ExplainedParams, SupervisedModel):
+class ExplainedModel(SupervisedModel):
     @property
     @abstractmethod
     def _explained_outputs(self) -> int: ...
@@ -167,7 +176,7 @@ class ExplainedModel(ExplainedParams, SupervisedModel):
         return [*self._fitted.state.schema.column_names(), "(baseline)"]
 
     def _outputs(self) -> list[Output]:
-        name = self._value(self.contributionsCol)
+        name = value_of(self, "contributionsCol")
         size = len(self.contributionNames) * self._explained_outputs if name else 0
         return [*super()._outputs(), Output("contributions", name, VectorUDT(), size)]
 
@@ -190,11 +199,6 @@ class ClassificationModel(ClassifierParams, SupervisedModel):
     def predictProbability(self, value: Any) -> DenseVector:
         raw = np.atleast_2d(self.predictRaw(value).toArray())
         return DenseVector(self._fitted.state.probability(raw)[0])
-
-    def _scorer(self) -> Scorer:
-        decision = self._decision()
-        decision.check(self.classes, self._fitted.state.has_probability)
-        return Scorer(self._fitted, decision)
 
     def _outputs(self) -> list[Output]:
         size = self.numClasses

@@ -1,10 +1,10 @@
 """Stages that hold other stages as Params, and what can be told of a stage of any library."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from pyspark.ml import Estimator, Pipeline, PipelineModel
-from pyspark.ml.param import Params
+from pyspark.ml.param import Param, Params
 
 from sparkml_course.base.params import DeclaredParams
 from sparkml_course.base.shared_params import ClassifierParams
@@ -62,3 +62,8 @@ def gives_probabilities(learner: Any) -> bool:
         if isinstance(last, ClassifierParams)
         else last.hasParam("probabilityCol")
     )
+
+
+def values_by_name(param_map: Mapping[Param[Any], Any]) -> dict[str, Any]:
+    """Return a map of Params' values, keyed by the Params' names."""
+    return {param.name: value for param, value in param_map.items()}

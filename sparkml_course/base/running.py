@@ -1,92 +1,117 @@
-"""Run a learner for a stage: progress, the report and the warning."""
+"""This module runs learners on a DataFrame, with the progress, report and warnings of a fit."""
 
+import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import pyspark
 from pyspark.sql import DataFrame
 
-from sparkml_course.base.shared_params import ClassifierParams, SupervisedParams, ValidationParams
+import sparkml_course
+from sparkml_course.base.nesting import gives_probabilities, value_of, values_by_name
+from sparkml_course.base.shared_params import SupervisedParams
+from sparkml_course.core.learner import Learner, common_accumulator
+from sparkml_course.core.scoring import Decision
 from sparkml_course.core.state import FitReport, FitResult, Fitted
-from sparkml_course.data.columns.schema import TrainingSchema
-from sparkml_course.data.labels import find_classes, weigh_classes
-from sparkml_course.data.training import AccumulatorFactory, TrainingData
+from sparkml_course.data.columns.raw import RawBlock
+from sparkml_course.data.columns.schema import Holdout, TrainingSchema
+from sparkml_course.data.folds import holdout_by
+from sparkml_course.data.rows.base import Rows
+from sparkml_course.data.rows.concurrent_fits import run_concurrently
+from sparkml_course.data.statistics import DataStatistics
+from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.runtime.progress import Progress
-from sparkml_course.errors import ConvergenceWarning
+from sparkml_course.errors import ConvergenceWarning, InputError
 
-type Learner = Callable[[TrainingData, Sequence[Any]], Sequence[FitResult]]
-
-
-def with_classes(
-    stage: SupervisedParams, training: TrainingData, known: Sequence[Any] = ()
-) -> tuple[TrainingData, tuple[Any, ...]]:
-    """The rows under the stage's class weights, and the classes; a regressor has none."""
-    if not isinstance(stage, ClassifierParams):
-        return training, ()
-    classes = tuple(sorted({*known, *find_classes(training.data_stats)}))
-    stage._decision().check(classes, stage._gives_probabilities())
-    return weigh_classes(training, classes, stage._class_weight()), classes
+_LIBRARY_FOLDERS = tuple(f"{module.__path__[0]}{os.sep}" for module in (sparkml_course, pyspark))
 
 
-def learn_alongside(stage: Any, training: TrainingData, known: Sequence[Any]) -> FitResult:
-    """On rows that serve other learners too, and so carry more than its own columns."""
-    holdout = stage._holdout() if isinstance(stage, ValidationParams) else None
-    data_stats = replace(
-        training.data_stats, schema=replace(training.data_stats.schema, holdout=holdout)
-    )
-    return stage._learn(*with_classes(stage, replace(training, data_stats=data_stats), known))
+class FitRun(AbstractContextManager["FitRun"]):
+    """A fit run shows progress while it is open, and at its end warns of what did not converge."""
 
+    def __init__(self, stage: object, title: str = "{}") -> None:
+        self._name, self._started = type(stage).__name__, time.perf_counter()
+        self.progress = Progress(title.format(self._name))
+        self.convergence_messages: list[str | None] = []
 
-def fitted_of(
-    outcome: FitResult,
-    training: TrainingData,
-    classes: tuple[Any, ...],
-    started: float,
-    earlier_rows: int = 0,
-) -> Fitted:
-    rows, data_stats, seconds = (
-        training.rows,
-        training.data_stats,
-        round(time.perf_counter() - started, 3),
-    )
-    how = rows.monitor.passes, rows.execution, outcome.convergence_message is None, seconds
-    report = FitReport(data_stats.rows + earlier_rows, *how, outcome.solver, outcome.history)
-    return Fitted(outcome.state, data_stats.schema.target, classes, report)
-
-
-def warn_of(name: str, convergence_messages: Iterable[str | None]) -> None:
-    for convergence_message in dict.fromkeys(filter(None, convergence_messages)):
-        warnings.warn(
-            f"{name} did not converge: {convergence_message}", ConvergenceWarning, stacklevel=5
+    def fitted(
+        self, result: FitResult, data_stats: DataStatistics, classes: Sequence[Any], execution: str
+    ) -> Fitted:
+        """Return a learner's result with its report, and note whether it converged."""
+        self.convergence_messages.append(result.convergence_message)
+        report = FitReport(
+            rows=data_stats.rows,
+            passes=self.progress.passes,
+            execution=execution,
+            converged=result.convergence_message is None,
+            seconds=round(time.perf_counter() - self._started, 3),
+            solver=result.solver,
+            objectiveHistory=result.history,
         )
+        return Fitted(result.state, data_stats.schema.target, tuple(classes), report)
+
+    def fit(
+        self, learner: Learner, training: TrainingData, known_classes: Sequence[Any] = ()
+    ) -> Fitted:
+        """Fit one learner to rows that have been read."""
+        training, classes = learner.prepare(training, known_classes)
+        result = learner.fit(training, classes)
+        return self.fitted(result, training.data_stats, classes, training.rows.execution)
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self.progress.close()
+        for message in () if error_type else dict.fromkeys(filter(None, self.convergence_messages)):
+            text = f"{self._name} did not converge: {message}"
+            warnings.warn(text, ConvergenceWarning, skip_file_prefixes=_LIBRARY_FOLDERS)
 
 
-def run_learner(
+def fit_learners(
     stage: SupervisedParams,
     dataset: DataFrame,
     schema: TrainingSchema,
-    learner: Learner,
-    streamed: AccumulatorFactory | None,
-    old: Fitted | None = None,
+    learners: Sequence[Learner],
+    known_classes: Sequence[Any] = (),
 ) -> list[Fitted]:
-    """With `old`, the learner adds to that model."""
-    started, name = time.perf_counter(), type(stage).__name__
-    if isinstance(stage, ClassifierParams) and stage._value(stage.classWeight):
-        streamed = None  # the weights are not known until the classes are
+    """Fit the learners from one reading of the DataFrame, under the stage's name and execution."""
 
-    convergence_messages: list[str | None] = []
+    def fit_one(learner: Learner, training: TrainingData, rows: Rows[RawBlock]) -> Fitted:
+        return run.fit(learner, replace(training, rows=rows), known_classes)
 
-    def learn(training: TrainingData) -> list[Fitted]:
-        training, classes = with_classes(stage, training, old.classes if old else ())
-        outcomes, earlier = learner(training, classes), old.report.rows if old else 0
-        convergence_messages[:] = [outcome.convergence_message for outcome in outcomes]
-        return [fitted_of(outcome, training, classes, started, earlier) for outcome in outcomes]
+    def fit_all(training: TrainingData) -> list[Fitted]:
+        if len(learners) == 1:
+            return [run.fit(learners[0], training, known_classes)]
+        limit = min(learner.max_concurrent_fits(training.data_stats) for learner in learners)
+        fits = [partial(fit_one, learner, training) for learner in learners]
+        return run_concurrently(training.rows, fits, limit)
 
-    with closing(Progress(name)) as progress:
-        fits = fit_frame(dataset, schema, learn, stage._value(stage.execution), progress, streamed)
-    warn_of(name, convergence_messages)
-    return fits
+    execution, accumulator = stage._value(stage.execution), common_accumulator(learners, schema)
+    with FitRun(stage) as run:
+        return fit_frame(dataset, schema, fit_all, execution, run.progress, accumulator)
+
+
+def with_shared_params[L: Learner](stage: SupervisedParams, learner: L) -> L:
+    """Return the learner with the fields that every learner has filled in from a stage's Params."""
+    has_probability = gives_probabilities(stage)
+    return replace(
+        learner,
+        seed=stage._value(stage.seed),
+        holdout=_holdout(stage),
+        class_weight=value_of(stage, "classWeight") if stage._applies_class_weight else None,
+        decision=Decision.from_params(values_by_name(stage._paramMap), has_probability),
+        gives_probabilities=has_probability,
+    )
+
+
+def _holdout(stage: SupervisedParams) -> Holdout | None:
+    indicator = value_of(stage, "validationIndicatorCol")
+    if not value_of(stage, "validationFraction"):
+        return Holdout(indicator, "indicator") if indicator else None
+    if indicator:
+        raise InputError("Set validationIndicatorCol or validationFraction, not both.")
+    return holdout_by(stage._value(stage.groupCol), stage._value(stage.timeCol))

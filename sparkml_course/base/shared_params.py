@@ -1,19 +1,18 @@
 """The Params that every estimator takes, and those that cut across families."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pyspark.ml.param.shared import HasWeightCol
 
 from sparkml_course.base import checks
 from sparkml_course.base.checks import Number, OneOf
 from sparkml_course.base.params import DeclaredParams, TypedParam, declare
-from sparkml_course.core.scoring import Decision
-from sparkml_course.data.columns.schema import Holdout
-from sparkml_course.data.folds import holdout_by
-from sparkml_course.errors import InputError
 
 
 class SupervisedParams(DeclaredParams):
+    _is_classifier: ClassVar[bool] = False
+    _applies_class_weight: ClassVar[bool] = True  # to all the rows that its learner is given
+
     featuresCol: TypedParam[str] = declare(
         default="features", check=checks.text, doc="A column of Vectors or of arrays of numbers."
     )
@@ -79,14 +78,6 @@ class ValidationParams(DeclaredParams):
         doc="How many rounds or epochs may pass without improvement before training ends.",
     )
 
-    def _holdout(self: Any) -> Holdout | None:
-        indicator = self._value(self.validationIndicatorCol)
-        if not self._value(self.validationFraction):
-            return Holdout(indicator, "indicator") if indicator else None
-        if indicator:
-            raise InputError("Set validationIndicatorCol or validationFraction, not both.")
-        return holdout_by(self._value(self.groupCol), self._value(self.timeCol))
-
 
 class DistanceParams(DeclaredParams):
     standardization: TypedParam[bool | None] = declare(
@@ -97,15 +88,9 @@ class DistanceParams(DeclaredParams):
     )
 
 
-class ExplainedParams(SupervisedParams):
-    contributionsCol: TypedParam[str] = declare(
-        default="",
-        check=checks.text,
-        doc="An output column of SHAP values: one for each original column, then the baseline.",
-    )
-
-
 class ClassifierParams(SupervisedParams):
+    _is_classifier = True
+
     rawPredictionCol: TypedParam[str] = declare(
         default="rawPrediction",
         check=checks.text,
@@ -157,17 +142,8 @@ class ClassifierParams(SupervisedParams):
             return [1 - self.getThreshold(), self.getThreshold()]
         return self._value(self.thresholds)
 
-    def _class_weight(self) -> Any:
-        """Return the class weights that apply to all the rows that the learner is given."""
-        return self._value(self.classWeight)
-
     def _gives_probabilities(self) -> bool:
         return True
-
-    def _decision(self) -> Decision:
-        threshold = self._value(self.threshold) if self.isSet(self.threshold) else None
-        thresholds, costs = self._value(self.thresholds), self._value(self.costMatrix)
-        return Decision.of(threshold, thresholds, costs, self._gives_probabilities())
 
 
 class MarginParams(ClassifierParams):
@@ -179,5 +155,7 @@ class MarginParams(ClassifierParams):
     )
 
 
-def decision_of(learner: Any) -> Decision:
-    return learner._decision() if isinstance(learner, ClassifierParams) else Decision()
+def declare_contributions_col() -> Any:
+    """Declare `contributionsCol`, for the Params of a model that has SHAP values."""
+    doc = "The output column of SHAP values: one for each input column, and then the baseline."
+    return declare(default="", check=checks.text, doc=doc)

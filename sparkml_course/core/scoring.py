@@ -1,7 +1,10 @@
-"""From features to predictions: the one path behind `transform`, `predict` and serving."""
+"""This module turns features into predictions, for `transform`, `predict` and serving alike.
+
+A stage and a saved folder both give it their Params by name, so the two read them alike.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,21 +33,16 @@ class Decision:
     costs: Sequence[Sequence[float]] | None = None
 
     @classmethod
-    def of(
-        cls,
-        threshold: float | None,
-        thresholds: Sequence[float] | None,
-        costs: Any,
-        has_probability: bool,
-    ) -> Decision:
-        """From the Params that are set."""
+    def from_params(cls, params: Mapping[str, Any], has_probability: bool) -> Decision:
+        """Return the decision of a stage, from the Params that were set, without the defaults."""
+        threshold, thresholds = params.get("threshold"), params.get("thresholds")
         # MLlib programs often spell out the default, whatever the number of classes.
         threshold = None if threshold == 0.5 * has_probability else threshold
         if threshold is not None and thresholds is not None:
             if len(thresholds) != 2 or not math.isclose(threshold, thresholds[1] / sum(thresholds)):
                 raise InputError("threshold and thresholds disagree. Set only one of them.")
             thresholds = None
-        return cls(threshold, thresholds, costs)
+        return cls(threshold, thresholds, params.get("costMatrix"))
 
     def check(self, classes: Sequence[object], has_probability: bool) -> None:
         count = len(classes)
@@ -81,6 +79,15 @@ class Scorer:
     extras: Sequence[str] = ()  # methods of the state, such as `contributions`, to call as well
     options: Any = None  # for a state whose way of scoring can be changed after the fit
 
+    @classmethod
+    def from_params(
+        cls, fitted: Fitted, defaults: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> Scorer:
+        """Return the scorer of a model that has these default Params and these that were set."""
+        decision = Decision.from_params(given, fitted.state.has_probability)
+        decision.check(fitted.classes, fitted.state.has_probability)
+        return cls(fitted, decision, options=fitted.state.scoring_options({**defaults, **given}))
+
     def __call__(self, arrays: Sequence[pa.Array]) -> dict[str, Array]:
         """`arrays` are as `inputs.reader` describes them."""
         return self.score(read_features(self.fitted.state.schema, arrays))
@@ -101,8 +108,22 @@ class Scorer:
         return scores | {"prediction": np.array(self.fitted.classes)[chosen]}
 
 
+def input_schema(fitted: Fitted, params: Mapping[str, Any]) -> FeatureSchema:
+    """Return the columns that a model reads, which its Params may have renamed since the fit."""
+    if fitted.has_fixed_columns:
+        return fitted.state.schema
+    one, several = (
+        ("inputCol", "inputCols") if "inputCol" in params else ("featuresCol", "featureCols")
+    )
+    return fitted.state.schema.renamed(params.get(several) or [params[one]])
+
+
 def score_shared(
-    fitted: Callable[[], Fitted], how: dict[str, Any], arrays: Sequence[pa.Array]
+    fitted: Callable[[], Fitted],
+    decision: Decision,
+    extras: Sequence[str],
+    options: Any,
+    arrays: Sequence[pa.Array],
 ) -> dict[str, Array]:
-    """What `transform` sends to a worker, which then imports only the model's own family."""
-    return Scorer(fitted(), **how)(arrays)
+    """Score a batch of `transform` in a worker, which imports only the model's own family."""
+    return Scorer(fitted(), decision, extras, options)(arrays)

@@ -1,7 +1,7 @@
 """What a fit leaves behind: a state that scores rows, the meaning of its outputs, and a report."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
@@ -59,6 +59,10 @@ class State(ABC):
             return raw
         margin = raw[:, 1:] / 2 - raw[:, :1] / 2
         return np.hstack([-margin, margin])
+
+    def scoring_options(self, params: Mapping[str, Any]) -> Any:
+        """Return the argument of `with_options`, from the model's present Params by name."""
+        return None
 
     def with_options(self, options: Any) -> State:
         """With the model's present Params, where they bear on scoring."""
@@ -159,6 +163,8 @@ class Fitted:
     target: Target
     classes: tuple[Any, ...]  # empty for regression
     report: FitReport
+    # An ensemble whose members read different columns cannot be pointed at others by its Params.
+    has_fixed_columns: bool = False
 
     def __post_init__(self) -> None:
         if self.target.is_class and len(self.classes) != self.state.outputs:

@@ -15,7 +15,7 @@ from sparkml_course.errors import InputError
 from sparkml_course.format.names import SAVED_TYPES
 from sparkml_course.numerics.matrices import Array
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _NAMES_BY_LOCATION = {f"sparkml_course.{own.location}": name for name, own in SAVED_TYPES.items()}
 _USER_TYPES: dict[str, type] = {}
@@ -30,6 +30,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
         "NaiveSettings": lambda old: old | {"variance_smoothing": 0.0},
         "Space": lambda old: old | {"tail_slopes": np.empty(0)},
     },
+    2: {"Fitted": lambda old: old | {"has_fixed_columns": old["report"].solver == "refitting"}},
 }
 
 

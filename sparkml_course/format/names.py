@@ -25,7 +25,7 @@ class SavedType:
 
 
 SAVED_TYPES = {
-    "Fitted": SavedType("core.state.Fitted", "state target classes report"),
+    "Fitted": SavedType("core.state.Fitted", "state target classes report has_fixed_columns"),
     "FitReport": SavedType(
         "core.state.FitReport", "rows passes execution converged seconds solver objectiveHistory"
     ),

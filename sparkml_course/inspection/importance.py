@@ -16,7 +16,6 @@ from pyspark.sql import functions as F
 from scipy import sparse
 
 from sparkml_course.base.model import SupervisedModel
-from sparkml_course.base.shared_params import decision_of
 from sparkml_course.base.subsets import reads_other_rows
 from sparkml_course.core.state import State
 from sparkml_course.data.columns.raw import RawBlock, RawFeatures, joined_features
@@ -86,7 +85,7 @@ def _score_staged(
         for start in range(0, len(swaps), _TRIALS_PER_PASS):
             own = swaps[start : start + _TRIALS_PER_PASS]
             predict = partial(_swapped_raws, donors, own)
-            decisions = [decision_of(model)] * len(own)
+            decisions = [model._scorer().decision] * len(own)
             state = fitted.state.with_options(model._scorer().options)
             found += hearing.totals(training.rows, state, predict, decisions)
         return list(map(hearing.judge.value, found))

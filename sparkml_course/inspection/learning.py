@@ -1,7 +1,6 @@
 """Scores against the number of training rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from pyspark.sql import DataFrame
 from sparkml_course.engine.frames.columns import check_frame
 from sparkml_course.errors import InputError
 from sparkml_course.tuning import CrossValidator
-from sparkml_course.tuning.search import search
+from sparkml_course.tuning.validators import score_settings
 
 
 def learning_curve(
@@ -27,8 +26,8 @@ def learning_curve(
     if not (len(fractions) and all(0 < share <= 1 for share in fractions)):
         raise InputError("fractions must hold numbers in (0, 1].")
     check_frame(dataset)
-    plan = CrossValidator(estimator=estimator, **validation)._plan()
-    found = search(dataset, replace(plan, shares=list(fractions), choose=None)).by_split
+    validator = CrossValidator(estimator=estimator, **validation)
+    found = score_settings(validator, dataset, list(fractions)).by_split
     table = np.reshape(
         [(s.training_rows, s.trained[0], s.held_out[0]) for s in found], (len(fractions), -1, 3)
     )

@@ -1,20 +1,19 @@
 """A saved folder as the steps that it takes, each from named columns to more of them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from sparkml_course.core.scoring import Decision, Scorer
+from sparkml_course.core.scoring import Scorer, input_schema
 from sparkml_course.core.state import Fitted
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.errors import InputError
 from sparkml_course.format import archive
 from sparkml_course.format.folders import Folder
-from sparkml_course.models.neighbors.core.state import NeighborState, Vote
 from sparkml_course.transformers.core.expansions import hashed_words, polynomial
 
 _OF_MODELS = {
@@ -70,24 +69,9 @@ def steps_of(folder: Folder) -> list[Step]:
 
 
 def _of_fitted(fitted: Fitted, params: Mapping[str, Any], given: Mapping[str, Any]) -> Step:
-    state, schema = fitted.state, fitted.state.schema
-    if "outputCol" in params:
-        scorer, names = Scorer(fitted), params.get("inputCols") or [params["inputCol"]]
-        return Step(schema.renamed(names), scorer.score, {"raw": params["outputCol"]})
-    if fitted.report.solver != "refitting":
-        schema = schema.renamed(params.get("featureCols") or [params["featuresCol"]])
-    decision = Decision.of(
-        given.get("threshold"),
-        params.get("thresholds"),
-        params.get("costMatrix"),
-        state.has_probability,
-    )
-    decision.check(fitted.classes, state.has_probability)
-    scorer = Scorer(fitted, decision)
-    if isinstance(state, NeighborState):
-        scorer = replace(
-            scorer, options=Vote(params["k"], params["weighting"], params.get("bandwidth"))
-        )
+    schema, scorer = input_schema(fitted, params), Scorer.from_params(fitted, params, given)
+    if "outputCol" in params:  # a feature map
+        return Step(schema, scorer.score, {"raw": params["outputCol"]})
     outputs = {key: params[name] for key, name in _OF_MODELS.items() if params.get(name)}
     return Step(schema, scorer.score, outputs, scorer)
 

@@ -6,7 +6,8 @@ from typing import Any
 from pyspark.ml import regression as mllib
 
 from sparkml_course.base.nesting import stages_of, value_of
-from sparkml_course.models.neural.base import NetworkLossParams
+from sparkml_course.models.ensemble.members import members_of
+from sparkml_course.models.neural.params import NetworkLossParams
 from sparkml_course.regression import LinearRegression, LinearRegressionModel
 
 _RMSE, _MAE = {"metricName": "rmse"}, {"metricName": "mae"}
@@ -33,7 +34,7 @@ def metric_params(regressors: Sequence[Any]) -> dict[str, Any]:
 
 
 def _of_stage(stage: Any) -> dict[str, Any]:
-    if members := hasattr(stage, "_members") and stage._members():
+    if members := members_of(stage):
         return metric_params(members)
     loss = value_of(stage, "lossType") or value_of(stage, "loss") or value_of(stage, "family")
     if not loss and stage.hasParam("epsilon"):  # KernelSVR has no other loss

@@ -12,6 +12,7 @@ from sparkml_course.data.columns.schema import Holdout
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator, RegressionEvaluator
 from sparkml_course.metrics.held_out import HeldOutEvaluation
+from sparkml_course.models.ensemble.members import with_members_columns
 from sparkml_course.tuning.default_metric import metric_params
 
 _OUR_NAMES = {
@@ -27,8 +28,7 @@ _OUTPUTS = ("predictionCol", "rawPredictionCol", "probabilityCol")
 
 def last_stage(estimator: Any) -> Any:
     """With the columns that an ensemble takes from its members."""
-    last = stages_of(estimator)[-1]
-    return last._resolved() if hasattr(last, "_resolved") else last
+    return with_members_columns(stages_of(estimator)[-1])
 
 
 def is_classifier(estimator: Any) -> bool:

@@ -1,12 +1,14 @@
 """What a grid's settings make of an estimator, and which settings can share work."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 from pyspark.ml import Pipeline
 
 from sparkml_course.base.nesting import all_within, stages_of
+from sparkml_course.core.learner import Learner, group_indices
+from sparkml_course.core.scoring import Decision
 from sparkml_course.errors import InputError
 
 
@@ -31,6 +33,8 @@ def value_key(value: Any) -> Hashable:
     """
     if isinstance(value, list | tuple):
         return tuple(map(value_key, value))
+    if is_dataclass(value):  # a learner, or its settings
+        return value_key([type(value), *(getattr(value, field.name) for field in fields(value))])
     return repr(value) if isinstance(value, str | int | float | None) else id(value)
 
 
@@ -44,12 +48,41 @@ class StageGroup:
 
 
 def stage_groups(estimator: Any, grid: Sequence[dict[Any, Any]]) -> list[StageGroup]:
-    groups: dict[Hashable, StageGroup] = {}
-    for place, setting in enumerate(grid):
+    """Group the settings under which a Pipeline's earlier stages are alike, and so fitted once."""
+
+    def key(setting: dict[Any, Any]) -> Hashable:
         stages = stages_under(estimator, setting)
-        before = [stage.copy(setting) for stage in stages[:-1]]
-        early = {inner.uid for stage in before for inner in all_within(stage)}
-        values = frozenset((p, value_key(v)) for p, v in setting.items() if p.parent in early)
-        group = groups.setdefault((value_key(stages), values), StageGroup(before, stages[-1], []))
-        group.places.append(place)
-    return list(groups.values())
+        earlier = {inner.uid for stage in stages[:-1] for inner in all_within(stage.copy(setting))}
+        values = frozenset((p, value_key(v)) for p, v in setting.items() if p.parent in earlier)
+        return value_key(stages), values
+
+    groups = []
+    for indices in group_indices(map(key, grid)).values():
+        *before, last = stages_under(estimator, grid[indices[0]])
+        groups.append(StageGroup([stage.copy(grid[indices[0]]) for stage in before], last, indices))
+    return groups
+
+
+@dataclass(frozen=True)
+class LearnerGroup:
+    """A learner group holds the settings that one fit serves, as submodels of the largest."""
+
+    largest: Learner
+    places: list[int]  # among the learners
+    options: list[Any]  # for `State.submodel_scores`
+    decisions: list[Decision]
+
+
+def learner_groups(learners: Sequence[Learner]) -> list[LearnerGroup]:
+    """Group the learners that differ only in their submodel, or in how they choose a class."""
+    submodels = [replace(learner, decision=Decision()).submodel() for learner in learners]
+    keys = [value_key(submodel.shared_settings) for submodel in submodels]
+    return [
+        LearnerGroup(
+            learners[max(indices, key=lambda index: submodels[index].size)],
+            indices,
+            [submodels[index].option for index in indices],
+            [learners[index].decision for index in indices],
+        )
+        for indices in group_indices(keys).values()
+    ]

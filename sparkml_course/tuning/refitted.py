@@ -16,7 +16,6 @@ from pyspark.ml.feature import RFormula, StringIndexer, StringIndexerModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.base.fit_multiple import is_ours
 from sparkml_course.base.nesting import stages_of, value_of
 from sparkml_course.base.subsets import Subset
 from sparkml_course.data.columns.schema import Holdout, Target, TrainingSchema
@@ -28,6 +27,7 @@ from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.frames import columns, derived_columns
 from sparkml_course.engine.frames.columns import KEY
 from sparkml_course.engine.frames.identity import with_positions
+from sparkml_course.models.ensemble.members import can_share_rows
 from sparkml_course.tuning.evaluators import last_stage
 from sparkml_course.tuning.grids import StageGroup
 from sparkml_course.tuning.plan import Findings, Plan, Scores
@@ -120,7 +120,7 @@ def _try_last_stage(train: Subset, test: Subset, plan: Plan, group: StageGroup) 
     """The plan's grid holds the settings of the group."""
     fitted = train.fit(group.before)
     rows = train.transformed(fitted)
-    if is_ours(group.last) and not (plan.keeps_models or plan.shares):
+    if can_share_rows(group.last) and not (plan.keeps_models or plan.shares):
         candidates = [group.last.copy(setting) for setting in plan.grid]
         judged = test.transformed(fitted)
         both = rows.withColumn(_SIDE, F.lit(1)).unionByName(judged.withColumn(_SIDE, F.lit(0)))

@@ -3,19 +3,17 @@
 Every fit is a lane of `numerics.lockstep`, so the learners that take short passes share them all.
 """
 
-import time
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from pyspark.sql import DataFrame
 
-from sparkml_course.base.fit_multiple import common_streamed, is_ours
-from sparkml_course.base.running import fitted_of, learn_alongside, warn_of
-from sparkml_course.base.shared_params import decision_of
+from sparkml_course.base.estimator import learners_of
+from sparkml_course.base.running import FitRun
+from sparkml_course.core.learner import Learner, common_accumulator
 from sparkml_course.core.state import State
 from sparkml_course.data import parts as by_part
 from sparkml_course.data.columns.raw import RawBlock
@@ -27,16 +25,14 @@ from sparkml_course.data.rows.base import Rows, merge
 from sparkml_course.data.rows.concurrent_fits import run_concurrently
 from sparkml_course.data.training import AccumulatorFactory, TrainingData, accumulate, compacted
 from sparkml_course.engine.fitting import fit_frame
-from sparkml_course.engine.runtime.progress import Progress
 from sparkml_course.metrics.held_out import HeldOutEvaluation, submodel_scores
 from sparkml_course.metrics.regression import OF_MOMENTS, RegressionMetric, RegressionTotals
 from sparkml_course.models.linear.core.state import LinearState
 from sparkml_course.numerics.moments import CrossMoments
 from sparkml_course.tuning.evaluators import hearing_for, weights_of
-from sparkml_course.tuning.grids import value_key
+from sparkml_course.tuning.grids import LearnerGroup, learner_groups
 from sparkml_course.tuning.plan import Findings, Plan, Scores
 
-_OF_DECISION = ("threshold", "thresholds", "costMatrix")
 _ALL_KEPT_BYTES = 64 << 20  # past this, a split's survey lives only as long as its lane
 
 
@@ -44,41 +40,10 @@ def staged_schema(
     dataset: DataFrame, candidates: Sequence[Any], evaluator: Any
 ) -> TrainingSchema | None:
     """None unless all are ours, read the same columns, and can be judged without a DataFrame."""
-    if not all(is_ours(own) and hearing_for(evaluator, own) for own in candidates):
+    if not (learners_of(candidates) and all(hearing_for(evaluator, own) for own in candidates)):
         return None
     schema = common_schema([candidate._schema(dataset) for candidate in candidates])
     return schema and schema.carrying(weights_of(evaluator))
-
-
-@dataclass(frozen=True)
-class Family:
-    """Candidates that one fit serves: the largest contains the others."""
-
-    largest: Any
-    places: list[int]
-    options: list[Any]
-    decisions: list[Any]
-
-
-def families(candidates: Sequence[Any]) -> list[Family]:
-    groups: dict[Hashable, list[int]] = {}
-    for place, candidate in enumerate(candidates):
-        spared = (*_OF_DECISION, *candidate._contained()[0])
-        rest = {p.name: v for p, v in candidate.extractParamMap().items() if p.name not in spared}
-        has_members = "estimator" in rest or "estimators" in rest
-        # Setting a Param to its default can change a fit, as a forest's maxDepth does.
-        values = frozenset((name, candidate.isSet(name), value_key(rest[name])) for name in rest)
-        key = place if has_members else (values, candidate._containment_key())
-        groups.setdefault(key, []).append(place)
-    return [
-        Family(
-            max((candidates[place] for place in places), key=lambda own: own._contained()[1]),
-            places,
-            [candidates[place]._contained()[2] for place in places],
-            [decision_of(candidates[place]) for place in places],
-        )
-        for places in groups.values()
-    ]
 
 
 def search_staged(
@@ -90,35 +55,29 @@ def search_staged(
 ) -> Findings:
     """With `folds`, only their first split is tried."""
     schema = schema.carrying((folds.folding if folds else plan.folding).column)
-    streamed, first = common_streamed(candidates, schema), None
+    learners = learners_of(candidates)
+    streamed, first = common_accumulator(learners, schema), None
     hear, is_plain = hearing_for(plan.evaluator, candidates[0]), plan.folding.kind == "row"
     assert hear is not None
     is_plain &= not (folds or plan.shares or schema.target.is_class)
     if streamed and is_plain and _moments_suffice(hear(()), schema):  # then nothing is staged
         first = partial(PartAccumulator, schema, plan.folding.by_chance(), streamed)
-    name, started = type(candidates[0]).__name__, time.perf_counter()
 
     def learn(training: TrainingData) -> Findings:
-        search = _Search(training, plan, candidates, hear, streamed, folds)
+        search = _Search(run, training, plan, learners, hear, streamed, folds)
         findings = Findings(search.scores(), "staged")
-        if plan.choose:
-            best = candidates[plan.choose(np.array([s.held_out for s in findings.by_split]))]
-            whole = replace(training, accumulated=search.statistic_of_all)
-            outcome = learn_alongside(best, whole, search.classes)
-            search.convergence_messages += filter(None, [outcome.convergence_message])
-            fitted = fitted_of(outcome, training, search.classes, started)
-            findings = replace(findings, best_model=best._model(fitted, dataset))
-        convergence_messages[:] = search.convergence_messages
-        return findings
+        if not plan.choose:
+            return findings
+        best = plan.choose(np.array([scores.held_out for scores in findings.by_split]))
+        all_rows = replace(training, accumulated=search.statistic_of_all)
+        fitted = run.fit(learners[best], all_rows, search.classes)
+        return replace(findings, best_model=candidates[best]._model(fitted, dataset))
 
-    convergence_messages: list[str] = []
-    with closing(Progress(f"Validating {name}")) as progress:
-        execution = candidates[0].getExecution()
-        findings = fit_frame(
-            dataset, schema, learn, execution, progress, first, always_samples=True
+    execution = candidates[0].getExecution()
+    with FitRun(candidates[0], "Validating {}") as run:
+        return fit_frame(
+            dataset, schema, learn, execution, run.progress, first, always_samples=True
         )
-    warn_of(name, convergence_messages)
-    return findings
 
 
 def _moments_suffice(hearing: HeldOutEvaluation, schema: TrainingSchema) -> bool:
@@ -133,19 +92,20 @@ def _moments_suffice(hearing: HeldOutEvaluation, schema: TrainingSchema) -> bool
 class _Search:
     def __init__(
         self,
+        run: FitRun,
         training: TrainingData,
         plan: Plan,
-        candidates: Sequence[Any],
+        learners: Sequence[Learner],
         hear: Callable[[Sequence[Any]], HeldOutEvaluation],
         streamed: AccumulatorFactory | None,
         folds: Folds | None,
     ) -> None:
         data_stats = training.data_stats
-        self._training, self._plan, self._candidates = training, plan, candidates
+        self._run, self._training, self._plan, self._learners = run, training, plan, learners
         self.classes = find_classes(data_stats) if data_stats.schema.target.is_class else ()
-        self._hearing, self._families = hear(self.classes), families(candidates)
-        for candidate in candidates if self.classes else ():
-            candidate._decision().check(self.classes, candidate._gives_probabilities())
+        self._hearing, self._groups = hear(self.classes), learner_groups(learners)
+        for learner in learners if self.classes else ():
+            learner.decision.check(self.classes, learner.gives_probabilities)
         if folds:
             self._splits = [Split(folds, (1,), 0)]
         else:
@@ -163,23 +123,24 @@ class _Search:
                 partial(accumulate, start), min(size, by_part.MAX_BYTES)
             )
         self._narrowed: dict[Split, TrainingData] = {}
-        self.convergence_messages: list[str] = []
 
     @property
     def statistic_of_all(self) -> Any:
         return merge(self._parts.statistics) if self._parts and self._parts.statistics else None
 
     def scores(self) -> list[Scores]:
-        trials = [(split, family) for split in self._splits for family in self._families]
-        lanes = min(family.largest._lanes(self._training.data_stats) for family in self._families)
+        trials = [(split, group) for split in self._splits for group in self._groups]
+        lanes = min(
+            group.largest.max_concurrent_fits(self._training.data_stats) for group in self._groups
+        )
         results = iter(
             run_concurrently(self._training.rows, [partial(self._try, *t) for t in trials], lanes)
         )
-        found, count = [], len(self._candidates)
+        found, count = [], len(self._learners)
         for _ in self._splits:
             values, rows = np.zeros((2, count)), 0
-            for family in self._families:
-                values[:, family.places], rows = next(results)
+            for group in self._groups:
+                values[:, group.places], rows = next(results)
             found.append(Scores(values[0].tolist(), values[1].tolist(), rows, []))
         return found
 
@@ -194,15 +155,12 @@ class _Search:
             self._narrowed = {split: training}  # the trials come split by split
         return training
 
-    def _try(self, split: Split, family: Family, rows: Rows[RawBlock]) -> tuple[Any, int]:
+    def _try(self, split: Split, group: LearnerGroup, rows: Rows[RawBlock]) -> tuple[Any, int]:
         training = self._for_training(split, rows)
-        outcome = learn_alongside(family.largest, training, self.classes)
-        self.convergence_messages += filter(None, [outcome.convergence_message])
-        hearing, predict = self._hearing, partial(submodel_scores, family.options)
-        hear = partial(hearing.totals, rows, outcome.state, predict, family.decisions)
-        held_out = self._from_moments(outcome.state, split, len(family.places)) or hear(
-            split.judges
-        )
+        state = self._run.fit(group.largest, training, self.classes).state
+        hearing, predict = self._hearing, partial(submodel_scores, group.options)
+        hear = partial(hearing.totals, rows, state, predict, group.decisions)
+        held_out = self._from_moments(state, split, len(group.places)) or hear(split.judges)
         sides = held_out, hear(split.trains) if self._plan.shares else held_out
         return [list(map(hearing.judge.value, side)) for side in sides], training.data_stats.rows
 

@@ -4,7 +4,6 @@ import logging
 import time
 import warnings
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -15,7 +14,7 @@ from sparkml_course.engine.runtime.deadline import OutOfTime, time_limit
 from sparkml_course.errors import ConvergenceWarning, InputError
 from sparkml_course.inspection.columns import at_most
 from sparkml_course.io.faults import input_fault
-from sparkml_course.tuning.search import search
+from sparkml_course.tuning.validators import fit_without_refit
 from sparkml_course.workflow import options as shared
 from sparkml_course.workflow.catalog import build_estimator
 from sparkml_course.workflow.fitting import Problem, Result, run_fitting
@@ -132,7 +131,9 @@ def _race(problem: Problem, entrants: list[Any]) -> Result:
     for entry, tuned in entries:
         if tuned:
             try:
-                model = tuned.getEstimator().fit(problem.train, tuned._grid()[tuned.bestIndex])
+                model = tuned.getEstimator().fit(
+                    problem.train, tuned.getEstimatorParamMaps()[tuned.bestIndex]
+                )
             except InputError as error:  # as where all the rows are past a learner's limit
                 entry["status"] = f"failed on all the rows: {error}"
                 continue
@@ -168,7 +169,7 @@ def _enter(
     try:
         with time_limit(rows.sparkSession, limit), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the winner's own fit will say
-            tuned = search_of._model_of(search(rows, replace(search_of._plan(), choose=None)))
+            tuned = fit_without_refit(search_of, rows)
         best = tuned.results.iloc[tuned.bestIndex]
         entry |= {
             "score": float(best[entry["metric"]]),

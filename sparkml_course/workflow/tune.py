@@ -7,6 +7,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from sparkml_course.tuning import CrossValidator, ParamGridBuilder
+from sparkml_course.tuning.params import last_stages
 from sparkml_course.workflow import options as shared
 from sparkml_course.workflow import train
 from sparkml_course.workflow.catalog import build_estimator, build_grid
@@ -39,7 +40,7 @@ def run(spark: SparkSession, options: Namespace) -> None:
     def fit(problem: Problem) -> Result:
         search = validator(problem.aimed(estimator), values, None, options)
         # The grid may set the loss, which the default metric follows.
-        search.setEvaluator(problem.evaluator(search._last_stages()))
+        search.setEvaluator(problem.evaluator(last_stages(search)))
         tuned = search.setSelection(options.selection).fit(problem.train)
         print(tuned.results.loc[:, :"chosen"].to_string(index=False))
         return Result(tuned.bestModel, Extras(tuned=tuned))

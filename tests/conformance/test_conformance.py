@@ -16,7 +16,8 @@ from sparkml_course.base.shared_params import ClassifierParams
 from sparkml_course.data.rows import shards
 from sparkml_course.engine.execution import loops
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.params import RoundsParams
+from sparkml_course.models.ensemble.params import AdaBoostParams
+from sparkml_course.models.trees.params import BoostingParams
 from sparkml_course.numerics.hashing import uniform
 from sparkml_course.regression import KernelSVR
 from sparkml_course.workflow.catalog import public_stages
@@ -46,7 +47,7 @@ def data_for(kind, rows=300, width=3):
 
 def distributed(kind):
     """Boosting on `jobs` takes hundreds of them, and has tests of its own."""
-    return "barrier" if issubclass(kind, RoundsParams) else "jobs"
+    return "barrier" if issubclass(kind, BoostingParams | AdaBoostParams) else "jobs"
 
 
 def make(kind, **params):

@@ -21,7 +21,7 @@ from sparkml_course.data.columns.times import wall_clock
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from tests.conformance.test_conformance import CLASSIFIERS, distributed, every_estimator, may_warn
-from tests.support import column_of
+from tests.support import column_of, fit_result
 
 FIRST = datetime.date(2020, 1, 1)
 # One of each family, since the others of it read their rows in the same way.
@@ -128,7 +128,7 @@ def test_a_time_that_tells_nothing_does_not_spoil_the_next_period(kind, days):
             rows, Categorical.of(pa.array(y)), np.ones(8000), np.arange(8000, dtype="u8")
         )
         earlier, later = block.take(np.arange(4000)), block.take(np.arange(4000, 8000))
-        state = kind()._learn(TrainingData.of_shards(schema, [[earlier]]), (0.0, 1.0)).state
+        state = fit_result(kind(), TrainingData.of_shards(schema, [[earlier]]), (0.0, 1.0)).state
         return (state.raw(later.features).argmax(axis=1) == y[4000:]).mean()
 
     assert accuracy(True) > accuracy(False) - 0.03

@@ -78,9 +78,9 @@ def test_the_rows_are_broadcast_once_and_indexed_once_in_each_worker(spark, monk
     model = KNNClassifier(k=1).fit(frame(spark, x, y))
     queries = frame(spark, x[:400], y[:400], partitions=8)
     assert_array_equal(column_of(model.transform(queries)), y[:400])
-    fitted = model._held.shared[1]
+    fitted = model._session.broadcast[1]
     model.transform(queries)
-    assert model._held.shared[1] is fitted
+    assert model._session.broadcast[1] is fitted
 
     def look(_):
         state = fitted().state

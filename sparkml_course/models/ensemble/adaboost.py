@@ -1,121 +1,89 @@
-"""AdaBoost grows its own trees, which is quickest, unless it is given an estimator to boost."""
+"""AdaBoost is an ensemble of any `estimator`, or without one grows its own trees, which is quicker.
 
-from collections.abc import Sequence
+The two are separate learners, `EnsembleLearner` and `AdaBoostTreesLearner`.
+"""
+
+from functools import partial
 from typing import Any
 
 from pyspark.ml.param import Param
-from pyspark.sql import DataFrame
 
-from sparkml_course.base.checks import OneOf
 from sparkml_course.base.model import ClassificationModel, ExplainedModel, SupervisedModel
 from sparkml_course.base.nesting import value_of
-from sparkml_course.base.params import TypedParam, declare
-from sparkml_course.base.shared_params import ExplainedParams
-from sparkml_course.core.state import FitResult, State
-from sparkml_course.data.columns.schema import TrainingSchema
-from sparkml_course.data.training import TrainingData
+from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
 from sparkml_course.models.ensemble.base import EnsembleEstimator
-from sparkml_course.models.ensemble.combiners import MixtureModel, OneLearnerParams
-from sparkml_course.models.ensemble.core.adaboost import fit_adaptive
-from sparkml_course.models.ensemble.core.member_fitter import MemberFitter
-from sparkml_course.models.trees import models
-from sparkml_course.models.trees.classifiers import DecisionTreeClassificationModel
-from sparkml_course.models.trees.core.adaboost import R2_LOSSES, fit_adaboost
-from sparkml_course.models.trees.estimators import (
-    TreeEstimator,
+from sparkml_course.models.ensemble.core.adaboost import fit_member_adaboost
+from sparkml_course.models.ensemble.core.member_fitter import EnsembleAlgorithm
+from sparkml_course.models.ensemble.members import members_of, set_values
+from sparkml_course.models.ensemble.models import MixtureModel
+from sparkml_course.models.ensemble.params import (
+    AdaBoostClassifierParams,
+    AdaBoostParams,
+    AdaBoostRegressorParams,
 )
-from sparkml_course.models.trees.params import (
-    ClassImpurityParams,
-    RoundsParams,
-    TreeParams,
-    VarianceParams,
-    declare_max_depth,
+from sparkml_course.models.trees.core.learners import AdaBoostTreesLearner
+from sparkml_course.models.trees.estimators import tree_settings
+from sparkml_course.models.trees.models import (
+    DecisionTreeClassificationModel,
+    DecisionTreeRegressionModel,
+    TreeEnsembleModel,
 )
-from sparkml_course.models.trees.regressors import DecisionTreeRegressionModel
+from sparkml_course.models.trees.params import TreeParams
 
-_OF_TREES = (
+_TREE_PARAMS = (
     *(name for name, value in vars(TreeParams).items() if isinstance(value, Param)),
     "impurity",
     "contributionsCol",
 )
 
 
-class AdaptiveParams(OneLearnerParams, RoundsParams):
-    pass
-
-
-class AdaptiveEstimator[M: SupervisedModel](AdaptiveParams, EnsembleEstimator[M], TreeEstimator[M]):
-    def _learners(self) -> list[Any]:
-        ignored = [name for name in _OF_TREES if self.hasParam(name) and self.isSet(name)]
-        if ignored and self._members():
-            raise InputError(
-                f"{ignored[0]} is for AdaBoost's own trees. Set it on the estimator instead."
-            )
-        return super()._learners()
-
-    def _reads_once(self) -> bool:
-        return not self._members() or super()._reads_once()
-
-    def _resolved(self) -> Any:
-        return super()._resolved() if self._members() else self
-
-    def _schema(self, dataset: DataFrame) -> TrainingSchema:
-        return (EnsembleEstimator if self._members() else TreeEstimator)._schema(self, dataset)
-
-    def _learn(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
-        if self._members():
-            return super()._learn(training, classes)
-        return fit_adaboost(
-            training, classes, self._settings(), value_of(self, "lossType") or "linear"
-        )
-
-    def _combine(self, fitter: MemberFitter) -> State:
-        rounds = self._value(self.maxIter)
-        step = self._value(self.stepSize)
-        loss = value_of(self, "lossType")
-        return fit_adaptive(fitter, self._learners()[0], rounds, step, loss or "linear")
-
-
-class AdaptiveModel(AdaptiveParams, MixtureModel, models.EnsembleModel):
-    @property
-    def _state(self) -> Any:
-        if self._members():
-            raise InputError(
-                "This model boosts an estimator, not trees. See models and memberWeights."
-            )
-        return self._fitted.state
+class _AdaBoostModel(MixtureModel, TreeEnsembleModel):
+    """This is the base of the fitted AdaBoost models. Tree attributes need its own trees."""
 
     @property
     def models(self) -> list[Any]:
-        return super().models if self._members() else self.trees
-
-    @property
-    def _explained_outputs(self) -> int:
-        return 0 if self._members() else super()._explained_outputs
+        """These are the fitted members, in the order of the rounds."""
+        return super().models if members_of(self) else self.trees
 
     def _values_per_row(self) -> int:
-        return len(self.memberWeights) * (not self._fitted.classes)
-
-    def _outputs(self) -> list[Any]:
-        if self._members():
-            return super(models.EnsembleModel, self)._outputs()
-        return super()._outputs()
-
-
-class _AdaBoostClassifierParams(AdaptiveParams, ClassImpurityParams, ExplainedParams):
-    maxDepth: TypedParam[int] = declare_max_depth(5)
+        return 0 if self._fitted.classes else len(self.memberWeights)  # for the weighted median
 
 
 class AdaBoostClassifierModel(
-    AdaptiveModel, _AdaBoostClassifierParams, ExplainedModel, ClassificationModel
+    AdaBoostClassifierParams, _AdaBoostModel, ExplainedModel, ClassificationModel
 ):
-    """Fitted by `AdaBoostClassifier`."""
+    """This model is fitted by `AdaBoostClassifier`."""
 
     _tree_type = DecisionTreeClassificationModel
 
 
-class AdaBoostClassifier(_AdaBoostClassifierParams, AdaptiveEstimator[AdaBoostClassifierModel]):
+class AdaBoostRegressorModel(AdaBoostRegressorParams, _AdaBoostModel):
+    """This model is fitted by `AdaBoostRegressor`."""
+
+    _tree_type = DecisionTreeRegressionModel
+
+
+class _AdaBoost[M: SupervisedModel](AdaBoostParams, EnsembleEstimator[M]):
+    """This is the base of the AdaBoost estimators."""
+
+    def _make_learner(self) -> Learner | None:
+        if members_of(self):
+            return super()._make_learner()
+        rounds, step = self._value(self.maxIter), self._value(self.stepSize)
+        settings = tree_settings(self, trees=rounds, step_size=step)
+        return AdaBoostTreesLearner(settings, value_of(self, "lossType") or "linear")
+
+    def _algorithm(self) -> EnsembleAlgorithm:
+        for name in set_values(self, _TREE_PARAMS):
+            raise InputError(
+                f"{name} is for AdaBoost's own trees. Set it on the estimator instead."
+            )
+        rounds, step = self._value(self.maxIter), self._value(self.stepSize)
+        return partial(fit_member_adaboost, rounds, step, value_of(self, "lossType") or "linear")
+
+
+class AdaBoostClassifier(AdaBoostClassifierParams, _AdaBoost[AdaBoostClassifierModel]):
     """SAMME: small trees, or any `estimator`, that vote; each has more weight on earlier misses.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]
@@ -127,22 +95,7 @@ class AdaBoostClassifier(_AdaBoostClassifierParams, AdaptiveEstimator[AdaBoostCl
     _model_type = AdaBoostClassifierModel
 
 
-class _AdaBoostRegressorParams(AdaptiveParams, VarianceParams):
-    maxDepth: TypedParam[int] = declare_max_depth(8)
-    lossType: TypedParam[str] = declare(
-        default="linear",
-        check=OneOf(*R2_LOSSES),
-        doc="What a row's error, as a share of the largest, costs: linear, square or exponential.",
-    )
-
-
-class AdaBoostRegressorModel(AdaptiveModel, _AdaBoostRegressorParams):
-    """Fitted by `AdaBoostRegressor`."""
-
-    _tree_type = DecisionTreeRegressionModel
-
-
-class AdaBoostRegressor(_AdaBoostRegressorParams, AdaptiveEstimator[AdaBoostRegressorModel]):
+class AdaBoostRegressor(AdaBoostRegressorParams, _AdaBoost[AdaBoostRegressorModel]):
     """AdaBoost.R2: the weighted median of trees, or of any `estimator`, that stress large errors.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]

@@ -1,36 +1,33 @@
 """Features whose dot products approximate a kernel, for any linear model to follow."""
 
-import time
 import uuid
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
-import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.base import checks
 from sparkml_course.base.checks import Number, OneOf
+from sparkml_course.base.model import FittedModel
+from sparkml_course.base.nesting import value_of
 from sparkml_course.base.params import TypedParam, declare
 from sparkml_course.base.persistence import Persistent
-from sparkml_course.base.pyspark_bases import Estimator, Model
+from sparkml_course.base.pyspark_bases import Estimator
+from sparkml_course.base.running import FitRun
 from sparkml_course.base.shared_params import DistanceParams
-from sparkml_course.core.scoring import Scorer
-from sparkml_course.core.state import FitReport, Fitted, State
-from sparkml_course.data.columns.schema import FeatureSchema, Target, TrainingSchema
-from sparkml_course.data.rows.base import Monitor
+from sparkml_course.core.state import FitResult, Fitted, State
+from sparkml_course.data.columns.schema import Target, TrainingSchema
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.frames import columns
-from sparkml_course.engine.frames.scoring import Output, score_frame
-from sparkml_course.engine.runtime.sharing import share
+from sparkml_course.engine.frames.scoring import Output
 from sparkml_course.errors import InputError
 from sparkml_course.models.kernel.core.maps import MapSettings, fit_fourier, fit_nystroem
-from sparkml_course.models.kernel.estimators import GAMMA_DOC, KernelParams
+from sparkml_course.models.kernel.estimators import map_settings
+from sparkml_course.models.kernel.params import GAMMA_DOC, KernelParams
 
 
 class _MapParams(DistanceParams, Persistent):
@@ -46,43 +43,24 @@ class _MapParams(DistanceParams, Persistent):
     seed: TypedParam[int] = declare(default=0, check=Number(whole=True), doc="Seeds random draws.")
 
 
-class _MapModel(_MapParams, Model):
-    def _state_to_save(self) -> Fitted:
-        return self._fitted
-
-    def _restore(self, fitted: Fitted | None) -> None:
-        if not isinstance(fitted, Fitted):
-            raise InputError("it has no fitted state.")
-        self._fitted = fitted
-
-    def _feature_schema(self) -> FeatureSchema:
-        names = self._value(self.inputCols)
-        return self._fitted.state.schema.renamed(names or [self._value(self.inputCol)])
-
+class _MapModel(_MapParams, FittedModel):
     def __repr__(self) -> str:
         state = self._fitted.state if hasattr(self, "_fitted") else None
         shape = f", numFeatures={state.width}, numComponents={state.outputs}" if state else ""
         return f"{type(self).__name__}: uid={self.uid}{shape}"
 
-    def _transform(self, dataset: DataFrame) -> DataFrame:
-        state, schema = self._fitted.state, self._feature_schema()
-        output = Output("raw", self._value(self.outputCol), VectorUDT(), state.outputs)
-        scorer = partial(_map, share(dataset.sparkSession, self._fitted))
-        return score_frame(dataset, schema, scorer, [output])
-
-
-def _map(fitted: Callable[[], Fitted], arrays: Sequence[pa.Array]) -> Any:
-    return Scorer(fitted())(arrays)
+    def _outputs(self) -> list[Output]:
+        return [Output("raw", self._value(self.outputCol), VectorUDT(), self._fitted.state.outputs)]
 
 
 class _MapEstimator(_MapParams, Estimator[Any]):
     _model_type: ClassVar[type[_MapModel]]
 
     @abstractmethod
-    def _learn(self, training: TrainingData) -> State: ...
+    def _fit_map(self, training: TrainingData) -> State: ...
 
     def _fit(self, dataset: DataFrame) -> _MapModel:
-        started, names = time.perf_counter(), self._value(self.inputCols)
+        names = self._value(self.inputCols)
         if names and self.isSet(self.inputCol):
             raise InputError("Set inputCol or inputCols, not both.")
         if names:
@@ -91,17 +69,15 @@ class _MapEstimator(_MapParams, Estimator[Any]):
             features = columns.vector_schema(dataset, self._value(self.inputCol))
         target = Target(uuid.uuid4().hex, "number", False)  # the engine wants a label
 
-        def learn(training: TrainingData) -> Fitted:
-            state, rows = self._learn(training), training.rows
-            how = rows.monitor.passes, rows.execution, True, time.perf_counter() - started
-            report = FitReport(training.data_stats.rows, *how, "none", ())
-            return Fitted(state, replace(target, name="", kind="vector"), (), report)
+        def fit(training: TrainingData) -> Fitted:
+            result = FitResult(self._fit_map(training), "none")
+            fitted = run.fitted(result, training.data_stats, (), training.rows.execution)
+            return replace(fitted, target=replace(target, name="", kind="vector"))
 
-        identity = self._value(self.idCol) if isinstance(self, _NystroemParams) else None
-        schema = TrainingSchema(features, target, id_name=identity or None)
-        fitted = fit_frame(
-            dataset.withColumn(target.name, F.lit(0.0)), schema, learn, "auto", Monitor()
-        )
+        schema = TrainingSchema(features, target, id_name=value_of(self, "idCol") or None)
+        labelled = dataset.withColumn(target.name, F.lit(0.0))
+        with FitRun(self) as run:
+            fitted = fit_frame(labelled, schema, fit, "auto", run.progress)
         model: Any = self._copyValues(self._model_type()._resetUid(self.uid))
         model._restore(fitted)
         return model
@@ -130,8 +106,8 @@ class Nystroem(_NystroemParams, _MapEstimator):
 
     _model_type = NystroemModel
 
-    def _learn(self, training: TrainingData) -> State:
-        return fit_nystroem(training, (), self._map_settings())
+    def _fit_map(self, training: TrainingData) -> State:
+        return fit_nystroem(training, (), map_settings(self))
 
 
 class _FourierParams(_MapParams):
@@ -162,7 +138,7 @@ class RandomFourierFeatures(_FourierParams, _MapEstimator):
 
     _model_type = RandomFourierFeaturesModel
 
-    def _learn(self, training: TrainingData) -> State:
+    def _fit_map(self, training: TrainingData) -> State:
         settings = MapSettings(
             [self._value(self.kernel)],
             [self._value(self.gamma)],

@@ -15,10 +15,10 @@ class RegularizationPath[M: SupervisedModel]:
     """From the strongest penalty to the weakest. `path[i]` is the model at `regParams[i]`."""
 
     def __init__(
-        self, estimator: Any, rows: DataFrame, strengths: Sequence[float], fits: Sequence[Fitted]
+        self, estimator: Any, rows: DataFrame, path: Sequence[tuple[float, Fitted]]
     ) -> None:
-        self._estimator, self._rows, self._fits = estimator, rows, fits
-        self.regParams = list(strengths)
+        self._estimator, self._rows, self._fits = estimator, rows, [fit for _, fit in path]
+        self.regParams = [strength for strength, _ in path]
 
     def __len__(self) -> int:
         return len(self._fits)

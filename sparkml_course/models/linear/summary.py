@@ -1,39 +1,18 @@
 """The linear models' summaries: MLlib's, with standard errors and information criteria."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sparkml_course.base.running import with_classes
+from sparkml_course.base.estimator import learners_of
 from sparkml_course.base.summary import ClassificationSummary, RegressionSummary, Summary
 from sparkml_course.data.rows.base import Monitor
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.errors import InputError
-from sparkml_course.models.linear.core.classifier import classification_problem
 from sparkml_course.models.linear.core.inference import Inference, infer
-from sparkml_course.models.linear.core.problem import Problem
-from sparkml_course.models.linear.core.regressor import regression_problem
-from sparkml_course.optim.losses import Logistic, Softmax, Squared
-
-
-def _likelihood_loss(stage: Any, classes: Sequence[Any]) -> Squared | Logistic | Softmax:
-    if not isinstance(loss := stage._loss(classes), Squared | Logistic | Softmax):
-        raise InputError("Standard errors, p-values, AIC and BIC need squared or logistic loss.")
-    return loss
-
-
-def likelihood_problem(stage: Any, training: TrainingData, classes: Sequence[Any]) -> Problem:
-    loss = _likelihood_loss(stage, classes)
-    settings = (
-        stage._settings_for(training) if hasattr(stage, "_settings_for") else stage._settings()
-    )
-    if isinstance(loss, Squared):
-        return regression_problem(training, loss, settings)
-    return classification_problem(training, classes, loss, settings)
+from sparkml_course.models.linear.core.learners import LinearLearner
 
 
 class _Inferences(Summary):
@@ -43,15 +22,17 @@ class _Inferences(Summary):
     def _inference(self) -> Inference:
         self._require_training("standard errors")
         model = self._model
-        if not model._settings().is_free:
+        (learner,) = learners_of([model._session.estimator])
+        assert isinstance(learner, LinearLearner)
+        if not learner.settings.is_free:
             raise InputError(
                 "Standard errors, p-values, AIC and BIC need squared or logistic loss, with "
                 "regParam=0 and no bounds."
             )
-        _likelihood_loss(model, model._fitted.classes)
+        learner.likelihood_loss(model._fitted.classes)
 
         def learn(training: TrainingData) -> Inference:
-            return infer(likelihood_problem(model, *with_classes(model, training)), model._linear)
+            return infer(learner.likelihood_problem(training), model._linear)
 
         return fit_frame(
             self._rows, model._training_schema(), learn, model.getExecution(), Monitor()

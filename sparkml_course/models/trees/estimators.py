@@ -1,89 +1,232 @@
-"""How trees, forests and boosting read a DataFrame and call their algorithms."""
+"""The estimators of trees, forests and gradient boosting turn their Params into learners."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from pyspark.sql import DataFrame
-
 from sparkml_course.base.estimator import SupervisedEstimator
-from sparkml_course.base.model import SupervisedModel
-from sparkml_course.core.state import FitResult
-from sparkml_course.data.columns.reader import UnknownWidth
-from sparkml_course.data.columns.schema import TrainingSchema
-from sparkml_course.data.statistics import DataStatistics
-from sparkml_course.data.training import TrainingData
-from sparkml_course.engine.execution.loops import check_barrier
-from sparkml_course.engine.frames import columns
+from sparkml_course.base.nesting import value_of
+from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.boosting import fit_boosting
-from sparkml_course.models.trees.core.fit import fit_forest, fit_tree
-from sparkml_course.models.trees.core.schedule import Schedule
+from sparkml_course.models.trees.core.learners import (
+    BoostingLearner,
+    ForestLearner,
+    SingleTreeLearner,
+)
+from sparkml_course.models.trees.core.settings import UNLIMITED, TreeSettings
+from sparkml_course.models.trees.models import (
+    DecisionTreeClassificationModel,
+    DecisionTreeRegressionModel,
+    ExtraTreesClassifierModel,
+    ExtraTreesRegressorModel,
+    GBTClassificationModel,
+    GBTRegressionModel,
+    RandomForestClassificationModel,
+    RandomForestRegressionModel,
+)
 from sparkml_course.models.trees.params import (
     BoostingParams,
+    ExtraTreesParams,
     ForestParams,
+    GBTClassifierParams,
+    GBTRegressorParams,
     MergingParams,
-    RoundsParams,
     SingleTreeParams,
     TreeParams,
+    TreeRegressorParams,
+    VarianceParams,
 )
 
-
-class TreeEstimator[M: SupervisedModel](TreeParams, SupervisedEstimator[M]):
-    def _schema(self, dataset: DataFrame) -> TrainingSchema:
-        if isinstance(self, RoundsParams) and self._value(self.execution) == "barrier":
-            check_barrier(dataset.sparkSession)
-        schema = super()._schema(dataset)
-        features = replace(schema.features, allows_missing=True)
-        return replace(schema, features=features, nominals=columns.nominals_of(dataset, features))
-
-    def _fit(self, dataset: DataFrame) -> M:
-        try:
-            return super()._fit(dataset)
-        except UnknownWidth:  # rare, so the job that measures it is not run beforehand
-            features = columns.raw_schema(dataset, [self._value(self.featuresCol)])
-            return self._fit_schema(dataset, replace(self._schema(dataset), features=features))
-
-    def _merges_alike(self) -> bool:
-        return isinstance(self, MergingParams) and self._value(self.pruneTree)
+_DEFAULT_LEAVES = 31
 
 
-class SingleTreeEstimator[M: SupervisedModel](SingleTreeParams, TreeEstimator[M]):
-    def _lanes(self, data_stats: DataStatistics) -> int:
-        return 4
+class DecisionTreeClassifier(
+    SingleTreeParams, MergingParams, SupervisedEstimator[DecisionTreeClassificationModel]
+):
+    """One tree, optionally pruned.
 
-    def _learn(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
-        return fit_tree(training, classes, self._settings(), self._alpha(), self._merges_alike())
+    >>> rows = [(1.0, "a", "no"), (None, "b", "no"), (3.0, "c", "yes"), (0.5, "c", "yes")]
+    >>> frame = spark.createDataFrame(rows, "size double, kind string, label string")
+    >>> model = DecisionTreeClassifier(featureCols=["size", "kind"]).fit(frame)
+    >>> model.predict({"size": None, "kind": "c"}), model.numNodes
+    ('yes', 3)
+    """
 
+    _model_type = DecisionTreeClassificationModel
 
-class ForestEstimator[M: SupervisedModel](ForestParams, TreeEstimator[M]):
-    def _schema(self, dataset: DataFrame) -> TrainingSchema:
-        settings = self._settings()
-        if self._value(self.computeOutOfBag) and not settings.bootstrap and settings.rate == 1:
-            raise InputError("computeOutOfBag needs bootstrap, or a subsamplingRate below 1.")
-        return super()._schema(dataset)
-
-    def _learn(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
-        out_of_bag = self._value(self.computeOutOfBag)
-        return fit_forest(training, classes, self._settings(), out_of_bag, self._merges_alike())
+    def _make_learner(self) -> Learner:
+        return _single_tree_learner(self)
 
 
-class BoostingEstimator[M: SupervisedModel](BoostingParams, TreeEstimator[M]):
-    def _schema(self, dataset: DataFrame) -> TrainingSchema:
-        return replace(super()._schema(dataset), holdout=self._holdout())
+class DecisionTreeRegressor(TreeRegressorParams, SupervisedEstimator[DecisionTreeRegressionModel]):
+    """One tree for one or several outputs, optionally pruned.
 
-    def _contained(self) -> tuple[tuple[str, ...], int, Any]:
-        if self._holdout() or self._value(self.validationFraction):  # the best round would differ
-            return super()._contained()
-        return ("maxIter",), self._value(self.maxIter), self._value(self.maxIter)
+    >>> rows = [([1.0], [0.0, 5.0]), ([2.0], [0.0, 7.0]), ([3.0], [9.0, 1.0])]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> DecisionTreeRegressor(maxDepth=1).fit(frame).predict([1.5])
+    [0.0, 6.0]
+    """
 
-    def _containment_key(self) -> Any:
-        rounds, step = self._value(self.maxIter), self._value(self.stepSize)
-        return Schedule.of(rounds, step, self.getOrDefault("lossType"))
+    _model_type = DecisionTreeRegressionModel
 
-    def _loss_parameter(self) -> float | None:
-        return None
+    def _make_learner(self) -> Learner:
+        return _single_tree_learner(self)
 
-    def _learn(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
-        loss = self.getOrDefault("lossType")
-        return fit_boosting(training, classes, self._settings(), loss, self._loss_parameter())
+
+class RandomForestClassifier(
+    ForestParams, MergingParams, SupervisedEstimator[RandomForestClassificationModel]
+):
+    """Deep trees, each on a bootstrap sample of all the rows.
+
+    >>> rows = [([i * 1.0], i // 10) for i in range(30)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> RandomForestClassifier(numTrees=20).fit(frame).predict([14.5])
+    1.0
+    """
+
+    _model_type = RandomForestClassificationModel
+
+    def _make_learner(self) -> Learner:
+        return _forest_learner(self, "sqrt", has_random_splits=False)
+
+
+class RandomForestRegressor(
+    ForestParams, VarianceParams, SupervisedEstimator[RandomForestRegressionModel]
+):
+    """The mean of deep trees, each on a bootstrap sample of all the rows.
+
+    >>> rows = [([i * 1.0], i // 10) for i in range(30)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> round(RandomForestRegressor(numTrees=20).fit(frame).predict([14.5]))
+    1
+    """
+
+    _model_type = RandomForestRegressionModel
+
+    def _make_learner(self) -> Learner:
+        return _forest_learner(self, "0.5", has_random_splits=False)
+
+
+class ExtraTreesClassifier(
+    ExtraTreesParams, MergingParams, SupervisedEstimator[ExtraTreesClassifierModel]
+):
+    """A forest whose nodes choose among random cuts, one for each feature tried.
+
+    >>> rows = [([i * 1.0], i // 10) for i in range(30)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> ExtraTreesClassifier(numTrees=20).fit(frame).predict([14.5])
+    1.0
+    """
+
+    _model_type = ExtraTreesClassifierModel
+
+    def _make_learner(self) -> Learner:
+        return _forest_learner(self, "sqrt", has_random_splits=True)
+
+
+class ExtraTreesRegressor(
+    ExtraTreesParams, VarianceParams, SupervisedEstimator[ExtraTreesRegressorModel]
+):
+    """A forest whose nodes choose among random cuts, one for each feature tried.
+
+    >>> rows = [([i * 1.0], i // 10) for i in range(30)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> ExtraTreesRegressor(numTrees=20).fit(frame).predict([14.5])
+    1.0
+    """
+
+    _model_type = ExtraTreesRegressorModel
+
+    def _make_learner(self) -> Learner:
+        return _forest_learner(self, "all", has_random_splits=True)
+
+
+class GBTClassifier(GBTClassifierParams, SupervisedEstimator[GBTClassificationModel]):
+    """Gradient-boosted trees, for any number of classes.
+
+    >>> rows = [(i * 1.0, "abc"[i % 3], i % 3 == 1 or i > 40) for i in range(60)]
+    >>> frame = spark.createDataFrame(rows, ["size", "kind", "label"])
+    >>> model = GBTClassifier(featureCols=["size", "kind"], maxIter=20).fit(frame)
+    >>> model.predict({"size": 5, "kind": "b"}), model.predict({"size": 5, "kind": "new"})
+    (True, False)
+    """
+
+    _model_type = GBTClassificationModel
+
+    def _make_learner(self) -> Learner:
+        return BoostingLearner(_boosting_settings(self), self._value(self.lossType))
+
+
+class GBTRegressor(GBTRegressorParams, SupervisedEstimator[GBTRegressionModel]):
+    """Gradient-boosted trees for means, medians, quantiles or counts.
+
+    >>> rows = [([i % 2 * 1.0], i) for i in range(100)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> round(GBTRegressor(lossType="quantile", quantile=0.89).fit(frame).predict([0.0]))
+    88
+    """
+
+    _model_type = GBTRegressionModel
+
+    def _make_learner(self) -> Learner:
+        loss = self._value(self.lossType)
+        for param, its_loss in ((self.quantile, "quantile"), (self.huberDelta, "huber")):
+            if self.isSet(param) and loss != its_loss:
+                raise InputError(f"{param.name} belongs to lossType='{its_loss}'.")
+        parameter = (
+            self._value(self.quantile) if loss == "quantile" else self._value(self.huberDelta)
+        )
+        return BoostingLearner(_boosting_settings(self), loss, parameter)
+
+
+def tree_settings(stage: TreeParams, **others: Any) -> TreeSettings:
+    """Return the settings of the Params that all trees share, together with `others`."""
+    depth = stage._value(stage.maxDepth)
+    return TreeSettings(
+        impurity=stage.getOrDefault("impurity"),
+        max_depth=UNLIMITED if depth < 0 else depth,
+        max_bins=stage._value(stage.maxBins),
+        min_rows=stage._value(stage.minInstancesPerNode),
+        min_weight_share=stage._value(stage.minWeightFractionPerNode),
+        min_gain=stage._value(stage.minInfoGain),
+        memory_bytes=stage._value(stage.maxMemoryInMB) << 20,
+        **others,
+    )
+
+
+def _single_tree_learner(stage: SingleTreeParams) -> Learner:
+    alpha, merges_alike = stage._value(stage.ccpAlpha), bool(value_of(stage, "pruneTree"))
+    return SingleTreeLearner(tree_settings(stage), None if alpha == "aic" else alpha, merges_alike)
+
+
+def _forest_learner(stage: ForestParams, auto_subset: str, has_random_splits: bool) -> Learner:
+    trees, subset = stage._value(stage.numTrees), stage._value(stage.featureSubsetStrategy)
+    if subset == "auto":
+        subset = auto_subset if trees > 1 else "all"
+    settings = tree_settings(
+        stage,
+        trees=trees,
+        subset=subset,
+        rate=stage._value(stage.subsamplingRate),
+        bootstrap=stage._value(stage.bootstrap),
+        is_random=has_random_splits,
+        chooses_depth=not (stage.isSet(stage.maxDepth) or stage.isSet(stage.minInstancesPerNode)),
+    )
+    merges_alike = bool(value_of(stage, "pruneTree"))
+    return ForestLearner(settings, stage._value(stage.computeOutOfBag), merges_alike)
+
+
+def _boosting_settings(stage: BoostingParams) -> TreeSettings:
+    default_leaves = _DEFAULT_LEAVES if stage._value(stage.maxDepth) < 0 else UNLIMITED
+    subset = stage._value(stage.featureSubsetStrategy)
+    return tree_settings(
+        stage,
+        trees=stage._value(stage.maxIter),
+        step_size=stage._value(stage.stepSize),
+        subset="all" if subset == "auto" else subset,
+        rate=stage._value(stage.subsamplingRate),
+        max_leaves=stage._value(stage.maxLeaves) or default_leaves,
+        l2=stage._value(stage.l2),
+        monotone=stage._value(stage.monotoneConstraints) or (),
+        held_out_fraction=stage._value(stage.validationFraction),
+        patience=stage._value(stage.patience),
+        tolerance=stage._value(stage.validationTol),
+    )

@@ -10,7 +10,7 @@ from pyspark.ml.linalg import DenseVector, SparseVector, VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkml_course.base.model import ExplainedModel, SupervisedModel
+from sparkml_course.base.model import ClassificationModel, ExplainedModel, SupervisedModel
 from sparkml_course.core.state import Fitted
 from sparkml_course.data.columns.schema import Target
 from sparkml_course.data.holdout import HeldOut
@@ -24,19 +24,31 @@ from sparkml_course.models.trees.core.boosting import named_loss, staged_losses
 from sparkml_course.models.trees.core.describe import tree_lines
 from sparkml_course.models.trees.core.prepare import Reader
 from sparkml_course.models.trees.core.pruning import Pruner
-from sparkml_course.models.trees.core.state import MedianState, SingleTreeState
+from sparkml_course.models.trees.core.state import SingleTreeState, TreeState
 from sparkml_course.models.trees.params import (
     BoostingParams,
+    ExtraTreesParams,
     ForestParams,
+    GBTClassifierParams,
+    GBTRegressorParams,
+    MergingParams,
     SingleTreeParams,
     TreeParams,
+    TreeRegressorParams,
+    VarianceParams,
 )
 from sparkml_course.numerics.matrices import Array
 
 
 class TreeModel(TreeParams, SupervisedModel):
+    _leaves_hold_classes: ClassVar[bool] = True  # in a classifier
+
     @property
     def _state(self) -> Any:
+        if not isinstance(self._fitted.state, TreeState):  # AdaBoost was given an estimator
+            raise InputError(
+                "This model boosts an estimator, not trees. See models and memberWeights."
+            )
         return self._fitted.state
 
     @property
@@ -51,21 +63,14 @@ class TreeModel(TreeParams, SupervisedModel):
         leaf = self._score_one(value, ["leaf"])["leaf"][0]
         return DenseVector(leaf) if leaf.ndim else float(leaf)
 
-    def _values_per_row(self) -> int:
-        return self._state.trees.count if isinstance(self._state, MedianState) else 0
-
     def _tree_texts(self) -> Iterator[Iterator[str]]:
         state = self._state
         names = state.features.names(), state.features.level_names()
         for number in range(state.trees.count):
             yield tree_lines(state.trees.tree(number), *names, self._leaf_text)
 
-    @property
-    def _leaves_hold_classes(self) -> bool:
-        return bool(self._fitted.classes) and not isinstance(self, BoostingParams)
-
     def _leaf_text(self, values: Array) -> object:
-        if self._leaves_hold_classes:
+        if self._fitted.classes and self._leaves_hold_classes:
             return self._fitted.classes[values.argmax()]
         return values.tolist() if len(values) > 1 else values[0]
 
@@ -105,7 +110,7 @@ class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
         return [*super()._outputs(), Output("leaf", self._value(self.leafCol), T.DoubleType())]
 
 
-class EnsembleModel(TreeModel):
+class TreeEnsembleModel(TreeModel):
     _tree_type: ClassVar[type[SingleTreeModel]]
 
     @property
@@ -128,7 +133,7 @@ class EnsembleModel(TreeModel):
 
     def _tree(self, number: int) -> SingleTreeModel:
         state, target, classes = self._state, self._fitted.target, self._fitted.classes
-        if isinstance(self, BoostingParams):
+        if not self._leaves_hold_classes:
             target, classes = Target(target.name, "number", False), ()
         tree = state.trees.tree(number)
         base = np.zeros(tree.values.shape[1])
@@ -147,11 +152,12 @@ class EnsembleModel(TreeModel):
         return "\n".join(lines) + "\n"
 
     def _outputs(self) -> list[Output]:
-        leaves = Output("leaf", self._value(self.leafCol), VectorUDT(), self.getNumTrees)
+        name = self._value(self.leafCol)
+        leaves = Output("leaf", name, VectorUDT(), self.getNumTrees if name else 0)
         return [*super()._outputs(), leaves]
 
 
-class ForestModel(EnsembleModel, ForestParams, ExplainedModel):
+class ForestModel(TreeEnsembleModel, ForestParams, ExplainedModel):
     @property
     def outOfBagScore(self) -> float:
         """Accuracy or R² of each training row under the trees that did not draw it."""
@@ -162,7 +168,9 @@ class ForestModel(EnsembleModel, ForestParams, ExplainedModel):
         raise InputError("Fit with computeOutOfBag=True to get outOfBagScore.")
 
 
-class BoostingModel(EnsembleModel, BoostingParams, ExplainedModel):
+class BoostingModel(TreeEnsembleModel, BoostingParams, ExplainedModel):
+    _leaves_hold_classes = False
+
     @property
     def lossHistory(self) -> list[float]:
         """The mean training loss before the first round, and after each."""
@@ -191,3 +199,51 @@ class BoostingModel(EnsembleModel, BoostingParams, ExplainedModel):
 
         totals = fit_frame(dataset, self._training_schema(), learn, "auto", Monitor())
         return (totals[1:] / totals[0] * (1 + (name in ("logistic", "squared")))).tolist()
+
+
+class DecisionTreeRegressionModel(SingleTreeModel, TreeRegressorParams):
+    """Fitted by `DecisionTreeRegressor`."""
+
+    def _outputs(self) -> list[Output]:
+        variance = Output("variance", self._value(self.varianceCol), T.DoubleType())
+        return [*super()._outputs(), variance]
+
+
+class _ForestRegressionModel(ForestModel, VarianceParams):
+    _tree_type = DecisionTreeRegressionModel
+
+
+class RandomForestRegressionModel(_ForestRegressionModel):
+    """Fitted by `RandomForestRegressor`."""
+
+
+class ExtraTreesRegressorModel(_ForestRegressionModel, ExtraTreesParams):
+    """Fitted by `ExtraTreesRegressor`."""
+
+
+class GBTRegressionModel(BoostingModel, GBTRegressorParams):
+    """Fitted by `GBTRegressor`."""
+
+    _tree_type = DecisionTreeRegressionModel
+
+
+class DecisionTreeClassificationModel(SingleTreeModel, MergingParams, ClassificationModel):
+    """Fitted by `DecisionTreeClassifier`."""
+
+
+class _ForestClassificationModel(ForestModel, MergingParams, ClassificationModel):
+    _tree_type = DecisionTreeClassificationModel
+
+
+class RandomForestClassificationModel(_ForestClassificationModel):
+    """Fitted by `RandomForestClassifier`."""
+
+
+class ExtraTreesClassifierModel(_ForestClassificationModel, ExtraTreesParams):
+    """Fitted by `ExtraTreesClassifier`."""
+
+
+class GBTClassificationModel(BoostingModel, GBTClassifierParams, ClassificationModel):
+    """Fitted by `GBTClassifier`."""
+
+    _tree_type = DecisionTreeRegressionModel

@@ -1,7 +1,6 @@
 """The Params of trees, forests and boosting."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from pyspark.ml.param import TypeConverters
@@ -11,19 +10,42 @@ from sparkml_course.base.checks import Number, OneOf
 from sparkml_course.base.params import TypedParam, declare
 from sparkml_course.base.shared_params import (
     ClassifierParams,
-    ExplainedParams,
     SupervisedParams,
     ValidationParams,
+    declare_contributions_col,
 )
-from sparkml_course.models.trees.core.settings import SUBSETS, UNLIMITED, TreeSettings
+from sparkml_course.models.trees.core.boosting import (
+    BOOSTED_CLASSIFICATION_LOSSES,
+    BOOSTED_REGRESSION_LOSSES,
+)
+from sparkml_course.models.trees.core.settings import SUBSETS, UNLIMITED
 
-_DEFAULT_LEAVES = 31
-_SHARE = Number(0, 1, above_low=True)
+SHARE = Number(0, 1, above_low=True)
 
 
 def declare_max_depth(default: int, more_doc: str = "") -> Any:
     doc = "The most splits from the root to a leaf; -1 for no limit." + more_doc
     return declare(default=default, check=Number(-1, UNLIMITED, whole=True), doc=doc)
+
+
+def declare_rounds() -> Any:
+    """Declare `maxIter`, for gradient boosting or AdaBoost."""
+    doc = "The maximum number of boosting rounds."
+    return declare(default=100, check=Number(1, 1_000_000, whole=True), doc=doc)
+
+
+def _declare_subsampling_rate() -> Any:
+    return declare(default=1.0, check=SHARE, doc="The share of the rows that each tree draws.")
+
+
+def _declare_variance_impurity() -> Any:
+    doc = "The measure that a split lowers. Regression trees have only the variance."
+    return declare(default="variance", check=OneOf("variance"), doc=doc)
+
+
+def _declare_subset_strategy(auto: str) -> Any:
+    doc = "How many features each node tries: all, sqrt, log2, onethird, a count or a share."
+    return declare(default="auto", check=_subset_strategy, doc=f"{doc} 'auto' means {auto}.")
 
 
 def _subset_strategy(value: Any) -> str:
@@ -84,19 +106,6 @@ class TreeParams(SupervisedParams):
         default=10, check=Number(-1, whole=True), doc="No effect: no lineage builds up."
     )
 
-    def _settings(self) -> TreeSettings:
-        depth = self._value(self.maxDepth)
-        return TreeSettings(
-            impurity=self.getOrDefault("impurity"),
-            max_depth=UNLIMITED if depth < 0 else depth,
-            max_bins=self._value(self.maxBins),
-            min_rows=self._value(self.minInstancesPerNode),
-            min_weight_share=self._value(self.minWeightFractionPerNode),
-            min_gain=self._value(self.minInfoGain),
-            seed=self._value(self.seed),
-            memory_bytes=self._value(self.maxMemoryInMB) << 20,
-        )
-
 
 class ClassImpurityParams(TreeParams, ClassifierParams):
     supportedImpurities: ClassVar[list[str]] = ["gini", "entropy", "chiSquared"]
@@ -107,9 +116,7 @@ class ClassImpurityParams(TreeParams, ClassifierParams):
 
 class VarianceParams(TreeParams):
     supportedImpurities: ClassVar[list[str]] = ["variance"]
-    impurity: TypedParam[str] = declare(
-        default="variance", check=OneOf("variance"), doc="Only variance."
-    )
+    impurity: TypedParam[str] = _declare_variance_impurity()
 
 
 class MergingParams(ClassImpurityParams):
@@ -121,41 +128,23 @@ class MergingParams(ClassImpurityParams):
     )
 
 
-class SingleTreeParams(TreeParams, ExplainedParams):
+class SingleTreeParams(TreeParams):
+    contributionsCol: TypedParam[str] = declare_contributions_col()
     ccpAlpha: TypedParam[Any] = declare(
         default=0.0,
         check=_penalty,
         doc="Prune to the least impurity plus this much for each leaf; 'aic' lets AIC choose it.",
     )
 
-    def _alpha(self) -> float | None:
-        return None if (alpha := self._value(self.ccpAlpha)) == "aic" else alpha
 
-
-class SampledParams(TreeParams, ExplainedParams):
+class ForestParams(TreeParams):
     supportedFeatureSubsetStrategies: ClassVar[list[str]] = list(SUBSETS)
-    subsamplingRate: TypedParam[float] = declare(
-        default=1.0, check=_SHARE, doc="The share of the rows that is drawn for each tree."
+    subsamplingRate: TypedParam[float] = _declare_subsampling_rate()
+    featureSubsetStrategy: TypedParam[str] = _declare_subset_strategy(
+        "sqrt for classes, half for a random forest of numbers, and all for extra trees of numbers "
+        "or a forest of one tree"
     )
-    featureSubsetStrategy: TypedParam[str] = declare(
-        default="auto",
-        check=_subset_strategy,
-        doc="How many features a node tries: all, sqrt, log2, onethird, a count or a share. 'auto' "
-        "is sqrt in a forest of classes, half in a random forest of numbers, and else all.",
-    )
-
-    def _usual_subset(self) -> str:
-        return "all"
-
-    def _settings(self) -> TreeSettings:
-        subset = self._value(self.featureSubsetStrategy)
-        subset = self._usual_subset() if subset == "auto" else subset
-        return replace(super()._settings(), subset=subset, rate=self._value(self.subsamplingRate))
-
-
-class ForestParams(SampledParams):
-    _is_random: ClassVar[bool] = False
-
+    contributionsCol: TypedParam[str] = declare_contributions_col()
     maxDepth: TypedParam[int] = declare_max_depth(
         -1,
         " If it and minInstancesPerNode are unset, the trees are cut back to a depth of 12, 8 or 5 "
@@ -171,46 +160,21 @@ class ForestParams(SampledParams):
         default=False, check=checks.flag, doc="Whether to take one more pass for outOfBagScore."
     )
 
-    def _usual_subset(self) -> str:
-        if self._value(self.numTrees) == 1:
-            return "all"
-        if isinstance(self, ClassifierParams):
-            return "sqrt"
-        return "all" if self._is_random else "0.5"
-
-    def _settings(self) -> TreeSettings:
-        settings = super()._settings()
-        return replace(
-            settings,
-            trees=self._value(self.numTrees),
-            bootstrap=self._value(self.bootstrap),
-            is_random=self._is_random,
-            chooses_depth=not (self.isSet(self.maxDepth) or settings.min_rows),
-        )
-
 
 class ExtraTreesParams(ForestParams):
-    _is_random = True
-
     bootstrap: TypedParam[bool] = declare(
         default=False, check=checks.flag, doc="Whether rows are drawn with replacement."
     )
 
 
-class RoundsParams(TreeParams):
-    maxIter: TypedParam[int] = declare(
-        default=100, check=Number(1, 1_000_000, whole=True), doc="The most rounds of boosting."
-    )
-    stepSize: TypedParam[float] = declare(
-        default=0.2, check=_SHARE, doc="Shrinks what each tree adds."
-    )
-
-    def _settings(self) -> TreeSettings:
-        rounds, step = self._value(self.maxIter), self._value(self.stepSize)
-        return replace(super()._settings(), trees=rounds, step_size=step)
-
-
-class BoostingParams(RoundsParams, SampledParams, VarianceParams, ValidationParams):
+class BoostingParams(TreeParams, ValidationParams):
+    supportedImpurities: ClassVar[list[str]] = ["variance"]
+    supportedFeatureSubsetStrategies: ClassVar[list[str]] = list(SUBSETS)
+    maxIter: TypedParam[int] = declare_rounds()
+    subsamplingRate: TypedParam[float] = _declare_subsampling_rate()
+    featureSubsetStrategy: TypedParam[str] = _declare_subset_strategy("all")
+    impurity: TypedParam[str] = _declare_variance_impurity()
+    contributionsCol: TypedParam[str] = declare_contributions_col()
     maxDepth: TypedParam[int] = declare_max_depth(-1)
     maxLeaves: TypedParam[int | None] = declare(
         default=None,
@@ -220,7 +184,7 @@ class BoostingParams(RoundsParams, SampledParams, VarianceParams, ValidationPara
     )
     stepSize: TypedParam[float] = declare(
         default=0.1,
-        check=_SHARE,
+        check=SHARE,
         doc="Shrinks what each tree adds. A tree that gains far more than noise would may take "
         "twice this step, and the first tree of a short run is hardly shrunk.",
     )
@@ -242,14 +206,37 @@ class BoostingParams(RoundsParams, SampledParams, VarianceParams, ValidationPara
         doc="A round improves the held-out loss only if it beats the best by this share of it.",
     )
 
-    def _settings(self) -> TreeSettings:
-        usual_leaves = _DEFAULT_LEAVES if self._value(self.maxDepth) < 0 else UNLIMITED
-        return replace(
-            super()._settings(),
-            max_leaves=self._value(self.maxLeaves) or usual_leaves,
-            l2=self._value(self.l2),
-            monotone=self._value(self.monotoneConstraints) or (),
-            held_out_fraction=self._value(self.validationFraction),
-            patience=self._value(self.patience),
-            tolerance=self._value(self.validationTol),
-        )
+
+class GBTClassifierParams(BoostingParams, ClassifierParams):
+    supportedLossTypes: ClassVar[list[str]] = list(BOOSTED_CLASSIFICATION_LOSSES)
+    lossType: TypedParam[str] = declare(
+        default="logistic",
+        check=OneOf(*BOOSTED_CLASSIFICATION_LOSSES),
+        doc="logistic, which is the softmax for more than two classes, or exponential.",
+    )
+
+
+class GBTRegressorParams(BoostingParams):
+    supportedLossTypes: ClassVar[list[str]] = list(BOOSTED_REGRESSION_LOSSES)
+    lossType: TypedParam[str] = declare(
+        default="squared",
+        check=OneOf(*BOOSTED_REGRESSION_LOSSES),
+        doc=f"One of {', '.join(BOOSTED_REGRESSION_LOSSES)}.",
+    )
+    quantile: TypedParam[float] = declare(
+        default=0.5,
+        check=Number(1e-6, 1 - 1e-6),
+        doc="For the quantile loss, the share of the labels to lie below the prediction.",
+    )
+    huberDelta: TypedParam[float | None] = declare(
+        default=None,
+        check=Number(0, above_low=True),
+        doc="The error at which the huber loss turns straight. If unset, twice the label's median "
+        "absolute deviation.",
+    )
+
+
+class TreeRegressorParams(SingleTreeParams, VarianceParams):
+    varianceCol: TypedParam[str] = declare(
+        default="", check=checks.text, doc="An output column of the label's variance in the leaf."
+    )

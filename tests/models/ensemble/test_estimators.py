@@ -13,7 +13,7 @@ from sparkml_course import classification as C
 from sparkml_course import regression as R
 from sparkml_course.data.folds import FoldPlan
 from sparkml_course.errors import InputError
-from sparkml_course.models.ensemble.combiners import _NESTED_SALT
+from sparkml_course.models.ensemble.core.out_of_fold import _NESTED_SALT
 from tests.support import column_of, frame, learn, problem, raw_of, scores_of, training
 
 pytestmark = pytest.mark.usefixtures("leaves_nothing_behind")

@@ -15,7 +15,7 @@ from sparkml_course.models.neural.core.perceptron import ACTIVATIONS, Perceptron
 from sparkml_course.optim.losses import Softmax, Squared
 from sparkml_course.regression import MultilayerPerceptronRegressor as Regressor
 from tests.models.kernel.test_core import rings
-from tests.support import learn, problem, raw_of, sparse_problem, training
+from tests.support import fit_result, learn, problem, raw_of, sparse_problem, training
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -127,4 +127,4 @@ def test_unscaled_weights_give_the_same_outputs_and_a_start():
 )
 def test_what_cannot_work_is_named(params, message):
     with pytest.raises(InputError, match=message), np.errstate(all="ignore"):
-        Classifier(**params)._learn(training(*problem(), True), (0.0, 1.0))
+        fit_result(Classifier(**params), training(*problem(), True), (0.0, 1.0))

@@ -23,7 +23,15 @@ from sparkml_course.models.trees.core.schedule import Schedule
 from sparkml_course.numerics import exact
 from sparkml_course.regression import AdaBoostRegressor, GBTRegressor
 from tests.models.trees.test_core import LEARNERS, coarse, every, mixed_for
-from tests.support import MIXED_LEVELS, assert_same_trees, learn, problem, raw_of, training
+from tests.support import (
+    MIXED_LEVELS,
+    assert_same_trees,
+    fit_result,
+    learn,
+    problem,
+    raw_of,
+    training,
+)
 
 
 @pytest.mark.parametrize("loss", ["squared", "poisson", "logistic", "softmax"])
@@ -37,7 +45,7 @@ def test_newton_boosting_is_scikit_learns(loss, depth, leaves, monkeypatch):
     ours = kind(lossType=loss, maxIter=8, maxDepth=depth, maxLeaves=leaves, l2=3.0)
     shared = {"max_iter": 8, "max_leaf_nodes": leaves, "l2_regularization": 3.0}
     shared["max_depth"] = None if depth < 0 else depth
-    outcome = ours._learn(training(x, y, bool(classes)), (0.0, 1.0, 2.0)[:classes])
+    outcome = fit_result(ours, training(x, y, bool(classes)), (0.0, 1.0, 2.0)[:classes])
     raw = raw_of(outcome.state, x)
     if classes:
         peer = ensemble.HistGradientBoostingClassifier(**shared).fit(x, y)

@@ -35,6 +35,7 @@ from sparkml_course.regression import (
 from tests.support import (
     MIXED_LEVELS,
     assert_same_trees,
+    fit_result,
     learn,
     mixed_problem,
     problem,
@@ -195,8 +196,8 @@ def test_rounds_and_hand_overs_grow_the_trees_of_a_single_task(learner, memory, 
     monkeypatch.setattr(forest, "TASK_BYTES", 10_000)
     monkeypatch.setattr(level_wise_grower, "ROUND_BYTES", 1 << 19)
     rows = training(x, y, hasattr(learner, "thresholds"), w, levels=MIXED_LEVELS)
-    outcome = (
-        learner.copy().setMaxMemoryInMB(memory)._learn(rows, (0.0, 1.0, 2.0)[: expected.classes])
+    outcome = fit_result(
+        learner.copy().setMaxMemoryInMB(memory), rows, (0.0, 1.0, 2.0)[: expected.classes]
     )
     assert rows.rows.monitor.passes > 10
     assert_same_trees(outcome.state.trees, expected.trees)

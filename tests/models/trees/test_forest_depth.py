@@ -5,10 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sparkml_course.base.estimator import learners_of
 from sparkml_course.classification import RandomForestClassifier
 from sparkml_course.regression import RandomForestRegressor
-from sparkml_course.tuning.staged import families
-from tests.support import MIXED_LEVELS, assert_same_trees, learn, mixed_problem, training
+from sparkml_course.tuning.grids import learner_groups
+from tests.support import (
+    MIXED_LEVELS,
+    assert_same_trees,
+    fit_result,
+    learn,
+    mixed_problem,
+    training,
+)
 
 
 def depth_of(state):
@@ -41,7 +49,7 @@ def test_a_size_that_is_set_is_kept(params):
 
 def test_tuning_tells_whole_trees_from_a_depth_left_unset():
     candidates = [RandomForestRegressor(**p) for p in ({}, {"maxDepth": -1}, {}, {"maxDepth": -1})]
-    assert [family.places for family in families(candidates)] == [[0, 2], [1, 3]]
+    assert [family.places for family in learner_groups(learners_of(candidates))] == [[0, 2], [1, 3]]
 
 
 @pytest.mark.parametrize("wild", [0, 30, 1e4])
@@ -76,6 +84,6 @@ def test_the_depth_is_the_same_where_the_sample_at_hand_is_too_small():
     forest, whole = RandomForestClassifier(numTrees=4), training(x, y, True, w, levels=MIXED_LEVELS)
     other = training(x, y, True, w, levels=MIXED_LEVELS, shards=5)
     other = replace(other, sample=other.sample.thinned(1e-4))
-    first, second = (forest._learn(rows, (0.0, 1.0, 2.0)).state for rows in (whole, other))
+    first, second = (fit_result(forest, rows, (0.0, 1.0, 2.0)).state for rows in (whole, other))
     assert depth_of(first) <= 12
     assert_same_trees(first.trees, second.trees)

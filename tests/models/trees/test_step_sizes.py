@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sparkml_course.base.estimator import learners_of
 from sparkml_course.classification import GBTClassifier
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.models.trees.core.boosting import (
@@ -11,8 +12,8 @@ from sparkml_course.models.trees.core.boosting import (
     BOOSTED_REGRESSION_LOSSES,
 )
 from sparkml_course.regression import GBTRegressor
-from sparkml_course.tuning.staged import families
-from tests.support import learn, problem, raw_of
+from sparkml_course.tuning.grids import learner_groups
+from tests.support import learn, problem, raw_of, training
 
 
 @pytest.mark.parametrize("loss", BOOSTED_REGRESSION_LOSSES)
@@ -67,11 +68,11 @@ def test_a_long_run_of_the_squared_loss_doubles_its_steps_while_the_signal_is_cl
 def test_tuning_shares_a_fit_only_among_runs_that_take_the_same_steps():
     x, y = problem(500)
     candidates = [GBTClassifier(maxIter=n, maxDepth=2) for n in (5, 20, 21, 49, 50, 60)]
-    found = families(candidates)
+    found = learner_groups(learners_of(candidates))
     assert [family.places for family in found] == [[0, 1], [2, 3], [4, 5]]
     for family in found:
-        submodel_scores = learn(family.largest, x, y).submodel_scores(
-            RawFeatures(x), family.options
-        )
+        submodel_scores = family.largest.fit(
+            training(x, y, True), (0.0, 1.0)
+        ).state.submodel_scores(RawFeatures(x), family.options)
         for place, raw in zip(family.places, submodel_scores, strict=True):
             assert_array_equal(raw, raw_of(learn(candidates[place], x, y), x))

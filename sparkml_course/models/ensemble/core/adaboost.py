@@ -66,12 +66,10 @@ class _Emphasis(Weighting):
             yield replace(block, w=block.w * np.exp(scores))
 
 
-def fit_adaptive(
-    fitter: MemberFitter, learner: Any, rounds: int, step: float, loss: str
-) -> MixtureState:
+def fit_member_adaboost(rounds: int, step: float, loss: str, fitter: MemberFitter) -> MixtureState:
     emphasis = _Emphasis(fitter.classes, loss, uuid.uuid4().hex[:12])
     for number in range(rounds):
-        (member,) = fitter.fit([MemberSpec(learner, emphasis, draw=number)])
+        (member,) = fitter.fit([MemberSpec(0, emphasis, seed_offset=number)])
         if not fitter.classes:
             check_one_output(member.state.outputs)
         turn, error = fitter.on_rows(partial(_judge, emphasis, member))
@@ -80,7 +78,7 @@ def fit_adaptive(
             emphasis = replace(emphasis, rounds=(*emphasis.rounds, turn._replace(say=say)))
         if is_last:
             break
-    schema, members = fitter.settle([turn.member for turn in emphasis.rounds])
+    schema, members = fitter.finish([turn.member for turn in emphasis.rounds])
     says = np.array([turn.say for turn in emphasis.rounds])
     return MixtureState(schema, members, says, "samme" if fitter.classes else "median")
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, islice
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,6 @@ class BagSettings:
     row_share: float
     bootstrap: bool
     column_share: float
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -37,30 +35,28 @@ class _Bag(Weighting):
         return self.sampling.copies(block.key, self.key)
 
 
-def fit_bagging(fitter: MemberFitter, learner: Any, settings: BagSettings) -> MixtureState:
-    width, rng = fitter.count_columns(), np.random.default_rng(settings.seed % 2**64)
+def fit_bagging(settings: BagSettings, fitter: MemberFitter) -> MixtureState:
+    width, rng = fitter.count_columns(), np.random.default_rng(fitter.seed % 2**64)
     taken = max(1, round(settings.column_share * width))
-    orders = [
+    specs = [
         MemberSpec(
-            learner,
+            0,
             None if bag.sampling.takes_all else bag,
             np.sort(rng.choice(width, taken, replace=False)) if settings.column_share < 1 else None,
             number,
         )
-        for number, bag in enumerate(fitter.on_rows(partial(_draw_bags, settings)))
+        for number, bag in enumerate(fitter.on_rows(partial(_draw_bags, settings, fitter.seed)))
     ]
-    schema, members = fitter.settle(fitter.fit(orders))
+    schema, members = fitter.finish(fitter.fit(specs))
     rule = "soft" if members[0].state.has_probability else "hard"
     weights = np.full(len(members), 1 / len(members))
     return MixtureState(schema, members, weights, rule if fitter.classes else "mean")
 
 
-def _draw_bags(settings: BagSettings, training: TrainingData) -> list[_Bag]:
+def _draw_bags(settings: BagSettings, seed: int, training: TrainingData) -> list[_Bag]:
     """Of few rows, a bag may come out empty; the next is then taken instead."""
     sampling = Sampling.of(settings.row_share, settings.bootstrap)
-    bags: Iterable[_Bag] = (
-        _Bag(sampling, draw((settings.seed + _SALT) % 2**63, n)) for n in count()
-    )
+    bags: Iterable[_Bag] = (_Bag(sampling, draw((seed + _SALT) % 2**63, n)) for n in count())
     if training.sample.rate == 1:
         bags = (bag for bag in bags if any(bag(block).w.any() for block in training.sample.blocks))
     return list(islice(bags, settings.members))

@@ -25,7 +25,7 @@ _MIN_PROBABILITY = 1e-6  # a step that is certain would make one surprise cost w
 
 
 def fit_calibration(
-    fitter: MemberFitter, learner: Any, folding: FoldPlan, method: str, class_weight: Any
+    folding: FoldPlan, method: str, class_weight: Any, fitter: MemberFitter
 ) -> CalibratedState:
     count = len(fitter.classes)
     judged = [1] if count == 2 else list(range(count))
@@ -34,8 +34,8 @@ def fit_calibration(
         size = 24 * FineHistogram.max_bins * len(judged)
         return rows.reduce(partial(_tally, judged), size).values
 
-    final, histograms = learn_out_of_fold(fitter, [learner], folding, _scores, tally, class_weight)
-    schema, (member,) = fitter.settle(final)
+    final, histograms = learn_out_of_fold(fitter, folding, _scores, tally, class_weight)
+    schema, (member,) = fitter.finish(final)
     curve = _sigmoid if method == "sigmoid" else _steps
     curves = (curve(np.sinh(h.starts + h.bin_width / 2), *h.weights.T) for h in histograms)
     return CalibratedState(schema, (member,), tuple(curves))

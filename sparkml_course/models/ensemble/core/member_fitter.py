@@ -1,10 +1,15 @@
-"""What an ensemble needs of the place where its members are fitted."""
+"""An ensemble's algorithm asks a `MemberFitter` for members, without knowing how they are fitted.
+
+`staged_fitter.py` fits them on rows that were read once. `ensemble/frame_fitter.py` makes a
+DataFrame for each, which an estimator of any library can take.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sparkml_course.core.state import State
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.columns.schema import FeatureSchema
 from sparkml_course.data.labels import class_totals
@@ -43,27 +48,37 @@ def class_factors(
 
 @dataclass(frozen=True)
 class MemberSpec:
-    """One member to fit."""
+    """A member spec describes one member to fit."""
 
-    learner: Any
+    estimator: int = 0  # an index into the ensemble's estimators
     weighting: Weighting | None = None
-    columns: Array | None = None  # sorted places among the user's columns
-    draw: int = 0  # added to the learner's seed
+    columns: Array | None = None  # sorted indices of the user's columns; None takes them all
+    seed_offset: int = 0
 
 
 class MemberFitter(ABC):
-    classes: tuple[Any, ...]
+    """A member fitter holds an ensemble's rows and estimators, and fits members on request."""
+
+    classes: tuple[Any, ...]  # empty for regression
+    estimator_count: int
+    seed: int  # the ensemble's own
 
     @abstractmethod
-    def fit(self, orders: Sequence[MemberSpec]) -> list[Member]: ...
+    def fit(self, specs: Sequence[MemberSpec]) -> list[Member]:
+        """Fit a member for each spec."""
 
     @abstractmethod
     def on_rows[T](self, work: Callable[[TrainingData], T]) -> T:
-        """Every member fitted so far can score these rows."""
+        """Run `work` on the training rows, which every member fitted so far can score."""
 
     @abstractmethod
-    def count_columns(self) -> int: ...
+    def count_columns(self) -> int:
+        """Return the number of columns that `MemberSpec.columns` can choose from."""
 
     @abstractmethod
-    def settle(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
-        """What a model of only these members reads, and the members as they find it there."""
+    def finish(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
+        """Return the columns that a model of only these members reads, and the members on them."""
+
+
+# An ensemble's algorithm, with its settings bound.
+type EnsembleAlgorithm = Callable[[MemberFitter], State]

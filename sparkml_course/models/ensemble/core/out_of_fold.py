@@ -1,8 +1,9 @@
 """Members' outputs on rows that they have not seen, for learning how far to trust them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from sparkml_course.models.ensemble.core.member_fitter import (
 )
 from sparkml_course.models.ensemble.core.state import Member
 from sparkml_course.numerics.matrices import Array
+
+_NESTED_SALT = 0x0FF01D  # these folds may lie inside a validator's
 
 # Of a member, on some rows with their labels.
 type Output = Callable[[Member, RawFeatures, Array], Array]
@@ -48,7 +51,6 @@ class _Trained(Weighting):
 
 def learn_out_of_fold[T](
     fitter: MemberFitter,
-    learners: Sequence[Any],
     folding: FoldPlan,
     output: Output,
     learn: Callable[[Rows[Block]], T],
@@ -58,6 +60,8 @@ def learn_out_of_fold[T](
 
     `class_weight` applies to the members' rows, and not to those that `learn` is given.
     """
+    folding = replace(folding, seed=fitter.seed + _NESTED_SALT, strata=fitter.classes)
+    count = fitter.estimator_count
 
     def prepare(training: TrainingData) -> tuple[list[Split], Array | None]:
         weighted = weigh_classes(training, fitter.classes, class_weight)
@@ -67,9 +71,9 @@ def learn_out_of_fold[T](
     weightings = [None if factors is None else _Trained(None, fitter.classes, factors)]
     weightings += [_Trained(split, fitter.classes, factors) for split in splits]
     fitted = fitter.fit(
-        [MemberSpec(learner, weighting) for weighting in weightings for learner in learners]
+        [MemberSpec(index, weighting) for weighting in weightings for index in range(count)]
     )
-    final, *by_split = (fitted[i : i + len(learners)] for i in range(0, len(fitted), len(learners)))
+    final, *by_split = map(list, batched(fitted, count, strict=True))
 
     def on_rows(training: TrainingData) -> T:
         shared = training.rows.share(by_split)

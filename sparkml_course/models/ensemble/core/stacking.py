@@ -1,8 +1,7 @@
 """Mixtures: weights that are given, or the ones with the least loss out of fold."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -19,19 +18,19 @@ from sparkml_course.numerics.matrices import Array
 _MIN_LIKELIHOOD = 1e-6  # keeps the slope finite where a member is sure and wrong
 
 
-def fit_voting(
-    fitter: MemberFitter, learners: Sequence[Any], weights: Array, rule: str
-) -> MixtureState:
-    schema, members = fitter.settle(fitter.fit([MemberSpec(learner) for learner in learners]))
+def fit_voting(weights: Array, rule: str, fitter: MemberFitter) -> MixtureState:
+    """Fit one member for each estimator, and mix them by the given weights."""
+    schema, members = fitter.finish(fitter.fit(list(map(MemberSpec, range(len(weights))))))
     return MixtureState(schema, members, weights / weights.sum(), rule)
 
 
-def fit_stacking(fitter: MemberFitter, learners: Sequence[Any], folding: FoldPlan) -> MixtureState:
+def fit_stacking(folding: FoldPlan, fitter: MemberFitter) -> MixtureState:
+    """Fit one member for each estimator, and mix them by the weights of least out-of-fold loss."""
     output, mix = (_likelihood, _likeliest) if fitter.classes else (_residual, _least_squares)
     final, weights = learn_out_of_fold(
-        fitter, learners, folding, output, partial(mix, len(learners))
+        fitter, folding, output, partial(mix, fitter.estimator_count)
     )
-    return MixtureState(*fitter.settle(final), weights, "soft" if fitter.classes else "mean")
+    return MixtureState(*fitter.finish(final), weights, "soft" if fitter.classes else "mean")
 
 
 def _likelihood(member: Member, features: RawFeatures, y: Array) -> Array:

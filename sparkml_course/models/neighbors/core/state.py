@@ -1,7 +1,7 @@
 """The reference rows, and their vote."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -25,6 +25,11 @@ class Vote:
     k: int
     weighting: str
     bandwidth: float | None  # None takes each query's distance to its last neighbour
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, Any]) -> Vote:
+        """Return the vote that a stage's Params, by name, ask for."""
+        return cls(params["k"], params["weighting"], params.get("bandwidth"))
 
     def weights(self, distances: Array) -> Array:
         """Relative to the nearest neighbour's, so that they cannot all vanish."""
@@ -84,6 +89,11 @@ class NeighborState(ScaledState):
         texts = pa.LargeStringArray.from_buffers(self.points.rows, *buffers)
         texts.validate(full=True)
         return texts
+
+    def scoring_options(self, params: Mapping[str, Any]) -> Vote:
+        if params["metric"] != self.metric:
+            raise InputError(f"This model was fitted with metric='{self.metric}'.")
+        return Vote.from_params(params)
 
     def with_options(self, options: Any) -> NeighborState:
         """A copy for one batch, which shares the index and so may remember its search."""

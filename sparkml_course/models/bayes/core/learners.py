@@ -1,0 +1,35 @@
+"""The learner of the Bayes classifiers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sparkml_course.core.learner import Learner, concurrent_fits_of_small_models
+from sparkml_course.core.state import FitResult
+from sparkml_course.data.columns.schema import TrainingSchema
+from sparkml_course.data.statistics import DataStatistics
+from sparkml_course.data.training import AccumulatorFactory, TrainingData
+from sparkml_course.models.bayes.core.discriminant import DiscriminantSettings, fit_discriminant
+from sparkml_course.models.bayes.core.naive import NaiveBayesSettings, fit_naive_bayes
+
+
+@dataclass(frozen=True)
+class BayesLearner(Learner):
+    """This learner fits naive Bayes or a discriminant from sufficient statistics."""
+
+    settings: NaiveBayesSettings | DiscriminantSettings
+    old: Any = None  # a state of the same kind, whose statistics the new rows are added to
+
+    def accumulator(self, schema: TrainingSchema) -> AccumulatorFactory | None:
+        needs_encoding = (
+            isinstance(self.settings, DiscriminantSettings) and not schema.features.is_plain
+        )
+        return None if needs_encoding else self.settings.accumulator_factory()
+
+    def max_concurrent_fits(self, data_stats: DataStatistics) -> int:
+        return concurrent_fits_of_small_models(data_stats)
+
+    def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
+        if isinstance(self.settings, NaiveBayesSettings):
+            return fit_naive_bayes(training, classes, self.settings, self.old)
+        return fit_discriminant(training, classes, self.settings, self.old)

@@ -1,0 +1,77 @@
+"""The Bayes classifiers model the rows of each class, in one pass."""
+
+from sparkml_course.base.estimator import SupervisedEstimator
+from sparkml_course.base.nesting import value_of
+from sparkml_course.core.learner import Learner
+from sparkml_course.models.bayes.core.discriminant import DiscriminantSettings
+from sparkml_course.models.bayes.core.learners import BayesLearner
+from sparkml_course.models.bayes.core.naive import NaiveBayesSettings
+from sparkml_course.models.bayes.models import (
+    LinearDiscriminantAnalysisModel,
+    NaiveBayesModel,
+    QuadraticDiscriminantAnalysisModel,
+)
+from sparkml_course.models.bayes.params import (
+    BayesParams,
+    DiscriminantParams,
+    LinearDiscriminantParams,
+    NaiveBayesParams,
+)
+
+
+class NaiveBayes(NaiveBayesParams, SupervisedEstimator[NaiveBayesModel]):
+    """Takes the columns as independent given the class, each under the model that suits it.
+
+    >>> rows = [(1.0, "a", "no"), (2.0, "a", "no"), (5.0, "b", "yes"), (6.0, "a", "yes")]
+    >>> frame = spark.createDataFrame(rows, "size double, kind string, label string")
+    >>> model = NaiveBayes(featureCols=["size", "kind"]).fit(frame)
+    >>> model.modelTypes, model.predict({"size": 4.0, "kind": "b"})
+    ({'size': 'gaussian', 'kind': 'categorical'}, 'yes')
+    """
+
+    _model_type = NaiveBayesModel
+
+    def _make_learner(self) -> Learner:
+        model_type, smoothing = self._value(self.modelType), self._value(self.smoothing)
+        bandwidth = self._value(self.bandwidth)
+        return BayesLearner(NaiveBayesSettings(model_type, smoothing, _priors(self), bandwidth))
+
+
+class LinearDiscriminantAnalysis(
+    LinearDiscriminantParams, SupervisedEstimator[LinearDiscriminantAnalysisModel]
+):
+    """A Gaussian for each class, all with one covariance.
+
+    >>> rows = [([0.0], "a"), ([2.0], "a"), ([4.0], "b"), ([6.0], "b")]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> model = LinearDiscriminantAnalysis().fit(frame)
+    >>> model.update(spark.createDataFrame([([20.0], "c")], frame.schema)).predict([15.0])
+    'c'
+    """
+
+    _model_type = LinearDiscriminantAnalysisModel
+
+    def _make_learner(self) -> Learner:
+        return BayesLearner(DiscriminantSettings(False, self._value(self.shrinkage), _priors(self)))
+
+
+class QuadraticDiscriminantAnalysis(
+    DiscriminantParams, SupervisedEstimator[QuadraticDiscriminantAnalysisModel]
+):
+    """A Gaussian for each class, each with its own covariance.
+
+    >>> rows = [([-1.0], "tight"), ([1.0], "tight"), ([-9.0], "loose"), ([9.0], "loose")]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> model = QuadraticDiscriminantAnalysis().fit(frame)
+    >>> model.predict([0.5]), model.predict([-6.0])
+    ('tight', 'loose')
+    """
+
+    _model_type = QuadraticDiscriminantAnalysisModel
+
+    def _make_learner(self) -> Learner:
+        return BayesLearner(DiscriminantSettings(True, self._value(self.shrinkage), _priors(self)))
+
+
+def _priors(stage: BayesParams) -> tuple[float, ...] | None:
+    return tuple(value_of(stage, "priors") or ()) or None

@@ -1,0 +1,131 @@
+"""This module finds an ensemble's member estimators, and agrees the columns that they read.
+
+An ensemble and its fitted model both need this, so it is written as functions of either stage.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sparkml_course.base.estimator import SupervisedEstimator
+from sparkml_course.base.nesting import all_within, stages_of, value_of
+from sparkml_course.base.shared_params import SupervisedParams
+from sparkml_course.errors import InputError
+from sparkml_course.models.ensemble.params import (
+    AdaBoostParams,
+    BaggingParams,
+    CalibratedParams,
+    OneMemberParams,
+    SeveralMembersParams,
+)
+from sparkml_course.models.linear.estimators import LinearSVC, LogisticRegression, RidgeRegression
+from sparkml_course.models.trees.estimators import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+
+FEATURE_PARAMS = ("featuresCol", "featureCols")
+# An ensemble and its members agree on these: whichever has one set lends it to the others.
+_SHARED_PARAMS = ("labelCol", "weightCol", "idCol", "groupCol", "timeCol")
+_EXTRA_OUTPUTS = ("contributionsCol", "leafCol", "varianceCol", "neighborsCol", "projectionCol")
+
+
+def set_values(stage: Any, names: Sequence[str]) -> dict[str, Any]:
+    """Return the values of those of the named Params that are set on the stage."""
+    return {n: stage.getOrDefault(n) for n in names if stage.hasParam(n) and stage.isSet(n)}
+
+
+def members_of(stage: Any) -> list[Any]:
+    """Return the estimators that a stage was given as members, or else its default ones.
+
+    The list is empty for a stage that is no ensemble, and for AdaBoost over its own trees.
+    """
+    if not isinstance(stage, OneMemberParams | SeveralMembersParams):
+        return []
+    if given := value_of(stage, "estimator"):
+        return [given]
+    if isinstance(stage, SeveralMembersParams):
+        if stage._is_classifier:
+            return stage._value(stage.estimators) or [
+                LogisticRegression(regParam=1e-3),
+                RandomForestClassifier(),
+            ]
+        return stage._value(stage.estimators) or [RidgeRegression(), RandomForestRegressor()]
+    if isinstance(stage, BaggingParams):
+        return [
+            (DecisionTreeClassifier if stage._is_classifier else DecisionTreeRegressor)(maxDepth=-1)
+        ]
+    return (
+        [LinearSVC(loss="squaredHinge", regParam=1e-3)]
+        if isinstance(stage, CalibratedParams)
+        else []
+    )
+
+
+def shared_columns(ensemble: SupervisedParams) -> dict[str, Any]:
+    """Return the label, weight, id, group and time Params that the ensemble or a member sets."""
+    agreed = set_values(ensemble, _SHARED_PARAMS)
+    for member in members_of(ensemble):
+        is_ours = isinstance(member, SupervisedEstimator)
+        for name, value in set_values(
+            member, _SHARED_PARAMS if is_ours else _SHARED_PARAMS[:2]
+        ).items():
+            if agreed.setdefault(name, value) != value:
+                raise InputError(f"An ensemble has one {name}, not '{agreed[name]}' and '{value}'.")
+    return agreed
+
+
+def configured_members(ensemble: SupervisedParams) -> list[Any]:
+    """Return copies of the member estimators, with the ensemble's columns, execution and seed."""
+    shared = shared_columns(ensemble) | set_values(ensemble, ["execution"])
+    copies = []
+    for member in members_of(ensemble):
+        last = stages_of(member)[-1]
+        if isinstance(last, SupervisedEstimator) and last._is_classifier != ensemble._is_classifier:
+            raise InputError(
+                f"{type(last).__name__} cannot be a member of {type(ensemble).__name__}."
+            )
+        values = {} if set_values(member, FEATURE_PARAMS) else set_values(ensemble, FEATURE_PARAMS)
+        if isinstance(member, SupervisedEstimator):
+            seed = (member._value(member.seed) + ensemble._value(ensemble.seed)) % 2**63
+            values |= shared | {"seed": seed}
+        copies.append(member.copy()._set(**{n: v for n, v in values.items() if member.hasParam(n)}))
+    return copies
+
+
+def can_share_rows(stage: Any) -> bool:
+    """Tell whether an estimator is ours, and any members are too and all read the same features."""
+    if not isinstance(stage, SupervisedEstimator):
+        return False
+    members = configured_members(stage)
+    if not all(map(can_share_rows, members)):
+        return False
+    resolved = map(with_members_columns, members)
+    return len({tuple(m.getFeatureCols() or [m.getFeaturesCol()]) for m in resolved}) <= 1
+
+
+def with_members_columns(stage: Any) -> Any:
+    """Return an ensemble with its column Params set as its model's will be; else the stage."""
+    if not (isinstance(stage, SupervisedEstimator) and (members := configured_members(stage))):
+        return stage
+    features = {}
+    if can_share_rows(stage):
+        first = with_members_columns(members[0])
+        features = dict.fromkeys(FEATURE_PARAMS) | set_values(first, FEATURE_PARAMS)
+    return stage.copy()._set(**shared_columns(stage), **features)
+
+
+def extra_columns(member: Any) -> list[str]:
+    """List the output columns that a member was asked for, beyond its predictions."""
+    stages = all_within(stages_of(member)[-1])
+    return [
+        name for stage in stages for param in _EXTRA_OUTPUTS if (name := value_of(stage, param))
+    ]
+
+
+def clashing_columns(ensemble: SupervisedParams) -> list[str]:
+    """List the members' extra columns that more than one fitted model would write."""
+    names = [name for member in members_of(ensemble) for name in extra_columns(member)]
+    repeats_members = isinstance(ensemble, BaggingParams | AdaBoostParams)
+    return [name for name in names if repeats_members or names.count(name) > 1]

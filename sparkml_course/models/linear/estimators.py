@@ -1,0 +1,193 @@
+"""The linear classifiers and regressors turn their Params into learners."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pyspark.sql import DataFrame
+
+from sparkml_course.base import checks
+from sparkml_course.base.checks import Number
+from sparkml_course.base.estimator import SupervisedEstimator
+from sparkml_course.base.model import SupervisedModel
+from sparkml_course.base.running import FitRun
+from sparkml_course.core.learner import Learner
+from sparkml_course.core.state import Fitted
+from sparkml_course.data.training import TrainingData
+from sparkml_course.engine.fitting import fit_frame
+from sparkml_course.errors import InputError
+from sparkml_course.models.linear.core.learners import (
+    LinearClassifierLearner,
+    LinearRegressorLearner,
+    MLlibRegressorLearner,
+)
+from sparkml_course.models.linear.core.regressor import fit_path
+from sparkml_course.models.linear.core.settings import Bounds, LinearSettings
+from sparkml_course.models.linear.models import (
+    LassoRegressionModel,
+    LinearClassifierModel,
+    LinearRegressionModel,
+    LinearSVCModel,
+    LogisticRegressionModel,
+    RidgeRegressionModel,
+)
+from sparkml_course.models.linear.params import (
+    AnyLossParams,
+    LassoParams,
+    LinearParams,
+    LogisticParams,
+    RegressionParams,
+    RidgeParams,
+    SVCParams,
+)
+from sparkml_course.models.linear.path import RegularizationPath
+
+
+class LogisticRegression(LogisticParams, SupervisedEstimator[LogisticRegressionModel]):
+    """Binary and multinomial logistic regression, with an L2, L1 or elastic-net penalty.
+
+    >>> rows = [(1.0, "a", "no"), (2.0, "b", "no"), (3.0, "a", "yes"), (4.0, None, "yes")]
+    >>> frame = spark.createDataFrame(rows, "size double, kind string, label string")
+    >>> model = LogisticRegression(featureCols=["size", "kind"], regParam=0.1).fit(frame)
+    >>> model.predict({"size": 3.5, "kind": "a"})
+    'yes'
+    """
+
+    _model_type = LogisticRegressionModel
+
+    def _make_learner(self) -> Learner:
+        family = self._value(self.family)
+        loss = "softmax" if family == "multinomial" else "logistic"
+        return LinearClassifierLearner(_linear_settings(self), loss, family == "binomial")
+
+
+class LinearSVC(SVCParams, SupervisedEstimator[LinearSVCModel]):
+    """A linear support vector machine; with several classes, each against the rest.
+
+    >>> rows = [([0.0, 0.0], 2), ([4.0, 0.0], 5), ([0.0, 4.0], 9)]
+    >>> frame = spark.createDataFrame(rows, "features array<double>, label int")
+    >>> LinearSVC(regParam=0.01).fit(frame).predict([3.0, 0.5])
+    5.0
+    """
+
+    _model_type = LinearSVCModel
+
+    def _make_learner(self) -> Learner:
+        return LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
+
+
+class LinearClassifier(AnyLossParams, SupervisedEstimator[LinearClassifierModel]):
+    """A linear classifier under any loss and penalty.
+
+    >>> rows = [([0.0, 0.0], "a"), ([4.0, 0.0], "b"), ([0.0, 4.0], "c")]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> classifier = LinearClassifier(loss="westonWatkins", penalty="lasso", regParam=0.01)
+    >>> classifier.fit(frame).predict([0.5, 3.0])
+    'c'
+    """
+
+    _model_type = LinearClassifierModel
+
+    def _make_learner(self) -> Learner:
+        return LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
+
+
+class _LinearRegressor[M: SupervisedModel](RegressionParams, SupervisedEstimator[M]):
+    """This is the base of the linear regressors, which can also fit a regularisation path."""
+
+    _learner_type: ClassVar[type[LinearRegressorLearner]] = LinearRegressorLearner
+
+    def _make_learner(self) -> LinearRegressorLearner:
+        loss, epsilon = self._value(self.loss), self._value(self.epsilon)
+        return self._learner_type(_linear_settings(self), loss, epsilon)
+
+    def fitPath(
+        self, dataset: DataFrame, regParams: Sequence[float] | None = None, numValues: int = 100
+    ) -> RegularizationPath[M]:
+        """Fit a model for each of many values of `regParam`, in one pass over the rows.
+
+        The loss must be the squared error. Without `regParams`, the `numValues` values run from the
+        one at which all coefficients vanish down to one at which the penalty hardly counts.
+        """
+        strengths = (
+            Number(1, whole=True)(numValues) if regParams is None else checks.amounts(regParams)
+        )
+        # A path needs the normal equations, so this learner refuses what they cannot solve.
+        accumulating = self.copy({self.solver: "normal"})._make_learner()
+        at_strength_one = self.copy({self.regParam: 1.0})._make_learner()
+
+        def fit(training: TrainingData) -> list[tuple[float, Fitted]]:
+            path = fit_path(training, at_strength_one.settings_for(training), strengths)
+            stats, execution = training.data_stats, training.rows.execution
+            return [(value, run.fitted(result, stats, (), execution)) for value, result in path]
+
+        schema, execution = self._schema(dataset), self._value(self.execution)
+        accumulator = accumulating.accumulator(schema)
+        with FitRun(self) as run:
+            path = fit_frame(dataset, schema, fit, execution, run.progress, accumulator)
+        return RegularizationPath(self.copy(), dataset, path)
+
+
+class LinearRegression(_LinearRegressor[LinearRegressionModel]):
+    """Least squares. As in MLlib, the L2 penalty is divided by the label's standard deviation.
+
+    >>> frame = spark.createDataFrame([(1, 3.0), (2, 5.0), (3, 7.0)], "x int, label double")
+    >>> model = LinearRegression(featureCols=["x"]).fit(frame)
+    >>> round(model.intercept, 6), model.coefficients.round(6).tolist()
+    (1.0, [2.0])
+    """
+
+    _model_type = LinearRegressionModel
+    _learner_type = MLlibRegressorLearner
+
+
+class RidgeRegression(RidgeParams, _LinearRegressor[RidgeRegressionModel]):
+    """Minimises `mean(error**2) / 2 + regParam * |coefficients|**2 / 2`.
+
+    >>> frame = spark.createDataFrame([(1, 3.0), (2, 5.0), (3, 7.0)], "x int, label double")
+    >>> RidgeRegression(featureCols=["x"], regParam=1.0).fit(frame).coefficients.round(6).tolist()
+    [1.0]
+    """
+
+    _model_type = RidgeRegressionModel
+
+
+class LassoRegression(LassoParams, _LinearRegressor[LassoRegressionModel]):
+    """Minimises `mean(error**2) / 2 + regParam * sum(|coefficients|)`.
+
+    >>> rows = [(-1, -1, -3.1), (-1, 1, -2.9), (1, -1, 2.9), (1, 1, 3.1)]
+    >>> frame = spark.createDataFrame(rows, ["a", "b", "label"])
+    >>> path = LassoRegression(featureCols=["a", "b"]).fitPath(frame, regParams=[4, 1, 0.05])
+    >>> path.coefficients.round(6).tolist()
+    [[0.0, 0.0], [2.0, 0.0], [2.95, 0.05]]
+    """
+
+    _model_type = LassoRegressionModel
+
+
+def _linear_settings(stage: LinearParams) -> LinearSettings:
+    strength, penalty = stage._value(stage.regParam), stage._value(stage.penalty)
+    if penalty != "elasticNet" and stage.isSet(stage.elasticNetParam):
+        raise InputError(f"elasticNetParam belongs to penalty='elasticNet', not '{penalty}'.")
+    shares = {"elasticNet": stage._value(stage.elasticNetParam), "ridge": 0, "lasso": 1}
+    elastic, share = strength * (penalty in shares), shares.get(penalty, 0)
+    return LinearSettings(
+        l1=elastic * share,
+        l2=elastic * (1 - share),
+        penalty="elasticNet" if penalty in shares else penalty,
+        strength=strength - elastic,
+        groups=stage._value(stage.groups),
+        concavity=stage._value(stage.concavity),
+        matrix=stage._value(stage.penaltyMatrix),
+        bounds=Bounds(
+            stage._value(stage.lowerBoundsOnCoefficients),
+            stage._value(stage.upperBoundsOnCoefficients),
+            stage._value(stage.lowerBoundsOnIntercepts),
+            stage._value(stage.upperBoundsOnIntercepts),
+        ),
+        optimizer=stage._value(stage.optimizer),
+        fit_intercept=stage._value(stage.fitIntercept),
+        standardization=stage._value(stage.standardization),
+        solver=stage._value(stage.solver),
+        max_iter=stage._value(stage.maxIter),
+        tol=stage._value(stage.tol),
+    )

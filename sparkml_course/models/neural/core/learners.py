@@ -1,0 +1,39 @@
+"""The learner of perceptrons and deep networks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sparkml_course.core.learner import Learner
+from sparkml_course.core.state import FitResult
+from sparkml_course.data.training import TrainingData
+from sparkml_course.models.neural.core.deep.fit import fit_deep
+from sparkml_course.models.neural.core.deep.network import Design
+from sparkml_course.models.neural.core.fit import Shape, fit_perceptron
+from sparkml_course.models.neural.core.training import NetworkSettings
+from sparkml_course.optim import losses
+
+NETWORK_LOSSES = {
+    "squaredError": losses.Squared(),
+    "absolute": losses.EpsilonInsensitive(width=1e-3),
+    "huber": losses.Huber(),
+    "logCosh": losses.LogCosh(),
+}
+
+
+@dataclass(frozen=True)
+class NetworkLearner(Learner):
+    """This learner trains a perceptron or a PyTorch module by mini-batch gradient descent."""
+
+    uses_barrier = True
+
+    architecture: Shape | Design
+    regression_loss: str | None  # a classifier has none, and takes the softmax's
+    settings: NetworkSettings
+
+    def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
+        loss = NETWORK_LOSSES[self.regression_loss] if self.regression_loss else losses.Softmax()
+        settings = replace(self.settings, seed=self.seed)
+        if isinstance(self.architecture, Design):
+            return fit_deep(training, classes, loss, self.architecture, settings)
+        return fit_perceptron(training, classes, loss, self.architecture, settings)

@@ -1,0 +1,133 @@
+"""The estimators of perceptrons and deep networks turn their Params into learners."""
+
+from dataclasses import replace
+
+from sparkml_course.base.estimator import SupervisedEstimator
+from sparkml_course.base.nesting import value_of
+from sparkml_course.base.shared_params import ClassifierParams
+from sparkml_course.core.learner import Learner
+from sparkml_course.errors import InputError
+from sparkml_course.models.neural.core.batches import Perturbations
+from sparkml_course.models.neural.core.deep.network import Design, require_torch
+from sparkml_course.models.neural.core.fit import Shape
+from sparkml_course.models.neural.core.learners import NetworkLearner
+from sparkml_course.models.neural.core.training import NetworkSettings
+from sparkml_course.models.neural.models import (
+    DeepClassifierModel,
+    DeepRegressorModel,
+    MultilayerPerceptronClassificationModel,
+    MultilayerPerceptronRegressorModel,
+)
+from sparkml_course.models.neural.params import (
+    DeepParams,
+    NetworkLossParams,
+    NetworkParams,
+    PerceptronParams,
+)
+
+
+class MultilayerPerceptronClassifier(
+    PerceptronParams, ClassifierParams, SupervisedEstimator[MultilayerPerceptronClassificationModel]
+):
+    """Fully connected layers under a softmax. It scales its inputs itself.
+
+    >>> rows = [([0.0, 0.0], 0), ([1.0, 1.0], 0), ([0.0, 1.0], 1), ([1.0, 0.0], 1)] * 20
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> MultilayerPerceptronClassifier(hiddenLayers=[16]).fit(frame).predict([0.9, 0.1])
+    1.0
+    """
+
+    _model_type = MultilayerPerceptronClassificationModel
+
+    def _make_learner(self) -> Learner:
+        return _perceptron_learner(self)
+
+
+class MultilayerPerceptronRegressor(
+    PerceptronParams, NetworkLossParams, SupervisedEstimator[MultilayerPerceptronRegressorModel]
+):
+    """Fully connected layers for one or several outputs. It scales inputs and labels itself.
+
+    >>> frame = spark.range(-500, 500).selectExpr("id * 1e6 AS x", "abs(id) AS label")
+    >>> round(MultilayerPerceptronRegressor(featureCols=["x"]).fit(frame).predict([-3e8]), -2)
+    300.0
+    """
+
+    _model_type = MultilayerPerceptronRegressorModel
+
+    def _make_learner(self) -> Learner:
+        return _perceptron_learner(self)
+
+
+class DeepClassifier(DeepParams, ClassifierParams, SupervisedEstimator[DeepClassifierModel]):
+    """A convolutional, residual, recurrent or attention network under a softmax.
+
+    >>> spikes = [(first, first + 1 + gap, gap) for first in range(6) for gap in (0, 1)] * 20
+    >>> rows = [([1.0 * (j in (a, b)) for j in range(8)], gap) for a, b, gap in spikes]
+    >>> model = DeepClassifier().fit(spark.createDataFrame(rows, ["features", "label"]))
+    >>> model.predict([0, 0, 1, 1, 0, 0, 0, 0]), model.predict([0, 0, 1, 0, 1, 0, 0, 0])
+    (0.0, 1.0)
+    """
+
+    _model_type = DeepClassifierModel
+
+    def _make_learner(self) -> Learner:
+        return _deep_learner(self)
+
+
+class DeepRegressor(DeepParams, NetworkLossParams, SupervisedEstimator[DeepRegressorModel]):
+    """The same networks for a number or an array; and the U-Net, for an array like the input.
+
+    >>> rows = [([i % 5 * 1.0, i % 7 * 1.0], max(i % 5, i % 7)) for i in range(350)]
+    >>> frame = spark.createDataFrame(rows, ["features", "label"])
+    >>> round(DeepRegressor(architecture="lstm").fit(frame).predict([4, 1]))
+    4
+    """
+
+    _model_type = DeepRegressorModel
+
+    def _make_learner(self) -> Learner:
+        return _deep_learner(self)
+
+
+def _network_settings(stage: NetworkParams) -> NetworkSettings:
+    sizes = stage.inputNoise, stage.adversarialRadius, stage.virtualAdversarialRadius
+    return NetworkSettings(
+        optimizer=stage._value(stage.optimizer),
+        step_size=stage._value(stage.stepSize),
+        batch_rows=stage._value(stage.batchSize),
+        epochs=stage._value(stage.maxIter),
+        strength=stage._value(stage.regParam),
+        l1_share=stage._value(stage.elasticNetParam),
+        perturbations=Perturbations(*map(stage._value, sizes)),
+        held_out_fraction=stage._value(stage.validationFraction),
+        patience=stage._value(stage.patience),
+        tolerance=stage._value(stage.tol),
+    )
+
+
+def _perceptron_learner(stage: PerceptronParams) -> Learner:
+    layers, hidden = stage._value(stage.layers), stage._value(stage.hiddenLayers)
+    if layers is not None and (stage.isSet(stage.hiddenLayers) or len(layers) < 2):
+        raise InputError("Set hiddenLayers, or else layers with the input and output widths.")
+    shape = Shape(
+        layers[1:-1] if layers else hidden,
+        stage._value(stage.activation),
+        stage._value(stage.dropout),
+        stage._value(stage.initialization),
+        (layers[0], layers[-1]) if layers else (),
+        stage._value(stage.initialWeights),
+    )
+    settings = _network_settings(stage)
+    # MLlib's L-BFGS ignores stepSize, so programs written for it may hold any value there.
+    if layers and not stage.isSet(stage.optimizer) and stage._value(stage.solver) == "l-bfgs":
+        settings = replace(settings, step_size=NetworkSettings.step_size)
+    return NetworkLearner(shape, value_of(stage, "loss"), settings)
+
+
+def _deep_learner(stage: DeepParams) -> Learner:
+    require_torch()
+    names = "numChannels", "numBlocks", "kernelSize", "numHeads", "dropout", "maxShift", "flip"
+    shape = tuple(value_of(stage, "inputShape") or ())
+    design = Design(stage._value(stage.architecture), shape, *map(stage.getOrDefault, names))
+    return NetworkLearner(design, value_of(stage, "loss"), _network_settings(stage))
