@@ -9,6 +9,7 @@ removes what was there. So a failure at any point leaves a whole model, without 
 object stores and Spark Connect lack. `replacing.py` decides what may be removed.
 """
 
+import gc
 import json
 import time
 import uuid
@@ -144,7 +145,10 @@ def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, An
     )
     ends = np.cumsum([0, *map(len, buffers)])
     # A file at a time, since the driver's JVM holds several copies of what passes through it.
-    for _, part in groupby(rows, lambda c: (ends[c["buffer"]] + c["start"]) // _FILE_BYTES):
+    for number, part in groupby(rows, lambda c: (ends[c["buffer"]] + c["start"]) // _FILE_BYTES):
+        if number:
+            # The JVM keeps an earlier file's rows while Py4J's proxies live, which are in cycles.
+            gc.collect()
         frame = spark.createDataFrame(pa.Table.from_pylist(list(part)))
         frame.coalesce(1).write.mode("append").parquet(path)
     return {"sha256": archive.digest(buffers), "bytes": int(ends[-1])}
