@@ -5,12 +5,15 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import batched
-from typing import Any, ClassVar
+from itertools import batched, chain
+from types import get_original_bases
+from typing import Any, ClassVar, get_args
 
+from pyspark.ml.param import Params
 from pyspark.sql import DataFrame
 
 from sparkml_course.base.model import SupervisedModel
+from sparkml_course.base.nesting import value_of
 from sparkml_course.base.persistence import Persistent
 from sparkml_course.base.pyspark_bases import Estimator
 from sparkml_course.base.running import fit_learners, with_shared_params
@@ -18,22 +21,28 @@ from sparkml_course.base.shared_params import SupervisedParams
 from sparkml_course.core.learner import Learner
 from sparkml_course.core.state import Fitted
 from sparkml_course.data.columns.reader import UnknownWidth
-from sparkml_course.data.columns.schema import TrainingSchema, common_schema
+from sparkml_course.data.columns.schema import FeatureSchema, TrainingSchema, common_schema
 from sparkml_course.engine.execution.loops import check_barrier
 from sparkml_course.engine.frames import columns
 from sparkml_course.errors import InputError
 
-_MODELS_AT_ONCE = 16
+_MODELS_PER_BATCH = 16
 
 
 class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Estimator[M]):
     """This is the base of all classifiers and regressors.
 
-    A subclass declares its Params, names its model's class in `_model_type`, and implements
-    `_make_learner`.
+    A subclass declares its Params and implements `_make_learner`. It names its model's class as the
+    type argument, as in `class LinearSVC(SVCParams, SupervisedEstimator[LinearSVCModel])`.
     """
 
     _model_type: ClassVar[type[SupervisedModel]]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for argument in chain.from_iterable(map(get_args, get_original_bases(cls))):
+            if isinstance(argument, type) and issubclass(argument, SupervisedModel):
+                cls._model_type = argument
 
     @abstractmethod
     def _make_learner(self) -> Learner | None:
@@ -49,7 +58,9 @@ class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Esti
         time, since the caller need not hold all the models, nor ask for them all.
         """
         columns.check_frame(dataset)
-        batches = batched([self.copy(extra) for extra in paramMaps], _MODELS_AT_ONCE, strict=False)
+        batches = batched(
+            [self.copy(extra) for extra in paramMaps], _MODELS_PER_BATCH, strict=False
+        )
         models = (model for batch in batches for model in _fit_batch(batch, dataset))
         return _ThreadSafeIterator(enumerate(models))
 
@@ -64,6 +75,7 @@ class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Esti
 
     def _model(self, fitted: Fitted, training_rows: DataFrame | None) -> M:
         """Return the model of a fit. It has a summary if the training rows are given."""
+        # Params of another uid would be ignored, so the model takes the estimator's.
         model: Any = self._copyValues(self._model_type()._resetUid(self.uid))
         model._restore(fitted)
         if training_rows is not None:
@@ -73,28 +85,34 @@ class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Esti
     def _schema(self, dataset: DataFrame) -> TrainingSchema:
         """Check the Params and the columns that they name, and return what a fit will read."""
         columns.check_frame(dataset)
-        names, (learner,) = self._value(self.featureCols), learners_of([self])
+        (learner,) = learners_of([self])
         if learner.uses_barrier and self._value(self.execution) == "barrier":
             check_barrier(dataset.sparkSession)
-        if names and self.isSet(self.featuresCol):
-            raise InputError("Set featuresCol or featureCols, not both.")
         target = columns.target_of(dataset, self._value(self.labelCol), self._is_classifier)
-        if names:
-            features = columns.raw_schema(dataset, names)
-        else:
-            features = columns.vector_schema(dataset, self._value(self.featuresCol))
+        features = feature_schema(dataset, self, "featuresCol", "featureCols")
         if target.name in (feature.name for feature in features.features):
             raise InputError(f"The label '{target.name}' is among the features. Leave it out.")
         for name in filter(None, map(self._value, (self.groupCol, self.timeCol))):
             columns.find_field(dataset.schema, name)
-        weight, identity = self._value(self.weightCol) or None, self._value(self.idCol) or None
+        weight, id_name = self._value(self.weightCol) or None, self._value(self.idCol) or None
         schema = TrainingSchema(
-            features, target, weight, identity, learner.holdout, keeps_ids=learner.keeps_ids
+            features, target, weight, id_name, learner.holdout, keeps_ids=learner.keeps_ids
         )
         if not learner.reads_missing_and_nominal_slots:
             return schema
         features = replace(features, allows_missing=True)
         return replace(schema, features=features, nominals=columns.nominals_of(dataset, features))
+
+
+def feature_schema(
+    dataset: DataFrame, stage: Params, vector_param: str, raw_param: str
+) -> FeatureSchema:
+    """Return the schema of the one vector column, or of the raw columns, that the Params name."""
+    if not (names := value_of(stage, raw_param)):
+        return columns.vector_schema(dataset, stage.getOrDefault(vector_param))
+    if stage.isSet(vector_param):
+        raise InputError(f"Set {vector_param} or {raw_param}, not both.")
+    return columns.raw_schema(dataset, names)
 
 
 def learners_of(stages: Sequence[Any]) -> list[Learner]:
@@ -113,7 +131,7 @@ def learners_of(stages: Sequence[Any]) -> list[Learner]:
 def _fit_batch(estimators: Sequence[Any], dataset: DataFrame) -> Iterable[Any]:
     learners = learners_of(estimators)
     if learners and (schema := common_schema([each._schema(dataset) for each in estimators])):
-        with suppress(UnknownWidth):  # which a lone fit can mend
+        with suppress(UnknownWidth):  # separate fits recover from it, by measuring the vectors
             fits = fit_learners(estimators[0], dataset, schema, learners)
             return [e._model(fitted, dataset) for e, fitted in zip(estimators, fits, strict=True)]
     return (estimator.fit(dataset) for estimator in estimators)

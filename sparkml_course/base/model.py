@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from pyspark.ml.linalg import DenseMatrix, DenseVector, VectorUDT
@@ -18,7 +18,7 @@ from sparkml_course.base.pyspark_bases import Model
 from sparkml_course.base.shared_params import ClassifierParams, SupervisedParams
 from sparkml_course.base.summary import ClassificationSummary, RegressionSummary, Summary
 from sparkml_course.core.scoring import Scorer, input_schema, score_shared
-from sparkml_course.core.state import FitReport, Fitted
+from sparkml_course.core.state import FitReport, Fitted, State
 from sparkml_course.data.columns.record import named, read_record
 from sparkml_course.data.columns.schema import FeatureSchema, TrainingSchema
 from sparkml_course.engine.frames.columns import check_frame, check_label_order
@@ -44,15 +44,19 @@ class _SessionCache:
     """This holds what belongs to a Spark session, and so is dropped when a model is pickled."""
 
     summary: Summary | None = None
-    estimator: Any = None  # as it was when it fitted the model
+    estimator: Any = None  # a copy of the estimator, with the Params that it had at the fit
     broadcast: tuple[SparkSession, Callable[[], Fitted]] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return _SessionCache, ()
 
 
-class FittedModel(Persistent, Model):
+class FittedModel[S: State = Any](Persistent, Model):
     """This is the base of the stages that hold a fitted state, which `transform` applies."""
+
+    @property
+    def _state(self) -> S:
+        return cast(S, self._fitted.state)
 
     @abstractmethod
     def _outputs(self) -> list[Output]:
@@ -71,8 +75,8 @@ class FittedModel(Persistent, Model):
         self._fitted, self._session = fitted, _SessionCache()
 
     def _scorer(self) -> Scorer:
-        defaults, given = values_by_name(self._defaultParamMap), values_by_name(self._paramMap)
-        return Scorer.from_params(self._fitted, defaults, given)
+        defaults, explicit = values_by_name(self._defaultParamMap), values_by_name(self._paramMap)
+        return Scorer.from_params(self._fitted, defaults, explicit)
 
     def _feature_schema(self) -> FeatureSchema:
         return input_schema(self._fitted, values_by_name(self.extractParamMap()))
@@ -88,7 +92,7 @@ class FittedModel(Persistent, Model):
         return score_frame(dataset, self._feature_schema(), score, outputs, lambda _: size)
 
 
-class SupervisedModel(SupervisedParams, FittedModel):
+class SupervisedModel[S: State = Any](SupervisedParams, FittedModel[S]):
     """This is the base of the models of all classifiers and regressors."""
 
     _summary_type: ClassVar[type[Summary]] = RegressionSummary
@@ -132,20 +136,13 @@ class SupervisedModel(SupervisedParams, FittedModel):
 
     def _score_one(self, value: Any, extras: Sequence[str] = ()) -> dict[str, Array]:
         schema = self._fitted.state.schema
-        return replace(self._scorer(), extras=extras).score(
-            read_record(schema, named(schema, value))
-        )
+        features = read_record(schema, named(schema, value))
+        return replace(self._scorer(), extras=extras).score(features)
 
     def _outputs(self) -> list[Output]:
-        data_type = _PREDICTION_TYPES[self._fitted.target.kind]
-        return [
-            Output(
-                "prediction",
-                self._value(self.predictionCol),
-                data_type,
-                classes=self._fitted.classes,
-            )
-        ]
+        name, fitted = self._value(self.predictionCol), self._fitted
+        data_type = _PREDICTION_TYPES[fitted.target.kind]
+        return [Output("prediction", name, data_type, classes=fitted.classes)]
 
     def _training_schema(self) -> TrainingSchema:
         target = replace(self._fitted.target, name=self._value(self.labelCol))
@@ -158,14 +155,13 @@ class SupervisedModel(SupervisedParams, FittedModel):
             facts += [f"numFeatures={self.numFeatures}", f"label={fitted.target.name!r}"]
             facts += [f"classes={reprlib.repr(list(fitted.classes))}"] * bool(fitted.classes)
             facts.append(f"rows={fitted.report.rows:,}")
-        given = (
-            (p.name, v) for p, v in self._paramMap.items() if not p.name.endswith(("Col", "Cols"))
-        )
-        facts += [f"{name}={reprlib.repr(value)}" for name, value in given]
+        for param, value in self._paramMap.items():
+            if not param.name.endswith(("Col", "Cols")):
+                facts.append(f"{param.name}={reprlib.repr(value)}")
         return f"{type(self).__name__}: {', '.join(facts)}"
 
 
-class ExplainedModel(SupervisedModel):
+class ExplainedModel[S: State = Any](SupervisedModel[S]):
     @property
     @abstractmethod
     def _explained_outputs(self) -> int: ...

@@ -26,8 +26,8 @@ def stages_of(stage: Any) -> list[Any]:
     """A pipeline's stages, however nested; or else the stage alone."""
     if not isinstance(stage, Pipeline | PipelineModel):
         return [stage]
-    inner = stage.getStages() if isinstance(stage, Pipeline) else stage.stages
-    return [each for own in inner for each in stages_of(own)]
+    stages = stage.getStages() if isinstance(stage, Pipeline) else stage.stages
+    return [leaf for inner in stages for leaf in stages_of(inner)]
 
 
 def value_of(stage: Params, name: str) -> Any:
@@ -55,13 +55,11 @@ class Nesting(DeclaredParams):
         return other
 
 
-def gives_probabilities(learner: Any) -> bool:
-    last = stages_of(learner)[-1]
-    return (
-        last._gives_probabilities()
-        if isinstance(last, ClassifierParams)
-        else last.hasParam("probabilityCol")
-    )
+def gives_probabilities(estimator: Any) -> bool:
+    last = stages_of(estimator)[-1]
+    if isinstance(last, ClassifierParams):
+        return last._gives_probabilities()
+    return last.hasParam("probabilityCol")
 
 
 def values_by_name(param_map: Mapping[Param[Any], Any]) -> dict[str, Any]:

@@ -84,16 +84,16 @@ class _Writer(MLWriter):
         folder, parts = f"state-{uuid.uuid4().hex[:12]}", dict(stage._parts_to_save())
         fitted_parts = list(parts)
 
-        def set_aside(inner: Any) -> str:
+        def add_part(inner: Any) -> str:
             parts[name := f"param{len(parts)}"] = inner
             return name
 
-        metadata: dict[str, Any] = describe(stage, set_aside) | {
+        metadata: dict[str, Any] = describe(stage, add_part) | {
             "timestamp": int(time.time() * 1000),
             "sparkVersion": spark.version,
             "formatVersion": codec.FORMAT_VERSION,
-            "generation": max((own.get("generation", 0) for own in older), default=0) + 1,
-            "replaces": [own.get("timestamp") for own in older],
+            "generation": max((save.get("generation", 0) for save in older), default=0) + 1,
+            "replaces": [save.get("timestamp") for save in older],
         }
         if parts:
             metadata["parts"] = {"folder": folder, "fitted": fitted_parts}
@@ -103,19 +103,9 @@ class _Writer(MLWriter):
             if (fitted := stage._state_to_save()) is not None:
                 written = _write_state(spark, fitted, f"{path}/{folder}")
                 metadata["state"] = {"folder": folder, **written}
-            for name, part in parts.items():
-                if not isinstance(part, MLWritable):
-                    raise InputError(
-                        f"{type(part).__name__} cannot be saved: it is not MLWritable."
-                    )
-                part.save(f"{path}/{folder}-{name}")
-            if parts:  # another library's stage may write any files
-                metadata["parts"]["files"] = {
-                    f"{folder}-{name}/{file}": size
-                    for name in parts
-                    for file, size in replacing.file_sizes(spark, f"{path}/{folder}-{name}").items()
-                }
-            present = (own.get("timestamp") for own in replacing.saves_at(spark, path))
+            if parts:
+                metadata["parts"]["files"] = _write_parts(spark, parts, path, folder)
+            present = (save.get("timestamp") for save in replacing.saves_at(spark, path))
             if any(timestamp not in metadata["replaces"] for timestamp in present):
                 raise InputError(f"Another model was saved to {path} meanwhile, and is kept.")
             _write_metadata(spark, metadata, path)
@@ -134,6 +124,20 @@ class _Writer(MLWriter):
 def _write_metadata(spark: SparkSession, metadata: dict[str, Any], path: str) -> None:
     line = spark.createDataFrame(pa.table({"value": [json.dumps(metadata)]}))
     line.coalesce(1).write.mode("append").text(f"{path}/metadata")
+
+
+def _write_parts(
+    spark: SparkSession, parts: dict[str, Any], path: str, folder: str
+) -> dict[str, int]:
+    """Save the inner stages, and return each file's size: another library may write any files."""
+    sizes = {}
+    for name, part in parts.items():
+        if not isinstance(part, MLWritable):
+            raise InputError(f"{type(part).__name__} cannot be saved: it is not MLWritable.")
+        part.save(f"{path}/{folder}-{name}")
+        for file, size in replacing.file_sizes(spark, f"{path}/{folder}-{name}").items():
+            sizes[f"{folder}-{name}/{file}"] = size
+    return sizes
 
 
 def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, Any]:
@@ -156,13 +160,13 @@ def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, An
 
 def read_metadata(spark: SparkSession, path: str) -> dict[str, Any] | None:
     """The metadata of the stage that is saved at `path`, or None if there is none."""
-    with _naming_damage(path):
+    with _explain_damage(path):
         lines = files.read_lines(spark, f"{path}/metadata", archive.MAX_METADATA_LINES)
     return archive.current_metadata(path, lines)
 
 
 @contextmanager
-def _naming_damage(path: str) -> Iterator[None]:
+def _explain_damage(path: str) -> Iterator[None]:
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:
@@ -174,26 +178,26 @@ def _naming_damage(path: str) -> Iterator[None]:
 
 
 class _Reader(MLReader[Any]):
-    def __init__(self, kind: type[Persistent]) -> None:
+    def __init__(self, stage_type: type[Persistent]) -> None:
         super().__init__()
-        self._kind = kind
+        self._stage_type = stage_type
 
     def load(self, path: str) -> Persistent:
         spark, path = self.sparkSession, str(path).rstrip("/")
         metadata = read_metadata(spark, path)
         if metadata is None:
             raise InputError(f"There is no saved model at {path}: its metadata cannot be read.")
-        if metadata.get("class") != public_name(self._kind):
+        if metadata.get("class") != public_name(self._stage_type):
             raise InputError(
-                f"{path} holds a {metadata.get('class')}, not a {public_name(self._kind)}."
+                f"{path} holds a {metadata.get('class')}, not a {public_name(self._stage_type)}."
             )
-        with archive.opening(path, metadata, PySparkException), _naming_damage(path):
+        with archive.opening(path, metadata, PySparkException), _explain_damage(path):
             parts = metadata.get("parts", {})
 
             def load_part(name: str) -> Any:
                 return load_stage(spark, f"{path}/{parts['folder']}-{name}")
 
-            stage = rebuild(self._kind, metadata, load_part)
+            stage = rebuild(self._stage_type, metadata, load_part)
             state = metadata.get("state")
             stage._restore(_read_state(spark, path, state) if state else None)
             stage._restore_parts({name: load_part(name) for name in parts.get("fitted", ())})
@@ -205,9 +209,13 @@ def load_stage(spark: SparkSession, path: str) -> Any:
     """Whatever stage is saved there: ours, MLlib's or a Pipeline."""
     if (metadata := read_metadata(spark, path)) is None:
         raise InputError(f"There is no saved model at {path}.")
-    kind = our_class(metadata.get("class", ""))
-    with _naming_damage(path):
-        return kind.load(path) if kind else DefaultParamsReader.loadParamsInstance(path, spark)
+    stage_type = our_class(metadata.get("class", ""))
+    with _explain_damage(path):
+        return (
+            stage_type.load(path)
+            if stage_type
+            else DefaultParamsReader.loadParamsInstance(path, spark)
+        )
 
 
 def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted:

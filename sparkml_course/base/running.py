@@ -29,6 +29,7 @@ from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.runtime.progress import Progress
 from sparkml_course.errors import ConvergenceWarning, InputError
 
+# A warning points at the first line outside these folders, which is the user's.
 _LIBRARY_FOLDERS = tuple(f"{module.__path__[0]}{os.sep}" for module in (sparkml_course, pyspark))
 
 
@@ -66,7 +67,9 @@ class FitRun(AbstractContextManager["FitRun"]):
 
     def __exit__(self, error_type: object, *_: object) -> None:
         self.progress.close()
-        for message in () if error_type else dict.fromkeys(filter(None, self.convergence_messages)):
+        if error_type:
+            return
+        for message in dict.fromkeys(filter(None, self.convergence_messages)):
             text = f"{self._name} did not converge: {message}"
             warnings.warn(text, ConvergenceWarning, skip_file_prefixes=_LIBRARY_FOLDERS)
 

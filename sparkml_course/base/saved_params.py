@@ -15,37 +15,37 @@ from sparkml_course.format.names import PUBLIC_MODULES
 _STAGE, _PART, _GRID = "__stage__", "__part__", "__grid__"
 
 
-def public_name(kind: type) -> str:
+def public_name(stage_type: type) -> str:
     """Return the name that users import a stage by, which stays the same when its file moves."""
-    if kind.__module__.startswith("sparkml_course."):
+    if stage_type.__module__.startswith("sparkml_course."):
         for module in (f"sparkml_course.{name}" for name in PUBLIC_MODULES):
-            if getattr(importlib.import_module(module), kind.__name__, None) is kind:
-                return f"{module}.{kind.__name__}"
-    return f"{kind.__module__}.{kind.__name__}"
+            if getattr(importlib.import_module(module), stage_type.__name__, None) is stage_type:
+                return f"{module}.{stage_type.__name__}"
+    return f"{stage_type.__module__}.{stage_type.__name__}"
 
 
 def our_class(name: str) -> Any:
     """None for another library's."""
-    module, _, short = name.rpartition(".")
+    module, _, class_name = name.rpartition(".")
     if module.partition(".")[0] != "sparkml_course":
         return None
-    kind = getattr(importlib.import_module(module), short)
-    if not issubclass(kind, DeclaredParams):
+    stage_type = getattr(importlib.import_module(module), class_name)
+    if not issubclass(stage_type, DeclaredParams):
         raise InputError(f"{name} is not a stage.")
-    return kind
+    return stage_type
 
 
-def describe(stage: Params, set_aside: Callable[[Any], str]) -> dict[str, Any]:
-    """`set_aside` names the folder of a stage that JSON cannot hold."""
+def describe(stage: Params, save_as_part: Callable[[Any], str]) -> dict[str, Any]:
+    """`save_as_part` names the folder of a stage that JSON cannot hold."""
 
     def encoded(value: Any) -> Any:
         is_ours = type(value).__module__.startswith("sparkml_course.")
         if is_ours and not hasattr(value, "transform"):
-            return {_STAGE: describe(value, set_aside)}
+            return {_STAGE: describe(value, save_as_part)}
         if isinstance(value, Params):
-            return {_PART: set_aside(value)}
+            return {_PART: save_as_part(value)}
         if isinstance(value, dict) and all(isinstance(key, Param) for key in value):
-            return {_GRID: [[p.parent, p.name, encoded(own)] for p, own in value.items()]}
+            return {_GRID: [[p.parent, p.name, encoded(item)] for p, item in value.items()]}
         if isinstance(value, Vector | DenseMatrix):
             return value.toArray().tolist()
         return list(map(encoded, value)) if isinstance(value, list | tuple) else value
@@ -58,8 +58,8 @@ def describe(stage: Params, set_aside: Callable[[Any], str]) -> dict[str, Any]:
     }
 
 
-def rebuild(kind: Any, described: dict[str, Any], load_part: Callable[[str], Any]) -> Any:
-    stage = kind()._resetUid(described["uid"])._setDefault(**described["defaultParamMap"])
+def rebuild(stage_type: Any, described: dict[str, Any], load_part: Callable[[str], Any]) -> Any:
+    stage = stage_type()._resetUid(described["uid"])._setDefault(**described["defaultParamMap"])
 
     def decoded(value: Any) -> Any:
         if isinstance(value, list):
@@ -70,7 +70,7 @@ def rebuild(kind: Any, described: dict[str, Any], load_part: Callable[[str], Any
             return rebuild(our_class(value[_STAGE]["class"]), value[_STAGE], load_part)
         if _GRID in value:
             owners = {inner.uid: inner for inner in all_within(stage)}
-            return {owners[uid].getParam(name): decoded(own) for uid, name, own in value[_GRID]}
+            return {owners[uid].getParam(name): decoded(item) for uid, name, item in value[_GRID]}
         return load_part(value[_PART]) if _PART in value else value
 
     # A grid refers to the other stages, so it comes last.

@@ -26,8 +26,8 @@ def reads_other_rows(stage: Any) -> bool:
         bool(_WINDOW_OF_OTHER_ROWS.search(inner.getStatement()))
         if isinstance(inner, SQLTransformer)
         else getattr(inner, "_reads_other_rows", False)
-        for own in stages_of(stage)
-        for inner in all_within(own)
+        for leaf in stages_of(stage)
+        for inner in all_within(leaf)
     )
 
 

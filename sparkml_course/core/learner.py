@@ -99,6 +99,7 @@ class Learner(ABC):
 
 def concurrent_fits_of_small_models(data_stats: DataStatistics) -> int:
     """Return the limit for learners that hold a few square matrices, or some dozens of vectors."""
+    # Up to 8,192 coefficients a solver may hold Hessians; beyond that it holds only vectors.
     width = len(data_stats.missing) + sum(map(len, data_stats.levels))
     size = width * (len(data_stats.label) if isinstance(data_stats.label, Counter) else 1)
     bytes_per_fit = 8 * size * (4 * size if size <= 8192 else 64)

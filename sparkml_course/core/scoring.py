@@ -26,7 +26,7 @@ def check_finite(schema: FeatureSchema, features: RawFeatures) -> None:
 
 @dataclass(frozen=True)
 class Decision:
-    """How a classifier picks a class; with nothing given, the highest score. Ties go first."""
+    """How a classifier picks a class; with nothing explicit, the highest score. Ties go first."""
 
     threshold: float | None = None
     thresholds: Sequence[float] | None = None
@@ -81,12 +81,12 @@ class Scorer:
 
     @classmethod
     def from_params(
-        cls, fitted: Fitted, defaults: Mapping[str, Any], given: Mapping[str, Any]
+        cls, fitted: Fitted, defaults: Mapping[str, Any], explicit: Mapping[str, Any]
     ) -> Scorer:
         """Return the scorer of a model that has these default Params and these that were set."""
-        decision = Decision.from_params(given, fitted.state.has_probability)
+        decision = Decision.from_params(explicit, fitted.state.has_probability)
         decision.check(fitted.classes, fitted.state.has_probability)
-        return cls(fitted, decision, options=fitted.state.scoring_options({**defaults, **given}))
+        return cls(fitted, decision, options=fitted.state.scoring_options({**defaults, **explicit}))
 
     def __call__(self, arrays: Sequence[pa.Array]) -> dict[str, Array]:
         """`arrays` are as `inputs.reader` describes them."""
@@ -98,9 +98,8 @@ class Scorer:
         raw = state.raw(features)
         scores = {"raw": raw} | {name: getattr(state, name)(features) for name in self.extras}
         if not self.fitted.target.is_class:
-            return scores | {
-                "prediction": raw if self.fitted.target.kind == "vector" else raw[:, 0]
-            }
+            is_vector = self.fitted.target.kind == "vector"
+            return scores | {"prediction": raw if is_vector else raw[:, 0]}
         if state.has_probability:
             scores["probability"] = state.probability(raw)
         scores["raw"] = state.raw_prediction(raw)
@@ -112,10 +111,8 @@ def input_schema(fitted: Fitted, params: Mapping[str, Any]) -> FeatureSchema:
     """Return the columns that a model reads, which its Params may have renamed since the fit."""
     if fitted.has_fixed_columns:
         return fitted.state.schema
-    one, several = (
-        ("inputCol", "inputCols") if "inputCol" in params else ("featuresCol", "featureCols")
-    )
-    return fitted.state.schema.renamed(params.get(several) or [params[one]])
+    names = params.get("inputCols" if "inputCol" in params else "featureCols")
+    return fitted.state.schema.renamed(names or [params.get("inputCol") or params["featuresCol"]])
 
 
 def score_shared(

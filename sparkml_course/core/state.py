@@ -21,9 +21,8 @@ ABSENT_CLASS_SCORE = -1e6
 class State(ABC):
     """A frozen dataclass of arrays. `__post_init__` checks their shapes, for loading's sake."""
 
-    has_vote_shares: ClassVar[bool] = (
-        False  # its probabilities are shares of a vote, often just zero
-    )
+    # Whether its probabilities are shares of a vote, which are often exactly zero.
+    has_vote_shares: ClassVar[bool] = False
 
     def __getstate__(self: Any) -> dict[str, Any]:
         """What is cached is quicker to make again than to send."""
@@ -116,27 +115,44 @@ class ScaledState(State):
         return self.scaler.encoding.names()
 
 
-def known_levels(held: Any) -> dict[str, list[str]]:
+@dataclass(frozen=True)
+class ColumnsState(State):
+    """A state whose features are the user's columns."""
+
+    features: FeatureSchema
+
+    @property
+    def schema(self) -> FeatureSchema:
+        return self.features
+
+    @property
+    def width(self) -> int:
+        return self.features.column_count
+
+    def feature_names(self) -> list[str]:
+        return self.features.column_names()
+
+
+def known_levels(state: Any) -> dict[str, list[str]]:
     """Those of each category that a state, or any state within it, has seen."""
-    vocabularies = held.levels if isinstance(held, Encoding) else getattr(held, "vocabularies", ())
-    if vocabularies:
-        pairs = zip(held.schema.category_names, vocabularies, strict=True)
-        return {name: list(map(str, own.values)) for name, own in pairs}
-    found: dict[str, list[str]] = {}
-    inner = [
-        getattr(held, n) for n in ("encoding", "scaler", "features", "state") if hasattr(held, n)
-    ]
-    for part in (*inner, *getattr(held, "members", ())):
+    attribute = "levels" if isinstance(state, Encoding) else "vocabularies"
+    if vocabularies := getattr(state, attribute, ()):
+        pairs = zip(state.schema.category_names, vocabularies, strict=True)
+        return {name: list(map(str, known.values)) for name, known in pairs}
+    merged: dict[str, list[str]] = {}
+    attributes = ("encoding", "scaler", "features", "state")
+    parts = [getattr(state, name) for name in attributes if hasattr(state, name)]
+    for part in (*parts, *getattr(state, "members", ())):
         for name, levels in known_levels(part).items():
-            found[name] = list(dict.fromkeys(found.get(name, []) + levels))
-    return found
+            merged[name] = list(dict.fromkeys(merged.get(name, []) + levels))
+    return merged
 
 
 @dataclass(frozen=True)
 class FitResult:
     state: State
     solver: str
-    history: tuple[float, ...] = ()
+    history: tuple[float, ...] = ()  # the objective at each step
     convergence_message: str | None = None  # why the fit did not converge
 
 
@@ -169,21 +185,3 @@ class Fitted:
     def __post_init__(self) -> None:
         if self.target.is_class and len(self.classes) != self.state.outputs:
             raise InputError("The classes do not match the model's outputs.")
-
-
-@dataclass(frozen=True)
-class ColumnsState(State):
-    """A state whose features are the user's columns."""
-
-    features: FeatureSchema
-
-    @property
-    def schema(self) -> FeatureSchema:
-        return self.features
-
-    @property
-    def width(self) -> int:
-        return self.features.column_count
-
-    def feature_names(self) -> list[str]:
-        return self.features.column_names()

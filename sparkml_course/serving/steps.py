@@ -16,84 +16,83 @@ from sparkml_course.format import archive
 from sparkml_course.format.folders import Folder
 from sparkml_course.transformers.core.expansions import hashed_words, polynomial
 
-_OF_MODELS = {
+_OUTPUT_PARAMS = {
     "raw": "rawPredictionCol",
     "probability": "probabilityCol",
     "prediction": "predictionCol",
 }
-_PYSPARKS_TUNED = ("CrossValidatorModel", "TrainValidationSplitModel")
+_PYSPARK_TUNED_MODELS = ("CrossValidatorModel", "TrainValidationSplitModel")
 
 
 @dataclass(frozen=True)
 class Step:
     schema: FeatureSchema
     compute: Callable[[RawFeatures], Mapping[str, Any]]
-    outputs: Mapping[str, str]  # the column of each thing computed
-    scorer: Scorer | None = None  # of a model
+    outputs: Mapping[str, str]  # the output column for each key of `compute`'s result
+    scorer: Scorer | None = None  # None unless the step is a model that predicts
 
 
 def steps_of(folder: Folder) -> list[Step]:
     metadata = folder.metadata
     with archive.opening(folder.path, metadata, OSError, pa.ArrowException):
-        name, short = metadata["class"], metadata["class"].rpartition(".")[2]
+        name, class_name = metadata["class"], metadata["class"].rpartition(".")[2]
         params = metadata.get("defaultParamMap", {}) | metadata["paramMap"]
         parts, inner, step = metadata.get("parts", {}), [], None
-        if short == "PipelineModel":
+        if class_name == "PipelineModel":
             uids = params["stageUids"]
             digits = len(str(len(uids)))
-            inner = [
-                folder / "stages" / f"{place:0{digits}}_{uid}" for place, uid in enumerate(uids)
-            ]
+            inner = [folder / "stages" / f"{i:0{digits}}_{uid}" for i, uid in enumerate(uids)]
         elif not name.startswith("sparkml_course."):
-            inner = [folder / "bestModel"] * (short in _PYSPARKS_TUNED)
-            # An added estimator brings its own state. A subclass of ours may score in any way.
+            inner = [folder / "bestModel"] * (class_name in _PYSPARK_TUNED_MODELS)
+            # A user's estimator is served if it has a state class of its own. A subclass of one of
+            # our models is not, since it may score in any way.
             fitted = folder.fitted() if "state" in metadata else None
             if fitted and type(fitted.state).__module__.split(".")[0] == name.split(".")[0]:
-                step = _of_fitted(fitted, params, metadata["paramMap"])
-        elif parts.get("fitted"):  # a tuned model's best; or members that only Spark can run
+                step = _fitted_step(fitted, params, metadata["paramMap"])
+        elif parts.get("fitted"):  # a validator's best model, or members that need Spark
             inner = [folder / f"{parts['folder']}-{part}" for part in parts["fitted"]]
         elif "state" in metadata:
-            step = _of_fitted(folder.fitted(), params, metadata["paramMap"])
-        elif short in _UNFITTED:
-            step = _UNFITTED[short](params)
-    steps = [own for each in inner for own in steps_of(each)]
+            step = _fitted_step(folder.fitted(), params, metadata["paramMap"])
+        elif class_name in _STATELESS_STEPS:
+            step = _STATELESS_STEPS[class_name](params)
+    steps = [each for subfolder in inner for each in steps_of(subfolder)]
     if step or (steps and "state" not in metadata):
         return [step] if step else steps
-    if name.startswith("sparkml_course.") and not (inner or short == "LagFeatures"):
+    if name.startswith("sparkml_course.") and not (inner or class_name == "LagFeatures"):
         raise InputError(
-            f"{folder.path} holds a {short}, which is not a model that this version can serve."
+            f"{folder.path} holds a {class_name}, which is not a model that this version can serve."
         )
     raise InputError(
-        f"The stage {short} ({metadata.get('uid')}) needs Spark, so it cannot be served."
+        f"The stage {class_name} ({metadata.get('uid')}) needs Spark, so it cannot be served."
     )
 
 
-def _of_fitted(fitted: Fitted, params: Mapping[str, Any], given: Mapping[str, Any]) -> Step:
-    schema, scorer = input_schema(fitted, params), Scorer.from_params(fitted, params, given)
+def _fitted_step(fitted: Fitted, params: Mapping[str, Any], explicit: Mapping[str, Any]) -> Step:
+    schema, scorer = input_schema(fitted, params), Scorer.from_params(fitted, params, explicit)
     if "outputCol" in params:  # a feature map
         return Step(schema, scorer.score, {"raw": params["outputCol"]})
-    outputs = {key: params[name] for key, name in _OF_MODELS.items() if params.get(name)}
+    outputs = {key: params[name] for key, name in _OUTPUT_PARAMS.items() if params.get(name)}
     return Step(schema, scorer.score, outputs, scorer)
 
 
-def _of_polynomial(params: Mapping[str, Any]) -> Step:
+def _polynomial_step(params: Mapping[str, Any]) -> Step:
     features = [Feature(name, "number") for name in params.get("inputCols") or ()]
     schema = FeatureSchema(tuple(features or [Feature(params["inputCol"], "vector")]), True)
     expand = partial(_expand, params["degree"], params["interactionOnly"])
-    return Step(schema, expand, {"made": params["outputCol"]})
+    return Step(schema, expand, {"output": params["outputCol"]})
 
 
 def _expand(degree: int, interaction_only: bool, features: RawFeatures) -> dict[str, Any]:
-    return {"made": polynomial(features.x.shape[1], degree, interaction_only).expand(features.x)}
+    return {"output": polynomial(features.x.shape[1], degree, interaction_only).expand(features.x)}
 
 
-def _of_hasher(params: Mapping[str, Any]) -> Step:
+def _hasher_step(params: Mapping[str, Any]) -> Step:
     schema = FeatureSchema((Feature(params["inputCol"], "category"),), True)
-    return Step(schema, partial(_hash, params["numFeatures"]), {"made": params["outputCol"]})
+    return Step(schema, partial(_hash, params["numFeatures"]), {"output": params["outputCol"]})
 
 
 def _hash(width: int, features: RawFeatures) -> dict[str, Any]:
-    return {"made": hashed_words(features.categories[0], width)}
+    return {"output": hashed_words(features.categories[0], width)}
 
 
-_UNFITTED = {"PolynomialFeatures": _of_polynomial, "WordHasher": _of_hasher}
+_STATELESS_STEPS = {"PolynomialFeatures": _polynomial_step, "WordHasher": _hasher_step}

@@ -29,8 +29,6 @@ class NaiveBayes(NaiveBayesParams, SupervisedEstimator[NaiveBayesModel]):
     ({'size': 'gaussian', 'kind': 'categorical'}, 'yes')
     """
 
-    _model_type = NaiveBayesModel
-
     def _make_learner(self) -> Learner:
         model_type, smoothing = self._value(self.modelType), self._value(self.smoothing)
         bandwidth = self._value(self.bandwidth)
@@ -49,8 +47,6 @@ class LinearDiscriminantAnalysis(
     'c'
     """
 
-    _model_type = LinearDiscriminantAnalysisModel
-
     def _make_learner(self) -> Learner:
         return BayesLearner(DiscriminantSettings(False, self._value(self.shrinkage), _priors(self)))
 
@@ -66,8 +62,6 @@ class QuadraticDiscriminantAnalysis(
     >>> model.predict([0.5]), model.predict([-6.0])
     ('tight', 'loose')
     """
-
-    _model_type = QuadraticDiscriminantAnalysisModel
 
     def _make_learner(self) -> Learner:
         return BayesLearner(DiscriminantSettings(True, self._value(self.shrinkage), _priors(self)))

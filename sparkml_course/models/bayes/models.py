@@ -1,7 +1,7 @@
 """The models of the Bayes classifiers give their parameters, and can take more rows later."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pyspark.ml.linalg import DenseMatrix, DenseVector, VectorUDT
@@ -24,10 +24,6 @@ from sparkml_course.numerics.matrices import Array
 
 
 class _BayesModel(BayesParams, ClassificationModel):
-    @property
-    def _state(self) -> Any:
-        return self._fitted.state
-
     @property
     def pi(self) -> DenseVector:
         """The logarithm of each class's prior."""
@@ -84,8 +80,8 @@ class _DiscriminantModel(_BayesModel):
     def means(self) -> DenseMatrix:
         """Classes x features; NaN for a class without rows."""
         scatters, absent = self._state.scatters, np.full(self.numFeatures, np.nan)
-        found = {label: s.mean for label, s in zip(scatters.labels, scatters.classes, strict=True)}
-        return dense_matrix(np.array([found.get(label, absent) for label in self.classes]))
+        means = {label: s.mean for label, s in zip(scatters.labels, scatters.classes, strict=True)}
+        return dense_matrix(np.array([means.get(label, absent) for label in self.classes]))
 
     @property
     def shrinkages(self) -> list[float]:
@@ -97,18 +93,18 @@ class LinearDiscriminantAnalysisModel(LinearDiscriminantParams, _DiscriminantMod
     """Fitted by `LinearDiscriminantAnalysis`."""
 
     @property
-    def _slopes(self) -> Array:
+    def _coefficients(self) -> Array:
         return self._state.centroids @ self._state.whitening.T
 
     @property
     def coefficientMatrix(self) -> DenseMatrix:
-        return dense_matrix(self._slopes)
+        return dense_matrix(self._coefficients)
 
     @property
     def interceptVector(self) -> DenseVector:
         state = self._state
-        at_centre = state.log_prior - (state.centroids**2).sum(axis=1) / 2
-        return DenseVector(at_centre - self._slopes @ state.center)
+        at_center = state.log_prior - (state.centroids**2).sum(axis=1) / 2
+        return DenseVector(at_center - self._coefficients @ state.center)
 
     def _outputs(self) -> list[Output]:
         name, size = self._value(self.projectionCol), self._state.whitening.shape[1]

@@ -12,53 +12,48 @@ from sparkml_course.models.kernel.core.learners import KernelMachineLearner
 from sparkml_course.models.kernel.core.maps import MapSettings
 from sparkml_course.models.kernel.core.state import KernelState
 from sparkml_course.models.kernel.params import (
+    KernelMachineParams,
     KernelParams,
     KernelRidgeParams,
     KernelSVCParams,
     KernelSVRParams,
-    MachineParams,
 )
 
 
-class MachineModel(MachineParams, SupervisedModel):
-    @property
-    def _machine(self) -> KernelState:
-        assert isinstance(self._fitted.state, KernelState)
-        return self._fitted.state
-
+class KernelMachineModel(KernelMachineParams, SupervisedModel[KernelState]):
     @property
     def landmarks(self) -> Any:
         """The rows that have a coefficient, as the kernel sees them: a NumPy or SciPy array."""
-        return self._machine.points.matrix().copy()
+        return self._state.points.matrix().copy()
 
     @property
     def coefficientMatrix(self) -> DenseMatrix:
         """A row for each class or output (one for two classes), a column for each landmark."""
-        return dense_matrix(self._machine.coefficients.T)
+        return dense_matrix(self._state.coefficients.T)
 
     @property
     def interceptVector(self) -> DenseVector:
-        return DenseVector(self._machine.intercepts.copy())
+        return DenseVector(self._state.intercepts.copy())
 
     @property
     def kernelWeights(self) -> list[float]:
-        return [kernel.weight for kernel in self._machine.kernels]
+        return [kernel.weight for kernel in self._state.kernels]
 
     @property
     def gammas(self) -> list[float]:
         """Each kernel's, as given or as taken from the data."""
-        return [kernel.gamma for kernel in self._machine.kernels]
+        return [kernel.gamma for kernel in self._state.kernels]
 
 
-class KernelSVCModel(KernelSVCParams, MachineModel, ClassificationModel):
+class KernelSVCModel(KernelSVCParams, KernelMachineModel, ClassificationModel):
     """Fitted by `KernelSVC`."""
 
 
-class KernelRidgeModel(KernelRidgeParams, MachineModel):
+class KernelRidgeModel(KernelRidgeParams, KernelMachineModel):
     """Fitted by `KernelRidge`."""
 
 
-class KernelSVRModel(KernelSVRParams, MachineModel):
+class KernelSVRModel(KernelSVRParams, KernelMachineModel):
     """Fitted by `KernelSVR`."""
 
 
@@ -70,10 +65,8 @@ class KernelSVC(KernelSVCParams, SupervisedEstimator[KernelSVCModel]):
     1.0
     """
 
-    _model_type = KernelSVCModel
-
     def _make_learner(self) -> Learner:
-        return _machine_learner(self, self._value(self.loss))
+        return _kernel_learner(self, self._value(self.loss))
 
 
 class KernelRidge(KernelRidgeParams, SupervisedEstimator[KernelRidgeModel]):
@@ -85,10 +78,8 @@ class KernelRidge(KernelRidgeParams, SupervisedEstimator[KernelRidgeModel]):
     6.25
     """
 
-    _model_type = KernelRidgeModel
-
     def _make_learner(self) -> Learner:
-        return _machine_learner(self, "squaredError", l1_share=self._value(self.elasticNetParam))
+        return _kernel_learner(self, "squaredError", l1_ratio=self._value(self.elasticNetParam))
 
 
 class KernelSVR(KernelSVRParams, SupervisedEstimator[KernelSVRModel]):
@@ -99,10 +90,8 @@ class KernelSVR(KernelSVRParams, SupervisedEstimator[KernelSVRModel]):
     4
     """
 
-    _model_type = KernelSVRModel
-
     def _make_learner(self) -> Learner:
-        return _machine_learner(self, "epsilonInsensitive", epsilon=self._value(self.epsilon))
+        return _kernel_learner(self, "epsilonInsensitive", epsilon=self._value(self.epsilon))
 
 
 def map_settings(stage: KernelParams) -> MapSettings:
@@ -125,7 +114,7 @@ def map_settings(stage: KernelParams) -> MapSettings:
     )
 
 
-def _machine_learner(stage: MachineParams, loss: str, **others: Any) -> Learner:
+def _kernel_learner(stage: KernelMachineParams, loss: str, **others: Any) -> Learner:
     return KernelMachineLearner(
         map_settings(stage),
         loss,

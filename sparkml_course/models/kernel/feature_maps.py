@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from sparkml_course.base import checks
 from sparkml_course.base.checks import Number, OneOf
+from sparkml_course.base.estimator import feature_schema
 from sparkml_course.base.model import FittedModel
 from sparkml_course.base.nesting import value_of
 from sparkml_course.base.params import TypedParam, declare
@@ -22,9 +23,7 @@ from sparkml_course.core.state import FitResult, Fitted, State
 from sparkml_course.data.columns.schema import Target, TrainingSchema
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
-from sparkml_course.engine.frames import columns
 from sparkml_course.engine.frames.scoring import Output
-from sparkml_course.errors import InputError
 from sparkml_course.models.kernel.core.maps import MapSettings, fit_fourier, fit_nystroem
 from sparkml_course.models.kernel.estimators import map_settings
 from sparkml_course.models.kernel.params import GAMMA_DOC, KernelParams
@@ -60,14 +59,8 @@ class _MapEstimator(_MapParams, Estimator[Any]):
     def _fit_map(self, training: TrainingData) -> State: ...
 
     def _fit(self, dataset: DataFrame) -> _MapModel:
-        names = self._value(self.inputCols)
-        if names and self.isSet(self.inputCol):
-            raise InputError("Set inputCol or inputCols, not both.")
-        if names:
-            features = columns.raw_schema(dataset, names)
-        else:
-            features = columns.vector_schema(dataset, self._value(self.inputCol))
-        target = Target(uuid.uuid4().hex, "number", False)  # the engine wants a label
+        features = feature_schema(dataset, self, "inputCol", "inputCols")
+        target = Target(uuid.uuid4().hex, "number", False)  # a dummy: the engine needs a label
 
         def fit(training: TrainingData) -> Fitted:
             result = FitResult(self._fit_map(training), "none")
@@ -75,9 +68,9 @@ class _MapEstimator(_MapParams, Estimator[Any]):
             return replace(fitted, target=replace(target, name="", kind="vector"))
 
         schema = TrainingSchema(features, target, id_name=value_of(self, "idCol") or None)
-        labelled = dataset.withColumn(target.name, F.lit(0.0))
+        labeled = dataset.withColumn(target.name, F.lit(0.0))
         with FitRun(self) as run:
-            fitted = fit_frame(labelled, schema, fit, "auto", run.progress)
+            fitted = fit_frame(labeled, schema, fit, "auto", run.progress)
         model: Any = self._copyValues(self._model_type()._resetUid(self.uid))
         model._restore(fitted)
         return model

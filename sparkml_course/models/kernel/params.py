@@ -30,7 +30,7 @@ class KernelParams(DistanceParams):
     )
 
 
-class MachineParams(KernelParams, SupervisedParams):
+class KernelMachineParams(KernelParams, SupervisedParams):
     kernel: TypedParam[Any] = declare(
         default="rbf",
         check=OneOrSeveral(OneOf(*KERNELS)),
@@ -61,7 +61,7 @@ class MachineParams(KernelParams, SupervisedParams):
     )
 
 
-class KernelSVCParams(MarginParams, MachineParams):
+class KernelSVCParams(MarginParams, KernelMachineParams):
     loss: TypedParam[str] = declare(
         default="hinge",
         check=OneOf("hinge", "squaredHinge", "logistic", "westonWatkins"),
@@ -73,7 +73,7 @@ class KernelSVCParams(MarginParams, MachineParams):
         return self._value(self.loss) == "logistic"
 
 
-class KernelRidgeParams(MachineParams):
+class KernelRidgeParams(KernelMachineParams):
     elasticNetParam: TypedParam[float] = declare(
         default=0.0,
         check=Number(0, 1),
@@ -82,7 +82,7 @@ class KernelRidgeParams(MachineParams):
     )
 
 
-class KernelSVRParams(MachineParams):
+class KernelSVRParams(KernelMachineParams):
     epsilon: TypedParam[float | None] = declare(
         default=None,
         check=Number(0),

@@ -31,11 +31,11 @@ from sparkml_course.models.linear.models import (
     RidgeRegressionModel,
 )
 from sparkml_course.models.linear.params import (
-    AnyLossParams,
     LassoParams,
+    LinearClassifierParams,
     LinearParams,
+    LinearRegressorParams,
     LogisticParams,
-    RegressionParams,
     RidgeParams,
     SVCParams,
 )
@@ -52,8 +52,6 @@ class LogisticRegression(LogisticParams, SupervisedEstimator[LogisticRegressionM
     'yes'
     """
 
-    _model_type = LogisticRegressionModel
-
     def _make_learner(self) -> Learner:
         family = self._value(self.family)
         loss = "softmax" if family == "multinomial" else "logistic"
@@ -69,13 +67,11 @@ class LinearSVC(SVCParams, SupervisedEstimator[LinearSVCModel]):
     5.0
     """
 
-    _model_type = LinearSVCModel
-
     def _make_learner(self) -> Learner:
         return LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
 
 
-class LinearClassifier(AnyLossParams, SupervisedEstimator[LinearClassifierModel]):
+class LinearClassifier(LinearClassifierParams, SupervisedEstimator[LinearClassifierModel]):
     """A linear classifier under any loss and penalty.
 
     >>> rows = [([0.0, 0.0], "a"), ([4.0, 0.0], "b"), ([0.0, 4.0], "c")]
@@ -85,13 +81,11 @@ class LinearClassifier(AnyLossParams, SupervisedEstimator[LinearClassifierModel]
     'c'
     """
 
-    _model_type = LinearClassifierModel
-
     def _make_learner(self) -> Learner:
         return LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
 
 
-class _LinearRegressor[M: SupervisedModel](RegressionParams, SupervisedEstimator[M]):
+class _LinearRegressor[M: SupervisedModel](LinearRegressorParams, SupervisedEstimator[M]):
     """This is the base of the linear regressors, which can also fit a regularisation path."""
 
     _learner_type: ClassVar[type[LinearRegressorLearner]] = LinearRegressorLearner
@@ -111,17 +105,16 @@ class _LinearRegressor[M: SupervisedModel](RegressionParams, SupervisedEstimator
         strengths = (
             Number(1, whole=True)(numValues) if regParams is None else checks.amounts(regParams)
         )
-        # A path needs the normal equations, so this learner refuses what they cannot solve.
-        accumulating = self.copy({self.solver: "normal"})._make_learner()
-        at_strength_one = self.copy({self.regParam: 1.0})._make_learner()
+        # A path always solves the normal equations, and scales the penalty of strength one.
+        stage = self.copy({self.solver: "normal", self.regParam: 1.0})
+        learner, schema = stage._make_learner(), stage._schema(dataset)
 
         def fit(training: TrainingData) -> list[tuple[float, Fitted]]:
-            path = fit_path(training, at_strength_one.settings_for(training), strengths)
+            path = fit_path(training, learner.settings_for(training), strengths)
             stats, execution = training.data_stats, training.rows.execution
             return [(value, run.fitted(result, stats, (), execution)) for value, result in path]
 
-        schema, execution = self._schema(dataset), self._value(self.execution)
-        accumulator = accumulating.accumulator(schema)
+        execution, accumulator = self._value(self.execution), learner.accumulator(schema)
         with FitRun(self) as run:
             path = fit_frame(dataset, schema, fit, execution, run.progress, accumulator)
         return RegularizationPath(self.copy(), dataset, path)
@@ -136,7 +129,6 @@ class LinearRegression(_LinearRegressor[LinearRegressionModel]):
     (1.0, [2.0])
     """
 
-    _model_type = LinearRegressionModel
     _learner_type = MLlibRegressorLearner
 
 
@@ -147,8 +139,6 @@ class RidgeRegression(RidgeParams, _LinearRegressor[RidgeRegressionModel]):
     >>> RidgeRegression(featureCols=["x"], regParam=1.0).fit(frame).coefficients.round(6).tolist()
     [1.0]
     """
-
-    _model_type = RidgeRegressionModel
 
 
 class LassoRegression(LassoParams, _LinearRegressor[LassoRegressionModel]):
@@ -161,19 +151,17 @@ class LassoRegression(LassoParams, _LinearRegressor[LassoRegressionModel]):
     [[0.0, 0.0], [2.0, 0.0], [2.95, 0.05]]
     """
 
-    _model_type = LassoRegressionModel
-
 
 def _linear_settings(stage: LinearParams) -> LinearSettings:
     strength, penalty = stage._value(stage.regParam), stage._value(stage.penalty)
     if penalty != "elasticNet" and stage.isSet(stage.elasticNetParam):
         raise InputError(f"elasticNetParam belongs to penalty='elasticNet', not '{penalty}'.")
-    shares = {"elasticNet": stage._value(stage.elasticNetParam), "ridge": 0, "lasso": 1}
-    elastic, share = strength * (penalty in shares), shares.get(penalty, 0)
+    l1_ratios = {"elasticNet": stage._value(stage.elasticNetParam), "ridge": 0, "lasso": 1}
+    elastic, l1_ratio = strength * (penalty in l1_ratios), l1_ratios.get(penalty, 0)
     return LinearSettings(
-        l1=elastic * share,
-        l2=elastic * (1 - share),
-        penalty="elasticNet" if penalty in shares else penalty,
+        l1=elastic * l1_ratio,
+        l2=elastic * (1 - l1_ratio),
+        penalty="elasticNet" if penalty in l1_ratios else penalty,
         strength=strength - elastic,
         groups=stage._value(stage.groups),
         concavity=stage._value(stage.concavity),

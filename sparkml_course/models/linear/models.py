@@ -9,11 +9,11 @@ from sparkml_course.errors import InputError
 from sparkml_course.models.linear import sql
 from sparkml_course.models.linear.core.state import LinearState
 from sparkml_course.models.linear.params import (
-    AnyLossParams,
     LassoParams,
+    LinearClassifierParams,
     LinearParams,
+    LinearRegressorParams,
     LogisticParams,
-    RegressionParams,
     RidgeParams,
     SVCParams,
 )
@@ -23,37 +23,32 @@ from sparkml_course.models.linear.summary import (
 )
 
 
-class LinearModel(LinearParams, ExplainedModel):
-    @property
-    def _linear(self) -> LinearState:
-        assert isinstance(self._fitted.state, LinearState)
-        return self._fitted.state
-
+class LinearModel(LinearParams, ExplainedModel[LinearState]):
     @property
     def coefficientMatrix(self) -> DenseMatrix:
         """A row for each class or output (one for two classes), a column for each feature name."""
-        return dense_matrix(self._linear.weights.T)
+        return dense_matrix(self._state.weights.T)
 
     @property
     def interceptVector(self) -> DenseVector:
-        return DenseVector(self._linear.intercepts.copy())
+        return DenseVector(self._state.intercepts.copy())
 
     @property
     def coefficients(self) -> DenseVector:
         self._require_one_output("coefficientMatrix")
-        return DenseVector(self._linear.weights[:, 0].copy())
+        return DenseVector(self._state.weights[:, 0].copy())
 
     @property
     def intercept(self) -> float:
         self._require_one_output("interceptVector")
-        return float(self._linear.intercepts[0])
+        return float(self._state.intercepts[0])
 
     @property
     def _explained_outputs(self) -> int:
-        return len(self._linear.intercepts)
+        return len(self._state.intercepts)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        state, schema = self._linear, self._feature_schema()
+        state, schema = self._state, self._feature_schema()
         if (
             schema.allows_missing
             or state.weights.size > sql.MAX_COEFFICIENTS
@@ -66,7 +61,7 @@ class LinearModel(LinearParams, ExplainedModel):
         return sql.score_in_sql(dataset, schema, state, self._fitted.classes, outputs)
 
     def _require_one_output(self, instead: str) -> None:
-        if (outputs := len(self._linear.intercepts)) > 1:
+        if (outputs := len(self._state.intercepts)) > 1:
             raise InputError(f"This model has {outputs} sets of coefficients. Use {instead}.")
 
 
@@ -82,11 +77,11 @@ class LinearSVCModel(SVCParams, _LinearClassificationModel):
     """Fitted by `LinearSVC`."""
 
 
-class LinearClassifierModel(AnyLossParams, _LinearClassificationModel):
+class LinearClassifierModel(LinearClassifierParams, _LinearClassificationModel):
     """Fitted by `LinearClassifier`."""
 
 
-class _LinearRegressionModel(RegressionParams, LinearModel):
+class _LinearRegressionModel(LinearRegressorParams, LinearModel):
     _summary_type = LinearRegressionSummary
 
 
@@ -96,7 +91,7 @@ class LinearRegressionModel(_LinearRegressionModel):
     @property
     def scale(self) -> float:
         """That of the errors, as Huber's loss learnt it; otherwise one."""
-        return self._linear.scale
+        return self._state.scale
 
 
 class RidgeRegressionModel(RidgeParams, _LinearRegressionModel):

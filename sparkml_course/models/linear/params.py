@@ -98,7 +98,7 @@ class LogisticParams(LinearParams, ClassifierParams):
     )
 
 
-class AnyLossParams(LinearParams, MarginParams):
+class LinearClassifierParams(LinearParams, MarginParams):
     loss: TypedParam[str] = declare(
         default="logistic",
         check=OneOf.keys_of(losses.CLASSIFICATION_LOSSES),
@@ -110,13 +110,13 @@ class AnyLossParams(LinearParams, MarginParams):
         return losses.classification_loss(self._value(self.loss), 0).probabilistic
 
 
-class SVCParams(AnyLossParams):
+class SVCParams(LinearClassifierParams):
     loss: TypedParam[str] = declare(
         default="hinge", check=OneOf("hinge", "squaredHinge"), doc="'hinge' or 'squaredHinge'."
     )
 
 
-class RegressionParams(LinearParams):
+class LinearRegressorParams(LinearParams):
     loss: TypedParam[str] = declare(
         default="squaredError",
         check=OneOf.keys_of(losses.REGRESSION_LOSSES),
@@ -130,7 +130,7 @@ class RegressionParams(LinearParams):
     )
 
 
-class RidgeParams(RegressionParams):
+class RidgeParams(LinearRegressorParams):
     regParam: TypedParam[float] = declare(
         default=1e-3, check=Number(0), doc="The penalty's strength."
     )

@@ -23,9 +23,9 @@ class RegularizationPath[M: SupervisedModel]:
     def __len__(self) -> int:
         return len(self._fits)
 
-    def __getitem__(self, place: int) -> M:
-        estimator = self._estimator.copy().setRegParam(self.regParams[place])
-        return estimator._model(self._fits[place], self._rows)
+    def __getitem__(self, index: int) -> M:
+        estimator = self._estimator.copy().setRegParam(self.regParams[index])
+        return estimator._model(self._fits[index], self._rows)
 
     @property
     def featureNames(self) -> list[str]:

@@ -14,7 +14,7 @@ from sparkml_course.engine.frames.scoring import Output, check_free
 from sparkml_course.models.linear.core.state import LinearState
 from sparkml_course.numerics.matrices import Array
 
-# Past about this many, planning and compiling the expression take longer than the crossing saves.
+# Beyond these sizes, planning and compiling the expression take longer than moving rows to Python.
 MAX_COEFFICIENTS, MAX_CLASSES = 128, 4
 _VALUES, _INDICES, _SIZE, _SUMS, _RAW, _ZERO = (
     f"__sparkml_course_{name}" for name in ("values", "indices", "size", "sums", "raw", "zero")
@@ -45,16 +45,16 @@ def score_in_sql(
         .select(
             "*", values.alias(_VALUES), indices.alias(_INDICES), (size + F.col(_ZERO)).alias(_SIZE)
         )
-        .withColumn(_SUMS, _sized(name, width).otherwise(F.expr(f"array({sums})")))
-        .withColumn(_RAW, _finite(name, F.expr(raw)))
+        .withColumn(_SUMS, _check_size(name, width).otherwise(F.expr(f"array({sums})")))
+        .withColumn(_RAW, _check_finite(name, F.expr(raw)))
     )
-    made = (_output(o, state, classes).alias(o.name, metadata=o.metadata) for o in outputs)
-    return scored.select("*", *made).drop(_VALUES, _INDICES, _SIZE, _SUMS, _RAW, _ZERO)
+    columns = (_output(o, state, classes).alias(o.name, metadata=o.metadata) for o in outputs)
+    return scored.select("*", *columns).drop(_VALUES, _INDICES, _SIZE, _SUMS, _RAW, _ZERO)
 
 
 def _margin(weights: Array, intercept: float) -> str:
     numbers = [f"{weight!r}D" for weight in weights.tolist()]
-    dense = _sum([f"{_VALUES}[{place}] * {number}" for place, number in enumerate(numbers)])
+    dense = _sum([f"{_VALUES}[{index}] * {number}" for index, number in enumerate(numbers)])
     products = f"zip_with({_INDICES}, {_VALUES}, (i, x) -> x * array({', '.join(numbers)})[i])"
     sparse = f"aggregate({products}, 0D, (total, x) -> total + x)"
     return f"IF({_SIZE} < 0, {dense}, {sparse}) + {float(intercept)!r}D"
@@ -66,23 +66,23 @@ def _sum(terms: Sequence[str]) -> str:
     return f"({_sum(terms[:half])} + {_sum(terms[half:])})" if half else terms[0]
 
 
-def _fault(name: str, text: str) -> Column:
+def _error(name: str, text: str) -> Column:
     return F.raise_error(F.lit(f"Column '{name}' {text.format(rows='a row')}"))
 
 
-def _sized(name: str, width: int) -> Column:
+def _check_size(name: str, width: int) -> Column:
     size = F.expr(f"IF({_SIZE} < 0, size({_VALUES}), {_SIZE})")
     before, _, after = str(unequal_sizes(name, width, -1)).rpartition("-1")
-    misfit = F.raise_error(F.concat(F.lit(before), size.cast("string"), F.lit(after)))
-    return F.when(F.isnull(_VALUES), _fault(name, HOLDS_NAN)).when(size != width, misfit)
+    mismatch = F.raise_error(F.concat(F.lit(before), size.cast("string"), F.lit(after)))
+    return F.when(F.isnull(_VALUES), _error(name, HOLDS_NAN)).when(size != width, mismatch)
 
 
-def _finite(name: str, raw: Column) -> Column:
+def _check_finite(name: str, raw: Column) -> Column:
     """Any gap or infinity spoils every margin, so only then are the values looked at."""
     return (
         F.when(F.expr(f"abs({_SUMS}[0]) < double('inf')"), raw)
-        .when(F.expr(f"exists({_VALUES}, x -> x IS NULL OR isnan(x))"), _fault(name, HOLDS_NAN))
-        .when(F.expr(f"exists({_VALUES}, x -> abs(x) = double('inf'))"), _fault(name, IS_INFINITE))
+        .when(F.expr(f"exists({_VALUES}, x -> x IS NULL OR isnan(x))"), _error(name, HOLDS_NAN))
+        .when(F.expr(f"exists({_VALUES}, x -> abs(x) = double('inf'))"), _error(name, IS_INFINITE))
         .otherwise(raw)
     )
 

@@ -15,7 +15,7 @@ from sparkml_course.models.linear.core.inference import Inference, infer
 from sparkml_course.models.linear.core.learners import LinearLearner
 
 
-class _Inferences(Summary):
+class _InferenceSummary(Summary):
     """Lists put the intercept last, and with several classes or outputs give one after another."""
 
     @cached_property
@@ -31,12 +31,11 @@ class _Inferences(Summary):
             )
         learner.likelihood_loss(model._fitted.classes)
 
-        def learn(training: TrainingData) -> Inference:
-            return infer(learner.likelihood_problem(training), model._linear)
+        def infer_from(training: TrainingData) -> Inference:
+            return infer(learner.likelihood_problem(training), model._state)
 
-        return fit_frame(
-            self._rows, model._training_schema(), learn, model.getExecution(), Monitor()
-        )
+        schema = model._training_schema()
+        return fit_frame(self._rows, schema, infer_from, model.getExecution(), Monitor())
 
     @property
     def coefficientStandardErrors(self) -> list[float]:
@@ -65,22 +64,22 @@ class _Inferences(Summary):
     @property
     def coefficientTable(self) -> pd.DataFrame:
         """By feature name, in the features' own units; first by class or output if several."""
-        found = self._inference
-        outputs, size = found.estimates.shape
+        inference = self._inference
+        outputs, size = inference.estimates.shape
         index = pd.Index([*self._model.featureNames, "(intercept)"][:size], name="feature")
         if outputs > 1:
             groups = list(self._model._fitted.classes or range(outputs))
             index = pd.MultiIndex.from_product([groups, index])
-        columns = found.estimates, found.errors, found.statistics, found.p_values
+        columns = inference.estimates, inference.errors, inference.statistics, inference.p_values
         names = ["coefficient", "standardError", "tValue", "pValue"]
         return pd.DataFrame(np.column_stack([c.ravel() for c in columns]), index, names)
 
 
-class LinearClassificationSummary(ClassificationSummary, _Inferences):
+class LinearClassificationSummary(ClassificationSummary, _InferenceSummary):
     pass
 
 
-class LinearRegressionSummary(RegressionSummary, _Inferences):
+class LinearRegressionSummary(RegressionSummary, _InferenceSummary):
     @property
     def noiseVariance(self) -> float | list[float]:
         """The unbiased estimate; a list for several outputs."""
@@ -90,5 +89,5 @@ class LinearRegressionSummary(RegressionSummary, _Inferences):
     @property
     def degreesOfFreedom(self) -> int:
         """A category's first level is no parameter of its own."""
-        references = len(self._model._linear.encoding.levels) * self._has_intercept
+        references = len(self._model._state.encoding.levels) * self._has_intercept
         return super().degreesOfFreedom + references

@@ -5,9 +5,7 @@ from pyspark.sql import types as T
 from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.model import ClassificationModel, SupervisedModel
 from sparkml_course.base.nesting import values_by_name
-from sparkml_course.base.shared_params import (
-    ClassifierParams,
-)
+from sparkml_course.base.shared_params import ClassifierParams
 from sparkml_course.core.learner import Learner
 from sparkml_course.engine.frames.scoring import Output
 from sparkml_course.models.neighbors.core.learners import NeighborLearner
@@ -15,20 +13,15 @@ from sparkml_course.models.neighbors.core.state import NeighborState, Vote
 from sparkml_course.models.neighbors.params import NeighborParams
 
 
-class NeighborModel(NeighborParams, SupervisedModel):
-    @property
-    def _neighbors(self) -> NeighborState:
-        assert isinstance(self._fitted.state, NeighborState)
-        return self._fitted.state
-
+class NeighborModel(NeighborParams, SupervisedModel[NeighborState]):
     def _outputs(self) -> list[Output]:
-        id_type = T.StringType() if self._neighbors.has_text_ids else T.LongType()
+        id_type = T.StringType() if self._state.has_text_ids else T.LongType()
         pair = T.StructType().add("id", id_type).add("distance", T.DoubleType())
-        found = Output("neighbors", self._value(self.neighborsCol), T.ArrayType(pair))
-        return [*super()._outputs(), found]
+        neighbors = Output("neighbors", self._value(self.neighborsCol), T.ArrayType(pair))
+        return [*super()._outputs(), neighbors]
 
     def _values_per_row(self) -> int:
-        return self._value(self.k) * (2 + (1 if self._fitted.classes else self._neighbors.outputs))
+        return self._value(self.k) * (2 + (1 if self._fitted.classes else self._state.outputs))
 
 
 class KNNClassifierModel(NeighborModel, ClassificationModel):
@@ -49,8 +42,6 @@ class KNNClassifier(NeighborParams, ClassifierParams, SupervisedEstimator[KNNCla
     [Row(id='ann', distance=0.0), Row(id='bo', distance=5.0)]
     """
 
-    _model_type = KNNClassifierModel
-
     def _make_learner(self) -> Learner:
         return _neighbor_learner(self)
 
@@ -62,8 +53,6 @@ class KNNRegressor(NeighborParams, SupervisedEstimator[KNNRegressorModel]):
     >>> KNNRegressor(featureCols=["x"], k=2, weighting="distance").fit(frame).predict([1])
     2.0
     """
-
-    _model_type = KNNRegressorModel
 
     def _make_learner(self) -> Learner:
         return _neighbor_learner(self)

@@ -37,8 +37,6 @@ class MultilayerPerceptronClassifier(
     1.0
     """
 
-    _model_type = MultilayerPerceptronClassificationModel
-
     def _make_learner(self) -> Learner:
         return _perceptron_learner(self)
 
@@ -52,8 +50,6 @@ class MultilayerPerceptronRegressor(
     >>> round(MultilayerPerceptronRegressor(featureCols=["x"]).fit(frame).predict([-3e8]), -2)
     300.0
     """
-
-    _model_type = MultilayerPerceptronRegressorModel
 
     def _make_learner(self) -> Learner:
         return _perceptron_learner(self)
@@ -69,8 +65,6 @@ class DeepClassifier(DeepParams, ClassifierParams, SupervisedEstimator[DeepClass
     (0.0, 1.0)
     """
 
-    _model_type = DeepClassifierModel
-
     def _make_learner(self) -> Learner:
         return _deep_learner(self)
 
@@ -83,8 +77,6 @@ class DeepRegressor(DeepParams, NetworkLossParams, SupervisedEstimator[DeepRegre
     >>> round(DeepRegressor(architecture="lstm").fit(frame).predict([4, 1]))
     4
     """
-
-    _model_type = DeepRegressorModel
 
     def _make_learner(self) -> Learner:
         return _deep_learner(self)

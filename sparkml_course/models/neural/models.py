@@ -3,6 +3,7 @@
 from pyspark.ml.linalg import DenseVector
 
 from sparkml_course.base.model import ClassificationModel, SupervisedModel
+from sparkml_course.models.neural.core.deep.fit import DeepState
 from sparkml_course.models.neural.core.state import NetworkState, PerceptronState
 from sparkml_course.models.neural.params import (
     DeepParams,
@@ -12,7 +13,7 @@ from sparkml_course.models.neural.params import (
 )
 
 
-class NetworkModel(NetworkParams, SupervisedModel):
+class NetworkModel[S: NetworkState](NetworkParams, SupervisedModel[S]):
     @property
     def lossHistory(self) -> list[float]:
         """Each epoch's mean loss while it trained; a regressor's is of the scaled label."""
@@ -21,23 +22,17 @@ class NetworkModel(NetworkParams, SupervisedModel):
     @property
     def validationHistory(self) -> list[float]:
         """The mean loss on the held-out rows after each epoch."""
-        assert isinstance(self._fitted.state, NetworkState)
-        return list(self._fitted.state.validation_history)
+        return list(self._state.validation_history)
 
 
-class PerceptronModel(PerceptronParams, NetworkModel):
-    @property
-    def _perceptron(self) -> PerceptronState:
-        assert isinstance(self._fitted.state, PerceptronState)
-        return self._fitted.state
-
+class PerceptronModel(PerceptronParams, NetworkModel[PerceptronState]):
     def getLayers(self) -> list[int]:
-        return list(self._perceptron.network.sizes)
+        return list(self._state.network.sizes)
 
     @property
     def weights(self) -> DenseVector:
         """Each layer's weights (inputs x outputs) and then its biases, for unscaled features."""
-        return DenseVector(self._perceptron.unscaled_parameters())
+        return DenseVector(self._state.unscaled_parameters())
 
 
 class MultilayerPerceptronClassificationModel(PerceptronModel, ClassificationModel):
@@ -48,10 +43,10 @@ class MultilayerPerceptronRegressorModel(NetworkLossParams, PerceptronModel):
     """Fitted by `MultilayerPerceptronRegressor`."""
 
 
-class _DeepModel(DeepParams, NetworkModel):
+class _DeepModel(DeepParams, NetworkModel[DeepState]):
     @property
     def numParameters(self) -> int:
-        return self._fitted.state.network.size  # type: ignore[attr-defined]
+        return self._state.network.size
 
 
 class DeepClassifierModel(_DeepModel, ClassificationModel):

@@ -10,10 +10,10 @@ from sparkml_course.base.checks import Bound, Number, OneOf
 from sparkml_course.base.params import TypedParam, declare
 from sparkml_course.base.shared_params import SupervisedParams, ValidationParams
 from sparkml_course.format import trust
-from sparkml_course.models.linear.core.sgd import OPTIMIZERS
 from sparkml_course.models.neural.core.deep.network import ARCHITECTURES
 from sparkml_course.models.neural.core.learners import NETWORK_LOSSES
 from sparkml_course.models.neural.core.perceptron import ACTIVATIONS, INITIALIZATIONS
+from sparkml_course.models.neural.core.training import OPTIMIZERS
 
 
 def _widths(value: Any) -> list[int]:

@@ -24,14 +24,14 @@ from sparkml_course.models.trees.models import (
 )
 from sparkml_course.models.trees.params import (
     BoostingParams,
+    DecisionTreeRegressorParams,
     ExtraTreesParams,
     ForestParams,
     GBTClassifierParams,
     GBTRegressorParams,
-    MergingParams,
     SingleTreeParams,
+    TreeClassifierParams,
     TreeParams,
-    TreeRegressorParams,
     VarianceParams,
 )
 
@@ -39,7 +39,7 @@ _DEFAULT_LEAVES = 31
 
 
 class DecisionTreeClassifier(
-    SingleTreeParams, MergingParams, SupervisedEstimator[DecisionTreeClassificationModel]
+    SingleTreeParams, TreeClassifierParams, SupervisedEstimator[DecisionTreeClassificationModel]
 ):
     """One tree, optionally pruned.
 
@@ -50,13 +50,13 @@ class DecisionTreeClassifier(
     ('yes', 3)
     """
 
-    _model_type = DecisionTreeClassificationModel
-
     def _make_learner(self) -> Learner:
         return _single_tree_learner(self)
 
 
-class DecisionTreeRegressor(TreeRegressorParams, SupervisedEstimator[DecisionTreeRegressionModel]):
+class DecisionTreeRegressor(
+    DecisionTreeRegressorParams, SupervisedEstimator[DecisionTreeRegressionModel]
+):
     """One tree for one or several outputs, optionally pruned.
 
     >>> rows = [([1.0], [0.0, 5.0]), ([2.0], [0.0, 7.0]), ([3.0], [9.0, 1.0])]
@@ -65,14 +65,12 @@ class DecisionTreeRegressor(TreeRegressorParams, SupervisedEstimator[DecisionTre
     [0.0, 6.0]
     """
 
-    _model_type = DecisionTreeRegressionModel
-
     def _make_learner(self) -> Learner:
         return _single_tree_learner(self)
 
 
 class RandomForestClassifier(
-    ForestParams, MergingParams, SupervisedEstimator[RandomForestClassificationModel]
+    ForestParams, TreeClassifierParams, SupervisedEstimator[RandomForestClassificationModel]
 ):
     """Deep trees, each on a bootstrap sample of all the rows.
 
@@ -81,8 +79,6 @@ class RandomForestClassifier(
     >>> RandomForestClassifier(numTrees=20).fit(frame).predict([14.5])
     1.0
     """
-
-    _model_type = RandomForestClassificationModel
 
     def _make_learner(self) -> Learner:
         return _forest_learner(self, "sqrt", has_random_splits=False)
@@ -99,14 +95,12 @@ class RandomForestRegressor(
     1
     """
 
-    _model_type = RandomForestRegressionModel
-
     def _make_learner(self) -> Learner:
         return _forest_learner(self, "0.5", has_random_splits=False)
 
 
 class ExtraTreesClassifier(
-    ExtraTreesParams, MergingParams, SupervisedEstimator[ExtraTreesClassifierModel]
+    ExtraTreesParams, TreeClassifierParams, SupervisedEstimator[ExtraTreesClassifierModel]
 ):
     """A forest whose nodes choose among random cuts, one for each feature tried.
 
@@ -115,8 +109,6 @@ class ExtraTreesClassifier(
     >>> ExtraTreesClassifier(numTrees=20).fit(frame).predict([14.5])
     1.0
     """
-
-    _model_type = ExtraTreesClassifierModel
 
     def _make_learner(self) -> Learner:
         return _forest_learner(self, "sqrt", has_random_splits=True)
@@ -133,8 +125,6 @@ class ExtraTreesRegressor(
     1.0
     """
 
-    _model_type = ExtraTreesRegressorModel
-
     def _make_learner(self) -> Learner:
         return _forest_learner(self, "all", has_random_splits=True)
 
@@ -149,8 +139,6 @@ class GBTClassifier(GBTClassifierParams, SupervisedEstimator[GBTClassificationMo
     (True, False)
     """
 
-    _model_type = GBTClassificationModel
-
     def _make_learner(self) -> Learner:
         return BoostingLearner(_boosting_settings(self), self._value(self.lossType))
 
@@ -164,16 +152,12 @@ class GBTRegressor(GBTRegressorParams, SupervisedEstimator[GBTRegressionModel]):
     88
     """
 
-    _model_type = GBTRegressionModel
-
     def _make_learner(self) -> Learner:
         loss = self._value(self.lossType)
         for param, its_loss in ((self.quantile, "quantile"), (self.huberDelta, "huber")):
             if self.isSet(param) and loss != its_loss:
                 raise InputError(f"{param.name} belongs to lossType='{its_loss}'.")
-        parameter = (
-            self._value(self.quantile) if loss == "quantile" else self._value(self.huberDelta)
-        )
+        parameter = value_of(self, "quantile" if loss == "quantile" else "huberDelta")
         return BoostingLearner(_boosting_settings(self), loss, parameter)
 
 
@@ -193,8 +177,8 @@ def tree_settings(stage: TreeParams, **others: Any) -> TreeSettings:
 
 
 def _single_tree_learner(stage: SingleTreeParams) -> Learner:
-    alpha, merges_alike = stage._value(stage.ccpAlpha), bool(value_of(stage, "pruneTree"))
-    return SingleTreeLearner(tree_settings(stage), None if alpha == "aic" else alpha, merges_alike)
+    alpha, prunes = stage._value(stage.ccpAlpha), bool(value_of(stage, "pruneTree"))
+    return SingleTreeLearner(tree_settings(stage), None if alpha == "aic" else alpha, prunes)
 
 
 def _forest_learner(stage: ForestParams, auto_subset: str, has_random_splits: bool) -> Learner:
@@ -210,8 +194,8 @@ def _forest_learner(stage: ForestParams, auto_subset: str, has_random_splits: bo
         is_random=has_random_splits,
         chooses_depth=not (stage.isSet(stage.maxDepth) or stage.isSet(stage.minInstancesPerNode)),
     )
-    merges_alike = bool(value_of(stage, "pruneTree"))
-    return ForestLearner(settings, stage._value(stage.computeOutOfBag), merges_alike)
+    prunes = bool(value_of(stage, "pruneTree"))
+    return ForestLearner(settings, stage._value(stage.computeOutOfBag), prunes)
 
 
 def _boosting_settings(stage: BoostingParams) -> TreeSettings:

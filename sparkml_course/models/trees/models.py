@@ -27,21 +27,21 @@ from sparkml_course.models.trees.core.pruning import Pruner
 from sparkml_course.models.trees.core.state import SingleTreeState, TreeState
 from sparkml_course.models.trees.params import (
     BoostingParams,
+    DecisionTreeRegressorParams,
     ExtraTreesParams,
     ForestParams,
     GBTClassifierParams,
     GBTRegressorParams,
-    MergingParams,
     SingleTreeParams,
+    TreeClassifierParams,
     TreeParams,
-    TreeRegressorParams,
     VarianceParams,
 )
 from sparkml_course.numerics.matrices import Array
 
 
 class TreeModel(TreeParams, SupervisedModel):
-    _leaves_hold_classes: ClassVar[bool] = True  # in a classifier
+    _leaves_hold_classes: ClassVar[bool] = True  # False where a classifier's leaves hold margins
 
     @property
     def _state(self) -> Any:
@@ -54,9 +54,9 @@ class TreeModel(TreeParams, SupervisedModel):
     @property
     def featureImportances(self) -> SparseVector:
         """Each feature name's share of what the splits gained."""
-        shares = self._state.importances()
-        used = np.flatnonzero(shares)
-        return SparseVector(len(shares), used, shares[used])
+        importances = self._state.importances()
+        used = np.flatnonzero(importances)
+        return SparseVector(len(importances), used, importances[used])
 
     def predictLeaf(self, value: Any) -> Any:
         """The leaf's number from the left: a float, or for an ensemble a Vector."""
@@ -66,8 +66,8 @@ class TreeModel(TreeParams, SupervisedModel):
     def _tree_texts(self) -> Iterator[Iterator[str]]:
         state = self._state
         names = state.features.names(), state.features.level_names()
-        for number in range(state.trees.count):
-            yield tree_lines(state.trees.tree(number), *names, self._leaf_text)
+        for index in range(state.trees.count):
+            yield tree_lines(state.trees.tree(index), *names, self._leaf_text)
 
     def _leaf_text(self, values: Array) -> object:
         if self._fitted.classes and self._leaves_hold_classes:
@@ -111,8 +111,6 @@ class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
 
 
 class TreeEnsembleModel(TreeModel):
-    _tree_type: ClassVar[type[SingleTreeModel]]
-
     @property
     def getNumTrees(self) -> int:
         """A property, as in PySpark."""
@@ -129,26 +127,27 @@ class TreeEnsembleModel(TreeModel):
     @property
     def trees(self) -> list[Any]:
         """Each as a model of its own. Boosted ones take the classes or outputs in turn."""
-        return [self._tree(number) for number in range(self.getNumTrees)]
+        return [self._tree(index) for index in range(self.getNumTrees)]
 
-    def _tree(self, number: int) -> SingleTreeModel:
+    def _tree(self, index: int) -> SingleTreeModel:
         state, target, classes = self._state, self._fitted.target, self._fitted.classes
         if not self._leaves_hold_classes:
             target, classes = Target(target.name, "number", False), ()
-        tree = state.trees.tree(number)
+        tree = state.trees.tree(index)
         base = np.zeros(tree.values.shape[1])
         single = SingleTreeState(state.features, tree, np.ones(1), base, len(classes))
-        model: Any = self._copyValues(self._tree_type())
+        model_type = DecisionTreeClassificationModel if classes else DecisionTreeRegressionModel
+        model: Any = self._copyValues(model_type())
         model._restore(Fitted(single, target, classes, self.fitReport))
         return model
 
     @property
     def toDebugString(self) -> str:
         lines = [f"{self!r}, numTrees={self.getNumTrees}"]
-        for number, (weight, text) in enumerate(
-            zip(self.treeWeights, self._tree_texts(), strict=True)
-        ):
-            lines += [f"  Tree {number} (weight {weight}):", *(f"    {line}" for line in text)]
+        weights = self.treeWeights
+        for index, text in enumerate(self._tree_texts()):
+            lines.append(f"  Tree {index} (weight {weights[index]}):")
+            lines += (f"    {line}" for line in text)
         return "\n".join(lines) + "\n"
 
     def _outputs(self) -> list[Output]:
@@ -190,18 +189,18 @@ class BoostingModel(TreeEnsembleModel, BoostingParams, ExplainedModel):
         ):
             raise InputError(f"A model fitted under '{state.loss}' cannot be judged by '{name}'.")
         reader = Reader(state.features, classes, HeldOut())
-        measure = named_loss(name, state.loss_parameter, len(state.base))
+        loss_function = named_loss(name, state.loss_parameter, len(state.base))
 
-        def learn(training: TrainingData) -> Array:
-            if strays := classes and sorted(set(find_classes(training.data_stats)) - set(classes)):
-                raise InputError(f"The label {strays[0]!r} is not among the model's classes.")
-            return training.rows.reduce(partial(staged_losses, state, reader, measure))
+        def sum_losses(training: TrainingData) -> Array:
+            if unknown := classes and sorted(set(find_classes(training.data_stats)) - set(classes)):
+                raise InputError(f"The label {unknown[0]!r} is not among the model's classes.")
+            return training.rows.reduce(partial(staged_losses, state, reader, loss_function))
 
-        totals = fit_frame(dataset, self._training_schema(), learn, "auto", Monitor())
+        totals = fit_frame(dataset, self._training_schema(), sum_losses, "auto", Monitor())
         return (totals[1:] / totals[0] * (1 + (name in ("logistic", "squared")))).tolist()
 
 
-class DecisionTreeRegressionModel(SingleTreeModel, TreeRegressorParams):
+class DecisionTreeRegressionModel(SingleTreeModel, DecisionTreeRegressorParams):
     """Fitted by `DecisionTreeRegressor`."""
 
     def _outputs(self) -> list[Output]:
@@ -209,41 +208,31 @@ class DecisionTreeRegressionModel(SingleTreeModel, TreeRegressorParams):
         return [*super()._outputs(), variance]
 
 
-class _ForestRegressionModel(ForestModel, VarianceParams):
-    _tree_type = DecisionTreeRegressionModel
-
-
-class RandomForestRegressionModel(_ForestRegressionModel):
+class RandomForestRegressionModel(ForestModel, VarianceParams):
     """Fitted by `RandomForestRegressor`."""
 
 
-class ExtraTreesRegressorModel(_ForestRegressionModel, ExtraTreesParams):
+class ExtraTreesRegressorModel(ForestModel, VarianceParams, ExtraTreesParams):
     """Fitted by `ExtraTreesRegressor`."""
 
 
 class GBTRegressionModel(BoostingModel, GBTRegressorParams):
     """Fitted by `GBTRegressor`."""
 
-    _tree_type = DecisionTreeRegressionModel
 
-
-class DecisionTreeClassificationModel(SingleTreeModel, MergingParams, ClassificationModel):
+class DecisionTreeClassificationModel(SingleTreeModel, TreeClassifierParams, ClassificationModel):
     """Fitted by `DecisionTreeClassifier`."""
 
 
-class _ForestClassificationModel(ForestModel, MergingParams, ClassificationModel):
-    _tree_type = DecisionTreeClassificationModel
-
-
-class RandomForestClassificationModel(_ForestClassificationModel):
+class RandomForestClassificationModel(ForestModel, TreeClassifierParams, ClassificationModel):
     """Fitted by `RandomForestClassifier`."""
 
 
-class ExtraTreesClassifierModel(_ForestClassificationModel, ExtraTreesParams):
+class ExtraTreesClassifierModel(
+    ForestModel, TreeClassifierParams, ClassificationModel, ExtraTreesParams
+):
     """Fitted by `ExtraTreesClassifier`."""
 
 
 class GBTClassificationModel(BoostingModel, GBTClassifierParams, ClassificationModel):
     """Fitted by `GBTClassifier`."""
-
-    _tree_type = DecisionTreeRegressionModel

@@ -57,17 +57,17 @@ def _subset_strategy(value: Any) -> str:
     raise ValueError(f"must be one of {', '.join(SUBSETS)}, a count, or a share in (0, 1]")
 
 
-def _penalty(value: Any) -> Any:
+def _ccp_alpha(value: Any) -> Any:
     return OneOf("aic")(value) if isinstance(value, str) else Number(0)(value)
 
 
-def _signs(value: Any) -> Any:
+def _monotone_constraints(value: Any) -> Any:
     """A mapping becomes pairs."""
-    listed = list(value.items()) if isinstance(value, Mapping) else TypeConverters.toList(value)
+    items = list(value.items()) if isinstance(value, Mapping) else TypeConverters.toList(value)
     sign = Number(-1, 1, whole=True)
-    if listed and isinstance(listed[0], list | tuple):
-        return [[checks.text(name), sign(given)] for name, given in listed]
-    return list(map(sign, listed))
+    if items and isinstance(items[0], list | tuple):
+        return [[checks.text(name), sign(direction)] for name, direction in items]
+    return list(map(sign, items))
 
 
 class TreeParams(SupervisedParams):
@@ -119,7 +119,7 @@ class VarianceParams(TreeParams):
     impurity: TypedParam[str] = _declare_variance_impurity()
 
 
-class MergingParams(ClassImpurityParams):
+class TreeClassifierParams(ClassImpurityParams):
     pruneTree: TypedParam[bool] = declare(
         default=False,
         check=checks.flag,
@@ -132,7 +132,7 @@ class SingleTreeParams(TreeParams):
     contributionsCol: TypedParam[str] = declare_contributions_col()
     ccpAlpha: TypedParam[Any] = declare(
         default=0.0,
-        check=_penalty,
+        check=_ccp_alpha,
         doc="Prune to the least impurity plus this much for each leaf; 'aic' lets AIC choose it.",
     )
 
@@ -196,7 +196,7 @@ class BoostingParams(TreeParams, ValidationParams):
     )
     monotoneConstraints: TypedParam[Any] = declare(
         default=None,
-        check=_signs,
+        check=_monotone_constraints,
         doc="1 where the margin may only rise with a feature, -1 only fall: a dict by feature "
         "name, or a list with a 1, 0 or -1 for each.",
     )
@@ -236,7 +236,7 @@ class GBTRegressorParams(BoostingParams):
     )
 
 
-class TreeRegressorParams(SingleTreeParams, VarianceParams):
+class DecisionTreeRegressorParams(SingleTreeParams, VarianceParams):
     varianceCol: TypedParam[str] = declare(
         default="", check=checks.text, doc="An output column of the label's variance in the leaf."
     )

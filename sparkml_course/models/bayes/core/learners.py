@@ -18,7 +18,7 @@ class BayesLearner(Learner):
     """This learner fits naive Bayes or a discriminant from sufficient statistics."""
 
     settings: NaiveBayesSettings | DiscriminantSettings
-    old: Any = None  # a state of the same kind, whose statistics the new rows are added to
+    previous: Any = None  # for `update`: the state to whose statistics the new rows are added
 
     def accumulator(self, schema: TrainingSchema) -> AccumulatorFactory | None:
         needs_encoding = (
@@ -31,5 +31,5 @@ class BayesLearner(Learner):
 
     def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
         if isinstance(self.settings, NaiveBayesSettings):
-            return fit_naive_bayes(training, classes, self.settings, self.old)
-        return fit_discriminant(training, classes, self.settings, self.old)
+            return fit_naive_bayes(training, classes, self.settings, self.previous)
+        return fit_discriminant(training, classes, self.settings, self.previous)

@@ -28,7 +28,7 @@ class NetworkLearner(Learner):
     uses_barrier = True
 
     architecture: Shape | Design
-    regression_loss: str | None  # a classifier has none, and takes the softmax's
+    regression_loss: str | None  # None for a classifier, whose loss is the softmax cross-entropy
     settings: NetworkSettings
 
     def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:

@@ -35,10 +35,10 @@ class SingleTreeLearner(TreeLearner):
     """This learner grows one tree, and may prune it."""
 
     alpha: float | None  # the cost of a leaf; None lets AIC choose it
-    merges_alike: bool  # whether to undo the splits whose leaves all predict one class
+    merges_leaves: bool  # whether to undo the splits whose leaves all predict one class
 
     def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
-        return fit_tree(training, classes, self.seeded_settings, self.alpha, self.merges_alike)
+        return fit_tree(training, classes, self.seeded_settings, self.alpha, self.merges_leaves)
 
     def max_concurrent_fits(self, data_stats: DataStatistics) -> int:
         return 4
@@ -49,7 +49,7 @@ class ForestLearner(TreeLearner):
     """This learner grows independent trees."""
 
     scores_out_of_bag: bool
-    merges_alike: bool
+    merges_leaves: bool
 
     def __post_init__(self) -> None:
         if self.scores_out_of_bag and not self.settings.bootstrap and self.settings.rate == 1:
@@ -57,7 +57,7 @@ class ForestLearner(TreeLearner):
 
     def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
         settings = self.seeded_settings
-        return fit_forest(training, classes, settings, self.scores_out_of_bag, self.merges_alike)
+        return fit_forest(training, classes, settings, self.scores_out_of_bag, self.merges_leaves)
 
 
 @dataclass(frozen=True)
