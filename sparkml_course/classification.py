@@ -1,4 +1,8 @@
-"""Classifiers. The MLlib stages that are not replaced here are passed through."""
+"""This module holds the classifiers and their models, in place of `pyspark.ml.classification`.
+
+`FMClassifier` and `OneVsRest` are MLlib's own, and are passed through so that only the import has
+to change.
+"""
 
 from pyspark.ml.classification import (
     FMClassificationModel,

@@ -1,4 +1,8 @@
-"""Feature stages. MLlib's are passed through."""
+"""This module holds the feature transformers, in place of `pyspark.ml.feature`.
+
+It adds kernel approximations, lags, polynomial features and word hashing. All of MLlib's own stages
+are passed through.
+"""
 
 from pyspark.ml.feature import *  # noqa: F403
 

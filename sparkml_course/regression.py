@@ -1,4 +1,8 @@
-"""Regressors. The MLlib stages that are not replaced here are passed through."""
+"""This module holds the regressors and their models, in place of `pyspark.ml.regression`.
+
+`AFTSurvivalRegression`, `FMRegressor`, `GeneralizedLinearRegression` and `IsotonicRegression` are
+MLlib's own, and are passed through so that only the import has to change.
+"""
 
 from pyspark.ml.regression import (
     AFTSurvivalRegression,

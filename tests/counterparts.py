@@ -1,4 +1,4 @@
-"""Each estimator's counterpart in scikit-learn or LightGBM, with our defaults where they differ."""
+"""These are the estimators' counterparts in scikit-learn or LightGBM, set to our defaults."""
 
 import warnings
 
@@ -23,12 +23,12 @@ SEED = {"random_state": 0}
 QUIET = {"verbose": -1, "n_jobs": 1}
 
 
-def scaled(learner):
-    return make_pipeline(StandardScaler(), learner)
+def scaled(estimator):
+    return make_pipeline(StandardScaler(), estimator)
 
 
-def with_scaled_label(learner):
-    return TransformedTargetRegressor(learner, transformer=StandardScaler(), check_inverse=False)
+def with_scaled_label(estimator):
+    return TransformedTargetRegressor(estimator, transformer=StandardScaler(), check_inverse=False)
 
 
 def logistic():
@@ -48,7 +48,7 @@ def regressors():
 
 
 def counterpart(name, x):
-    """An unfitted learner like the estimator of that name, for the training features `x`."""
+    """Return an unfitted estimator like ours of that name, for the training features `x`."""
     rounds = {"n_estimators": 100, "learning_rate": 0.2, **SEED}
     gamma = 1 / x.var(axis=0).sum()
     return {
@@ -98,6 +98,6 @@ def counterpart(name, x):
     }[name]
 
 
-def counterparts_predictions(kind, x, y, new_x):
+def counterparts_predictions(stage_type, x, y, new_x):
     with warnings.catch_warnings(action="ignore"):
-        return counterpart(kind.__name__, x).fit(x, y).predict(new_x)
+        return counterpart(stage_type.__name__, x).fit(x, y).predict(new_x)

@@ -1,4 +1,4 @@
-"""Data for tests, as DataFrames and as blocks in this process."""
+"""These helpers make data for tests, as DataFrames and as blocks in this process."""
 
 import doctest
 import os
@@ -32,7 +32,7 @@ SHARED_DATA = Path(os.environ.get("SPARKML_COURSE_DATA", ROOT.parent / "shared" 
 
 
 def problem(rows=400, width=4, classes=2, seed=0):
-    """Overlapping classes, or with `classes=0` a noisy linear label."""
+    """Return features and overlapping classes, or with `classes=0` a noisy linear label."""
     rng = np.random.default_rng(seed)
     z = rng.normal(size=(rows, width))
     scores = z @ rng.normal(size=(width, classes or 1))
@@ -56,7 +56,7 @@ def sparse_problem(rows, width, per_row, classes=2, seed=0):
 
 
 def frame(spark, x, y, partitions=2, **others):
-    """`features` as Vectors, `label` and `row`, in this order across the partitions."""
+    """Return a DataFrame of `features` as Vectors, `label` and `row`, partitioned in row order."""
     columns = {"features": vector_array(x), "row": np.arange(x.shape[0]), **others}
     columns["label"] = list_array(y) if np.ndim(y) == 2 else y
     table = pa.table(columns)
@@ -72,7 +72,7 @@ def frame(spark, x, y, partitions=2, **others):
 
 
 def column_of(scored, name="prediction"):
-    """A column as an array, in the order of `row` if there is one."""
+    """Return a column as an array, in the order of `row` if there is one."""
     order = ["row"] * ("row" in scored.columns)
     rows = scored.select(F.col(name).alias("value"), *order).collect()
     rows = sorted(rows, key=lambda row: row[1:])
@@ -80,7 +80,7 @@ def column_of(scored, name="prediction"):
 
 
 def scores_of(model, data):
-    """The most telling output of a model."""
+    """Return a classifier's raw predictions, or a regressor's predictions."""
     name = "rawPrediction" if hasattr(model, "classes") else "prediction"
     return column_of(model.transform(data), name)
 
@@ -88,7 +88,11 @@ def scores_of(model, data):
 def training(
     x, y, is_class, w=None, shards=3, block_rows=5000, levels=None, keys=None, marks=(None, None)
 ):
-    """`levels` counts them by nominal column; `marks` are a Holdout and its values."""
+    """Return the rows as `TrainingData` in this process.
+
+    `levels` maps each nominal column to its number of levels. `marks` is a validation column and
+    its values.
+    """
     w = np.ones(len(y)) if w is None else w
     keys, (holdout, mark) = np.arange(len(y)) if keys is None else keys, marks
     features = FeatureSchema((Feature("x", "vector"),), allows_missing=bool(np.isnan(x.sum())))
@@ -116,7 +120,10 @@ MIXED_LEVELS = {2: 5, 3: 300}
 
 
 def mixed_problem(rows, classes):
-    """Numbers with gaps, few and many levels and a rare column; the labels; and weights."""
+    """Return features, labels and weights.
+
+    The features have missing values, columns of few and of many levels, and a mostly zero column.
+    """
     rng = np.random.default_rng(0)
     x = rng.normal(size=(rows, 5))
     x[:, 2], x[:, 3] = rng.integers(5, size=rows), 300 ** rng.random(rows) // 1
@@ -133,15 +140,15 @@ def mixed_problem(rows, classes):
 
 
 def fit_result(estimator, rows, classes):
-    """What the estimator's learner gives for rows in this process."""
+    """Return what the estimator's learner gives for rows in this process."""
     (learner,) = learners_of([estimator])
     return learner.fit(rows, classes)
 
 
-def learn(estimator, x, y, w=None, **how):
-    """The fitted state, without Spark."""
+def learn(estimator, x, y, w=None, **options):
+    """Return the state that the estimator fits to these arrays, without Spark."""
     classes = tuple(np.unique(y)) if hasattr(estimator, "thresholds") else ()
-    return fit_result(estimator, training(x, y, bool(classes), w, **how), classes).state
+    return fit_result(estimator, training(x, y, bool(classes), w, **options), classes).state
 
 
 def raw_of(state, x):
@@ -153,9 +160,13 @@ def assert_same_trees(one, other):
         assert_array_equal(getattr(one, field.name), getattr(other, field.name), field.name)
 
 
-def assert_example_runs(spark, kind):
+def assert_example_runs(spark, stage_type):
     example = doctest.DocTestParser().get_doctest(
-        kind.__doc__, {"spark": spark, kind.__name__: kind}, kind.__name__, None, None
+        stage_type.__doc__,
+        {"spark": spark, stage_type.__name__: stage_type},
+        stage_type.__name__,
+        None,
+        None,
     )
     result = doctest.DocTestRunner().run(example)
     assert result.attempted
@@ -167,13 +178,13 @@ def staged_files(scratch):
 
 
 def cached_ids(spark):
-    """Earlier ones may go at any time, when the JVM collects what a test has let go of."""
+    """Return the cached RDDs' ids. An earlier test's may vanish whenever the JVM collects it."""
     return set(spark.sparkContext._jsc.getPersistentRDDs())
 
 
 @contextmanager
 def counting_jobs(spark):
-    """Gives a list that holds the ids of the jobs run inside, once it ends."""
+    """Yield a list that holds the ids of the jobs run inside the block, once it ends."""
     context, group, jobs = spark.sparkContext, uuid.uuid4().hex, []
     context.setLocalProperty("spark.jobGroup.id", group)
     try:

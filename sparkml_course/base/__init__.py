@@ -1,1 +1,1 @@
-"""What all estimators and models share: Params, the input contract and persistence."""
+"""This package holds what all estimators and models share: Params, fitting and persistence."""

@@ -52,15 +52,14 @@ class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Esti
         """
 
     def fitMultiple(self, dataset: DataFrame, paramMaps: Sequence[Any]) -> Iterator[tuple[int, M]]:
-        """Fit a model for each Param map, and yield it with the map's index.
+        """Fit a model for each Param map, and yield pairs of the map's index and the model.
 
-        The fits share one reading of the rows if they read the same columns. They run a few at a
-        time, since the caller need not hold all the models, nor ask for them all.
+        The fits share one reading of the rows if they read the same columns. They run 16 at a time,
+        since the caller need not hold all the models, nor ask for them all.
         """
         columns.check_frame(dataset)
-        batches = batched(
-            [self.copy(extra) for extra in paramMaps], _MODELS_PER_BATCH, strict=False
-        )
+        estimators = [self.copy(extra) for extra in paramMaps]
+        batches = batched(estimators, _MODELS_PER_BATCH, strict=False)
         models = (model for batch in batches for model in _fit_batch(batch, dataset))
         return _ThreadSafeIterator(enumerate(models))
 
@@ -116,9 +115,10 @@ def feature_schema(
 
 
 def learners_of(stages: Sequence[Any]) -> list[Learner]:
-    """Return each stage's learner, or an empty list if any stage can only be fitted on a DataFrame.
+    """Return each stage's learner, or an empty list if any stage has none.
 
-    Such are the estimators of other libraries, Pipelines, and ensembles that hold either.
+    The estimators of other libraries, Pipelines, and ensembles that hold either have no learner.
+    They can only be fitted on a DataFrame.
     """
     learners = []
     for stage in stages:
@@ -129,6 +129,7 @@ def learners_of(stages: Sequence[Any]) -> list[Learner]:
 
 
 def _fit_batch(estimators: Sequence[Any], dataset: DataFrame) -> Iterable[Any]:
+    """Fit the estimators from one reading of the rows if possible, and otherwise one by one."""
     learners = learners_of(estimators)
     if learners and (schema := common_schema([each._schema(dataset) for each in estimators])):
         with suppress(UnknownWidth):  # separate fits recover from it, by measuring the vectors
@@ -138,7 +139,10 @@ def _fit_batch(estimators: Sequence[Any], dataset: DataFrame) -> Iterable[Any]:
 
 
 class _ThreadSafeIterator(Iterator[Any]):
-    """This iterator may be read from several threads, as PySpark's validators do."""
+    """This iterator may be read from several threads, as PySpark's validators do.
+
+    After an error every thread gets that error, where a generator would report that it had ended.
+    """
 
     def __init__(self, items: Iterator[Any]) -> None:
         self._items, self._lock, self._error = items, threading.Lock(), list[BaseException]()

@@ -37,6 +37,7 @@ _PREDICTION_TYPES: dict[str, T.DataType] = {
 
 
 def dense_matrix(array: Array) -> DenseMatrix:
+    """Return a copy of a two-dimensional array as an MLlib matrix."""
     return DenseMatrix(array.shape[0], array.shape[1], array.flatten("F"))
 
 
@@ -52,7 +53,7 @@ class _SessionCache:
 
 
 class FittedModel[S: State = Any](Persistent, Model):
-    """This is the base of the stages that hold a fitted state, which `transform` applies."""
+    """This is the base of the stages that hold a fitted state, of type `S`, for `transform`."""
 
     @property
     def _state(self) -> S:
@@ -103,35 +104,46 @@ class SupervisedModel[S: State = Any](SupervisedParams, FittedModel[S]):
 
     @property
     def hasSummary(self) -> bool:
+        """This tells whether `summary` is available. A loaded or updated model has none."""
         return self._session.summary is not None
 
     @property
     def summary(self) -> Any:
-        """Of the training rows, which it reads again. A loaded or updated model has none."""
+        """This is the summary of the training rows, which reads them again when asked for a metric.
+
+        A loaded or updated model has none: use `evaluate`.
+        """
         if self._session.summary is None:
             raise InputError("This model has no training rows to summarise. Use evaluate(rows).")
         return self._session.summary
 
     def evaluate(self, dataset: DataFrame) -> Any:
-        """The summary of other rows."""
+        """Return a summary of the model's metrics on these rows, which must have the label."""
         target = replace(self._fitted.target, name=self._value(self.labelCol))
         check_label_order(check_frame(dataset), target)
         return self._summary_type(self, dataset, is_training=False)
 
     @property
     def fitReport(self) -> FitReport:
+        """This report says how the fit went, including its passes, time and convergence."""
         return self._fitted.report
 
     @property
     def featureNames(self) -> list[str]:
+        """These are the features' names, in the order of any coefficients or importances."""
         return self._fitted.state.feature_names()
 
     @property
     def numFeatures(self) -> int:
+        """This is the number of features, which is the length of `featureNames`."""
         return self._fitted.state.width
 
     def predict(self, value: Any) -> Any:
-        """One row: a Vector or array, or with `featureCols` a dict, a Row or a list in order."""
+        """Return the prediction for one row, without running a Spark job.
+
+        The row is a Vector or an array. If the model was fitted with `featureCols`, it is a dict, a
+        Row, or a list in the order of those columns.
+        """
         return self._score_one(value)["prediction"][0].tolist()
 
     def _score_one(self, value: Any, extras: Sequence[str] = ()) -> dict[str, Array]:
@@ -162,13 +174,19 @@ class SupervisedModel[S: State = Any](SupervisedParams, FittedModel[S]):
 
 
 class ExplainedModel[S: State = Any](SupervisedModel[S]):
+    """This is the base of the models that can write SHAP values to `contributionsCol`."""
+
     @property
     @abstractmethod
-    def _explained_outputs(self) -> int: ...
+    def _explained_outputs(self) -> int:
+        """This is the number of sets of SHAP values that a row has."""
 
     @property
     def contributionNames(self) -> list[str]:
-        """They repeat in `contributionsCol` for each output, or each of three or more classes."""
+        """These name the values in `contributionsCol`: each input column, and then the baseline.
+
+        The column repeats them for each output, or for each class if there are three or more.
+        """
         return [*self._fitted.state.schema.column_names(), "(baseline)"]
 
     def _outputs(self) -> list[Output]:
@@ -178,21 +196,26 @@ class ExplainedModel[S: State = Any](SupervisedModel[S]):
 
 
 class ClassificationModel(ClassifierParams, SupervisedModel):
+    """This is the base of the models of all classifiers."""
+
     _summary_type: ClassVar[type[Summary]] = ClassificationSummary
 
     @property
     def classes(self) -> list[Any]:
-        """The labels, in the order of `rawPrediction` and `probability`."""
+        """These are the labels, in the order of `rawPrediction` and `probability`."""
         return list(self._fitted.classes)
 
     @property
     def numClasses(self) -> int:
+        """This is the number of classes."""
         return len(self._fitted.classes)
 
     def predictRaw(self, value: Any) -> DenseVector:
+        """Return the `rawPrediction` of one row, which is given as for `predict`."""
         return DenseVector(self._score_one(value)["raw"][0])
 
     def predictProbability(self, value: Any) -> DenseVector:
+        """Return each class's probability for one row, which is given as for `predict`."""
         raw = np.atleast_2d(self.predictRaw(value).toArray())
         return DenseVector(self._fitted.state.probability(raw)[0])
 

@@ -1,4 +1,4 @@
-"""Stages that hold other stages as Params, and what can be told of a stage of any library."""
+"""This module serves stages that hold other stages, and inspects stages of any library."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -11,19 +11,21 @@ from sparkml_course.base.shared_params import ClassifierParams
 
 
 def an_estimator(value: Any) -> Estimator[Any]:
+    """Check that a Param's value is an estimator."""
     if not isinstance(value, Estimator):
         raise ValueError("must be an estimator, such as LogisticRegression()")
     return value
 
 
 def some_estimators(value: Any) -> list[Estimator[Any]]:
+    """Check that a Param's value is a list of one or more estimators."""
     if not (isinstance(value, list | tuple) and value):
         raise ValueError("must be a list of one or more estimators")
     return list(map(an_estimator, value))
 
 
 def stages_of(stage: Any) -> list[Any]:
-    """A pipeline's stages, however nested; or else the stage alone."""
+    """Return a pipeline's stages with any inner pipelines flattened, or else the stage alone."""
     if not isinstance(stage, Pipeline | PipelineModel):
         return [stage]
     stages = stage.getStages() if isinstance(stage, Pipeline) else stage.stages
@@ -31,11 +33,12 @@ def stages_of(stage: Any) -> list[Any]:
 
 
 def value_of(stage: Params, name: str) -> Any:
-    """None if the stage has no such Param, or no value for it."""
+    """Return a Param's value, or None if the stage has no such Param or no value for it."""
     return stage.getOrDefault(name) if stage.hasParam(name) and stage.isDefined(name) else None
 
 
 def all_within(stage: Params) -> Iterator[Params]:
+    """Yield the stage and, recursively, every stage that its Params hold."""
     yield stage
     for value in stage._paramMap.values():
         for inner in value if isinstance(value, list | tuple) else [value]:
@@ -44,8 +47,10 @@ def all_within(stage: Params) -> Iterator[Params]:
 
 
 class Nesting(DeclaredParams):
+    """This is the base of the stages whose Params hold other stages, such as ensembles."""
+
     def copy(self, extra: Any = None) -> Self:
-        """`extra` reaches the stages inside, so a grid can vary their Params."""
+        """Return a copy with `extra` applied to the inner stages too, so a grid can tune them."""
         other = super().copy(extra)
         for param, value in list(other._paramMap.items()):
             if isinstance(value, Params):
@@ -56,6 +61,7 @@ class Nesting(DeclaredParams):
 
 
 def gives_probabilities(estimator: Any) -> bool:
+    """Tell whether the model of an estimator or pipeline will have a probability column."""
     last = stages_of(estimator)[-1]
     if isinstance(last, ClassifierParams):
         return last._gives_probabilities()

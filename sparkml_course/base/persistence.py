@@ -1,4 +1,4 @@
-"""Save and load a stage, without pickle, on any Hadoop file system.
+"""This module saves and loads a stage, without pickle, on any Hadoop file system.
 
     metadata/part-*     one line of JSON, in the form that Pipeline and CrossValidator read
     state-<id>/part-*   a model's fitted state as Parquet: numbered buffers cut into chunks
@@ -38,15 +38,24 @@ _FILE_BYTES = 32 << 20
 
 
 class Persistent(DeclaredParams, MLWritable, MLReadable[Any]):
+    """This is the base of the stages that can be saved and loaded.
+
+    Params are saved as they are. A subclass overrides pairs of hooks to add a fitted state, fitted
+    inner stages (parts), or results that JSON can hold (notes).
+    """
+
     def write(self) -> MLWriter:
+        """Return a writer for this stage, as in `stage.write().overwrite().save(path)`."""
         return _Writer(self)
 
     @classmethod
     def read(cls) -> MLReader[Self]:
+        """Return a reader for stages of this class."""
         return _Reader(cls)
 
     @classmethod
     def load(cls, path: str) -> Self:
+        """Load a stage of this class from a folder that `save` wrote."""
         return cls.read().load(path)
 
     def _state_to_save(self) -> Fitted | None:
@@ -56,14 +65,14 @@ class Persistent(DeclaredParams, MLWritable, MLReadable[Any]):
         pass
 
     def _parts_to_save(self) -> dict[str, Any]:
-        """Fitted stages within this one."""
+        """Return the fitted stages within this one, by name."""
         return {}
 
     def _restore_parts(self, parts: dict[str, Any]) -> None:
         pass
 
     def _notes_to_save(self) -> dict[str, Any]:
-        """Results that JSON can hold."""
+        """Return any results that are saved as JSON, such as a validator's metrics."""
         return {}
 
     def _restore_notes(self, notes: dict[str, Any]) -> None:
@@ -71,6 +80,8 @@ class Persistent(DeclaredParams, MLWritable, MLReadable[Any]):
 
 
 class _Writer(MLWriter):
+    """This writer saves a stage so that a failure leaves the old or the new one whole."""
+
     def __init__(self, stage: Persistent) -> None:
         super().__init__()
         self._stage = stage
@@ -141,6 +152,7 @@ def _write_parts(
 
 
 def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, Any]:
+    """Write the state's buffers as Parquet, and return their digest and size."""
     buffers = archive.buffers_of(fitted)
     rows: Iterator[dict[str, Any]] = (
         {"buffer": number, "start": start, "bytes": part}
@@ -159,7 +171,7 @@ def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, An
 
 
 def read_metadata(spark: SparkSession, path: str) -> dict[str, Any] | None:
-    """The metadata of the stage that is saved at `path`, or None if there is none."""
+    """Return the metadata of the stage that is saved at `path`, or None if there is none."""
     with _explain_damage(path):
         lines = files.read_lines(spark, f"{path}/metadata", archive.MAX_METADATA_LINES)
     return archive.current_metadata(path, lines)
@@ -167,6 +179,7 @@ def read_metadata(spark: SparkSession, path: str) -> dict[str, Any] | None:
 
 @contextmanager
 def _explain_damage(path: str) -> Iterator[None]:
+    """Turn Spark's error about a corrupt file into one that names the model."""
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:
@@ -178,6 +191,8 @@ def _explain_damage(path: str) -> Iterator[None]:
 
 
 class _Reader(MLReader[Any]):
+    """This reader loads a stage, and refuses a folder that holds one of another class."""
+
     def __init__(self, stage_type: type[Persistent]) -> None:
         super().__init__()
         self._stage_type = stage_type
@@ -206,16 +221,13 @@ class _Reader(MLReader[Any]):
 
 
 def load_stage(spark: SparkSession, path: str) -> Any:
-    """Whatever stage is saved there: ours, MLlib's or a Pipeline."""
+    """Load whatever stage is saved at `path`: one of ours, one of MLlib's, or a Pipeline."""
     if (metadata := read_metadata(spark, path)) is None:
         raise InputError(f"There is no saved model at {path}.")
-    stage_type = our_class(metadata.get("class", ""))
     with _explain_damage(path):
-        return (
-            stage_type.load(path)
-            if stage_type
-            else DefaultParamsReader.loadParamsInstance(path, spark)
-        )
+        if stage_type := our_class(metadata.get("class", "")):
+            return stage_type.load(path)
+        return DefaultParamsReader.loadParamsInstance(path, spark)
 
 
 def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted:

@@ -1,4 +1,4 @@
-"""PySpark's base classes, with a check that they are given a Spark DataFrame."""
+"""These are PySpark's base classes, with a check that they are given a Spark DataFrame."""
 
 from collections.abc import Sequence
 from typing import Any, overload
@@ -11,6 +11,8 @@ from sparkml_course.engine.frames.columns import check_frame
 
 
 class Estimator[M: ml.Transformer](ml.Estimator[M]):
+    """This estimator refuses anything but a Spark DataFrame."""
+
     @overload
     def fit(self, dataset: DataFrame, params: dict[Any, Any] | None = None) -> M: ...
 
@@ -23,16 +25,20 @@ class Estimator[M: ml.Transformer](ml.Estimator[M]):
 
 
 class Transformer(ml.Transformer):
+    """This transformer refuses anything but a Spark DataFrame."""
+
     def transform(self, dataset: DataFrame, params: Any = None) -> DataFrame:
         """Return the DataFrame with this stage's output columns appended."""
         return super().transform(check_frame(dataset), params)
 
 
 class Model(Transformer, ml.Model):
-    pass
+    """This model refuses anything but a Spark DataFrame."""
 
 
 class Evaluator(evaluation.Evaluator):
+    """This evaluator refuses anything but a Spark DataFrame."""
+
     def evaluate(self, dataset: DataFrame, params: Any = None) -> float:
         """Return the metric of the DataFrame's predictions."""
         return super().evaluate(check_frame(dataset), params)

@@ -34,7 +34,7 @@ _LIBRARY_FOLDERS = tuple(f"{module.__path__[0]}{os.sep}" for module in (sparkml_
 
 
 class FitRun(AbstractContextManager["FitRun"]):
-    """A fit run shows progress while it is open, and at its end warns of what did not converge."""
+    """A fit run shows progress while it is open. When it closes, it warns of unconverged fits."""
 
     def __init__(self, stage: object, title: str = "{}") -> None:
         self._name, self._started = type(stage).__name__, time.perf_counter()
@@ -112,6 +112,7 @@ def with_shared_params[L: Learner](stage: SupervisedParams, learner: L) -> L:
 
 
 def _holdout(stage: SupervisedParams) -> Holdout | None:
+    """Return the column that decides which rows are held out for early stopping, if one does."""
     indicator = value_of(stage, "validationIndicatorCol")
     if not value_of(stage, "validationFraction"):
         return Holdout(indicator, "indicator") if indicator else None

@@ -1,4 +1,4 @@
-"""A stage's Params as JSON, where a value may be another stage or a grid of Params."""
+"""This module turns a stage's Params into JSON and back. A value may be a stage or a grid."""
 
 import importlib
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def public_name(stage_type: type) -> str:
 
 
 def our_class(name: str) -> Any:
-    """None for another library's."""
+    """Return this package's stage class of that name, or None if it is another library's."""
     module, _, class_name = name.rpartition(".")
     if module.partition(".")[0] != "sparkml_course":
         return None
@@ -36,7 +36,10 @@ def our_class(name: str) -> Any:
 
 
 def describe(stage: Params, save_as_part: Callable[[Any], str]) -> dict[str, Any]:
-    """`save_as_part` names the folder of a stage that JSON cannot hold."""
+    """Return a stage's class, uid and Params as JSON data.
+
+    `save_as_part` is called with each inner stage that JSON cannot hold, and returns its name.
+    """
 
     def encoded(value: Any) -> Any:
         is_ours = type(value).__module__.startswith("sparkml_course.")
@@ -59,6 +62,7 @@ def describe(stage: Params, save_as_part: Callable[[Any], str]) -> dict[str, Any
 
 
 def rebuild(stage_type: Any, described: dict[str, Any], load_part: Callable[[str], Any]) -> Any:
+    """Return the stage that `describe` described. `load_part` loads an inner stage by its name."""
     stage = stage_type()._resetUid(described["uid"])._setDefault(**described["defaultParamMap"])
 
     def decoded(value: Any) -> Any:

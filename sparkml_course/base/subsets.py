@@ -1,4 +1,4 @@
-"""Fit and apply stages to some of a table's rows, where a stage may need the others.
+"""This module fits and applies stages to some of a table's rows, where a stage needs the others.
 
 A lag of a held-out row is a value of an earlier row, which is usually a training row. Such a stage
 is therefore given the surrounding rows too, and they are dropped after it.
@@ -33,13 +33,14 @@ def reads_other_rows(stage: Any) -> bool:
 
 @dataclass(frozen=True)
 class Subset:
-    """Some rows, and the table around them in which `is_chosen` marks them."""
+    """This holds some selected `rows`, and the whole `table` with a column that marks them."""
 
     rows: DataFrame
     table: DataFrame
 
     @classmethod
     def of(cls, table: DataFrame, is_chosen: Column, dropped: Sequence[str] = ()) -> Subset:
+        """Select the rows where `is_chosen` is true, and leave out the `dropped` columns."""
         marked = table.withColumn(_CHOSEN, is_chosen).drop(*dropped)
         return cls(table.where(is_chosen).drop(*dropped), marked)
 

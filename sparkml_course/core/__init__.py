@@ -1,1 +1,1 @@
-"""What every learner and every fitted state has in common. Nothing here imports Spark."""
+"""This package defines what all learners and fitted states share. It never imports Spark."""

@@ -25,8 +25,9 @@ _CONCURRENT_FITS_BYTES = 512 << 20
 class Submodel(NamedTuple):
     """A submodel says how a learner's model can be read from that of a larger learner.
 
-    The first 50 rounds of a boosted model are one. Of learners with equal `shared_settings`, only
-    the one of the greatest `size` is fitted. `State.submodel_scores` then takes each `option`.
+    For example, a boosted model of 50 rounds is the start of one of 100. Of learners with equal
+    `shared_settings`, only the one of the greatest `size` is fitted. `State.submodel_scores` then
+    scores each of them by its `option`.
     """
 
     shared_settings: object
@@ -72,7 +73,7 @@ class Learner(ABC):
         return 1
 
     def submodel(self) -> Submodel:
-        """Describe the larger learners whose models contain this one's. By default none does."""
+        """Describe which larger learners' models contain this one's. By default, none do."""
         return Submodel(self)
 
     def reseeded(self, offset: int) -> Self:
@@ -98,7 +99,7 @@ class Learner(ABC):
 
 
 def concurrent_fits_of_small_models(data_stats: DataStatistics) -> int:
-    """Return the limit for learners that hold a few square matrices, or some dozens of vectors."""
+    """Return `max_concurrent_fits` for learners that hold a few matrices or dozens of vectors."""
     # Up to 8,192 coefficients a solver may hold Hessians; beyond that it holds only vectors.
     width = len(data_stats.missing) + sum(map(len, data_stats.levels))
     size = width * (len(data_stats.label) if isinstance(data_stats.label, Counter) else 1)

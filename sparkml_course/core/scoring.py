@@ -1,6 +1,6 @@
 """This module turns features into predictions, for `transform`, `predict` and serving alike.
 
-A stage and a saved folder both give it their Params by name, so the two read them alike.
+A stage and a saved folder both pass in their Params by name, so the two give the same predictions.
 """
 
 import math
@@ -20,13 +20,17 @@ from sparkml_course.numerics.matrices import Array, stored_values
 
 
 def check_finite(schema: FeatureSchema, features: RawFeatures) -> None:
+    """Refuse an infinite value, or a missing one that the schema forbids, and name its column."""
     if not np.isfinite(stored_values(features.x)).all():
         raise_faults(feature_faults(schema, features.x))
 
 
 @dataclass(frozen=True)
 class Decision:
-    """How a classifier picks a class; with nothing explicit, the highest score. Ties go first."""
+    """A decision is the rule by which a classifier picks a class from its scores.
+
+    With no field set it picks the highest score. A tie goes to the first class.
+    """
 
     threshold: float | None = None
     thresholds: Sequence[float] | None = None
@@ -45,6 +49,7 @@ class Decision:
         return cls(threshold, thresholds, params.get("costMatrix"))
 
     def check(self, classes: Sequence[object], has_probability: bool) -> None:
+        """Raise an error if the rule does not suit these classes, or needs absent probabilities."""
         count = len(classes)
         if self.costs is not None and (self.threshold, self.thresholds) != (None, None):
             raise InputError("Set costMatrix or a threshold, not both.")
@@ -62,6 +67,7 @@ class Decision:
             raise InputError(f"threshold needs two classes, and there are {count}.")
 
     def choose(self, raw: Array, probability: Array | None) -> Array:
+        """Return the index of each row's class, from arrays of rows x classes."""
         if self.costs is not None:
             return (probability @ np.array(self.costs)).argmin(axis=1)
         if self.thresholds is not None:
@@ -74,6 +80,8 @@ class Decision:
 
 @dataclass(frozen=True)
 class Scorer:
+    """A scorer computes a model's output columns for a batch of rows."""
+
     fitted: Fitted
     decision: Decision = Decision()
     extras: Sequence[str] = ()  # methods of the state, such as `contributions`, to call as well
@@ -89,10 +97,11 @@ class Scorer:
         return cls(fitted, decision, options=fitted.state.scoring_options({**defaults, **explicit}))
 
     def __call__(self, arrays: Sequence[pa.Array]) -> dict[str, Array]:
-        """`arrays` are as `inputs.reader` describes them."""
+        """Score Arrow arrays that are laid out as `read_features` expects."""
         return self.score(read_features(self.fitted.state.schema, arrays))
 
     def score(self, features: RawFeatures) -> dict[str, Array]:
+        """Return an array for each of "raw", "prediction", any "probability", and the extras."""
         state = self.fitted.state.with_options(self.options)
         check_finite(state.schema, features)
         raw = state.raw(features)

@@ -1,4 +1,4 @@
-"""What a fit leaves behind: a state that scores rows, the meaning of its outputs, and a report."""
+"""A fit leaves a state that scores rows, the meaning of the state's outputs, and a report."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -19,40 +19,48 @@ ABSENT_CLASS_SCORE = -1e6
 
 
 class State(ABC):
-    """A frozen dataclass of arrays. `__post_init__` checks their shapes, for loading's sake."""
+    """A state holds a fitted model's parameters, and scores rows without Spark.
+
+    A subclass is a frozen dataclass of arrays. Its `__post_init__` checks their shapes, so that a
+    damaged model fails when it is loaded.
+    """
 
     # Whether its probabilities are shares of a vote, which are often exactly zero.
     has_vote_shares: ClassVar[bool] = False
 
     def __getstate__(self: Any) -> dict[str, Any]:
-        """What is cached is quicker to make again than to send."""
+        """Pickle the fields alone, since cached values are quicker to recompute than to send."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     @abstractmethod
-    def schema(self) -> FeatureSchema: ...
+    def schema(self) -> FeatureSchema:
+        """This is the schema of the columns that the state reads."""
 
     @property
     @abstractmethod
-    def outputs(self) -> int: ...
+    def outputs(self) -> int:
+        """This is the number of columns that `raw` returns."""
 
     @property
     @abstractmethod
     def width(self) -> int:
-        """The number of feature names."""
+        """This is the length of `feature_names`."""
 
     @abstractmethod
-    def feature_names(self) -> list[str]: ...
+    def feature_names(self) -> list[str]:
+        """Return the name of each feature, after any encoding."""
 
     @abstractmethod
     def raw(self, features: RawFeatures) -> Array:
-        """Rows x outputs: the predicted values, or a score for each class."""
+        """Return an array of rows x outputs: the predicted values, or a score for each class."""
 
     def raw_prediction(self, raw: Array) -> Array:
         """Turn a classifier's `raw` into its `rawPrediction` column.
 
-        MLlib's evaluator and OneVsRest rank rows by the second of two scores alone, so what the
-        two have in common, such as a row's likelihood, is taken out. Shares have a fixed sum.
+        MLlib's evaluator and OneVsRest rank rows by the second of two scores alone, so what the two
+        have in common, such as a row's likelihood, is taken out. Vote shares need no change,
+        because they have a fixed sum.
         """
         if raw.shape[1] != 2 or self.has_vote_shares:
             return raw
@@ -60,28 +68,30 @@ class State(ABC):
         return np.hstack([-margin, margin])
 
     def scoring_options(self, params: Mapping[str, Any]) -> Any:
-        """Return the argument of `with_options`, from the model's present Params by name."""
+        """Return the argument of `with_options`, from the model's current Params by name."""
         return None
 
     def with_options(self, options: Any) -> State:
-        """With the model's present Params, where they bear on scoring."""
+        """Return a state that scores under Params that may change after the fit, such as `k`."""
         return self
 
     def submodel_scores(self, features: RawFeatures, options: Sequence[Any]) -> list[Array]:
-        """The `raw` of each of the smaller models that this one contains, if it is of that kind."""
+        """Return the `raw` of the submodel for each option. See `Learner.submodel`."""
         return [self.raw(features)] * len(options)
 
     @property
     def has_probability(self) -> bool:
+        """This tells whether the state implements `probability`."""
         return False
 
     def probability(self, raw: Array) -> Array:
+        """Turn the result of `raw` into probabilities, as rows x classes."""
         raise InputError("This model gives no probabilities.")
 
 
 @dataclass(frozen=True)
 class EncodedState(State):
-    """A state whose features are the encoded columns."""
+    """An encoded state's features are the columns after imputation and one-hot encoding."""
 
     encoding: Encoding
 
@@ -99,7 +109,7 @@ class EncodedState(State):
 
 @dataclass(frozen=True)
 class ScaledState(State):
-    """A state whose features are the encoded columns, perhaps scaled."""
+    """A scaled state's features are the encoded columns, which it may also standardise."""
 
     scaler: FeatureScaler
 
@@ -117,7 +127,7 @@ class ScaledState(State):
 
 @dataclass(frozen=True)
 class ColumnsState(State):
-    """A state whose features are the user's columns."""
+    """This state's features are the user's columns, where each slot of a vector counts as one."""
 
     features: FeatureSchema
 
@@ -134,7 +144,7 @@ class ColumnsState(State):
 
 
 def known_levels(state: Any) -> dict[str, list[str]]:
-    """Those of each category that a state, or any state within it, has seen."""
+    """Return the levels of each categorical column that a state, or any within it, has seen."""
     attribute = "levels" if isinstance(state, Encoding) else "vocabularies"
     if vocabularies := getattr(state, attribute, ()):
         pairs = zip(state.schema.category_names, vocabularies, strict=True)
@@ -150,6 +160,8 @@ def known_levels(state: Any) -> dict[str, list[str]]:
 
 @dataclass(frozen=True)
 class FitResult:
+    """A fit result is what a learner returns: the state, and how the solver reached it."""
+
     state: State
     solver: str
     history: tuple[float, ...] = ()  # the objective at each step
@@ -158,7 +170,12 @@ class FitResult:
 
 @dataclass(frozen=True)
 class FitReport:
-    """How a fit went. `passes` counts reads of all the rows; only the first reads the input."""
+    """A fit report says how a fit went. Every model has one as its `fitReport`.
+
+    `rows` is the number of training rows, and `passes` counts the reads of them all, of which only
+    the first reads the input DataFrame. `execution` and `solver` are those that were used, and
+    `objectiveHistory` holds the objective at each step.
+    """
 
     rows: int
     passes: int
@@ -175,6 +192,8 @@ class FitReport:
 
 @dataclass(frozen=True)
 class Fitted:
+    """A fitted record is all that a model saves beside its Params."""
+
     state: State
     target: Target
     classes: tuple[Any, ...]  # empty for regression

@@ -1,4 +1,4 @@
-"""A saved folder as the steps that it takes, each from named columns to more of them."""
+"""This module reads a saved folder as a list of steps that run without Spark."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ _PYSPARK_TUNED_MODELS = ("CrossValidatorModel", "TrainValidationSplitModel")
 
 @dataclass(frozen=True)
 class Step:
+    """A step is one saved stage, which computes new named columns from those of `schema`."""
+
     schema: FeatureSchema
     compute: Callable[[RawFeatures], Mapping[str, Any]]
     outputs: Mapping[str, str]  # the output column for each key of `compute`'s result
@@ -33,6 +35,7 @@ class Step:
 
 
 def steps_of(folder: Folder) -> list[Step]:
+    """Return the steps of the stage or pipeline in a folder, or refuse one that needs Spark."""
     metadata = folder.metadata
     with archive.opening(folder.path, metadata, OSError, pa.ArrowException):
         name, class_name = metadata["class"], metadata["class"].rpartition(".")[2]

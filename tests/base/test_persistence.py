@@ -136,7 +136,7 @@ def test_models_saved_by_releases_still_open(spark, folder):
         # Format 1's scores of two classes are from before `rawPrediction` ranked rows.
         state = last._fitted.state
         if state.has_probability:
-            found = column_of(model.transform(rows), "probability")
-            assert_allclose(found, state.probability(saved), **tolerances)
+            actual = column_of(model.transform(rows), "probability")
+            assert_allclose(actual, state.probability(saved), **tolerances)
         saved = state.raw_prediction(saved)
     assert_allclose(scores, saved, **tolerances)

@@ -25,10 +25,12 @@ TABLE = pd.DataFrame({"features": [[1.0], [2.0]], "label": [0.0, 1.0]})
 NOT_SPARK = r"must be a Spark DataFrame, not pandas\.DataFrame.*createDataFrame"
 
 
-@pytest.mark.parametrize("kind", [*ESTIMATORS, feature.Nystroem, feature.RandomFourierFeatures])
-def test_a_pandas_table_cannot_be_fitted(kind):
+@pytest.mark.parametrize(
+    "stage_type", [*ESTIMATORS, feature.Nystroem, feature.RandomFourierFeatures]
+)
+def test_a_pandas_table_cannot_be_fitted(stage_type):
     with pytest.raises(InputError, match=NOT_SPARK):
-        kind().fit(TABLE)
+        stage_type().fit(TABLE)
 
 
 def test_nothing_else_takes_a_pandas_table(spark):
@@ -86,14 +88,14 @@ def labelled(spark, rows, classes):
     )
 
 
-@pytest.mark.parametrize("kind", CLASSIFIERS)
-def test_a_label_that_looks_like_an_id_is_refused_after_one_pass(spark, kind):
+@pytest.mark.parametrize("stage_type", CLASSIFIERS)
+def test_a_label_that_looks_like_an_id_is_refused_after_one_pass(spark, stage_type):
     data = labelled(spark, 9000, 9000)
     with (
         counting_jobs(spark) as jobs,
         pytest.raises(InputError, match="'label' looks like an id: it has 9,000 distinct values"),
     ):
-        kind(execution="jobs").fit(data)
+        stage_type(execution="jobs").fit(data)
     assert len(jobs) <= 3
 
 

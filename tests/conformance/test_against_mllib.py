@@ -19,7 +19,7 @@ PEERS = {
 
 
 @pytest.mark.parametrize(
-    ("kind", "classes", "params"),
+    ("stage_type", "classes", "params"),
     [
         (LogisticRegression, 2, {"regParam": 0.1}),
         (LogisticRegression, 2, {"regParam": 0.05, "elasticNetParam": 0.7, "fitIntercept": False}),
@@ -32,13 +32,13 @@ PEERS = {
         (LinearRegression, 0, {"regParam": 0.3, "fitIntercept": False}),
     ],
 )
-def test_coefficients_agree(spark, kind, classes, params):
+def test_coefficients_agree(spark, stage_type, classes, params):
     data = frame(spark, *problem(200, 4, classes), w=np.random.default_rng(0).random(200)).cache()
-    ours = kind(**params, weightCol="w", tol=1e-9, execution="jobs").fit(data)
-    peer = PEERS[kind](**params, weightCol="w", tol=1e-9).fit(data)
+    ours = stage_type(**params, weightCol="w", tol=1e-9, execution="jobs").fit(data)
+    peer = PEERS[stage_type](**params, weightCol="w", tol=1e-9).fit(data)
     data.unpersist()
     atol = 1e-4
-    if kind is LogisticRegression:
+    if stage_type is LogisticRegression:
         assert_allclose(
             ours.coefficientMatrix.toArray(), peer.coefficientMatrix.toArray(), atol=atol
         )
@@ -72,25 +72,25 @@ def test_the_svm_is_at_least_as_near_mllibs_optimum_as_mllib(spark):
     assert peer <= ours * (1 + 1e-3)
 
 
-@pytest.mark.parametrize("kind", list(PEERS))
-def test_every_mllib_param_is_there_with_its_default(spark, kind):
-    ours, peer = kind(), PEERS[kind]()
+@pytest.mark.parametrize("stage_type", list(PEERS))
+def test_every_mllib_param_is_there_with_its_default(spark, stage_type):
+    ours, peer = stage_type(), PEERS[stage_type]()
     for param in peer.params:
         expected = peer.getOrDefault(param) if peer.isDefined(param) else None
         assert ours._value(ours.getParam(param.name)) == expected
 
 
 @pytest.mark.parametrize(
-    ("kind", "classes", "peer"),
+    ("stage_type", "classes", "peer"),
     [
         (LogisticRegression, 2, linear_model.LogisticRegression(alpha=10)),
         (LinearSVC, 2, svm.LinearSVC(C=0.1, loss="hinge", max_iter=100_000)),
         (RidgeRegression, 0, linear_model.Ridge(alpha=10)),
     ],
 )
-def test_262144_sparse_features_on_the_executors(spark, kind, classes, peer):
+def test_262144_sparse_features_on_the_executors(spark, stage_type, classes, peer):
     x, y = sparse_problem(12_000, 262_144, 6, classes)
-    estimator = kind(regParam=1e-3, standardization=False, tol=1e-4, execution="jobs")
+    estimator = stage_type(regParam=1e-3, standardization=False, tol=1e-4, execution="jobs")
     model = estimator.fit(frame(spark, x[:10_000], y[:10_000]))
     assert (model.numFeatures, model.fitReport.solver) == (262_144, "l-bfgs")
     scores = scores_of(model, frame(spark, x[10_000:], y[10_000:]))
@@ -100,13 +100,13 @@ def test_262144_sparse_features_on_the_executors(spark, kind, classes, peer):
 
 
 @pytest.mark.parametrize(
-    ("kind", "classes"), [(LogisticRegression, 3), (LinearSVC, 2), (LinearRegression, 0)]
+    ("stage_type", "classes"), [(LogisticRegression, 3), (LinearSVC, 2), (LinearRegression, 0)]
 )
-def test_sgd_on_partitions_sorted_by_label(spark, kind, classes):
+def test_sgd_on_partitions_sorted_by_label(spark, stage_type, classes):
     x, y = problem(4000, 5, classes)
     data = frame(spark, x[np.argsort(y)], np.sort(y), partitions=4)
-    sgd = kind(regParam=1e-3, solver="sgd", execution="jobs").fit(data)
-    best = kind(regParam=1e-3).fit(data)
+    sgd = stage_type(regParam=1e-3, solver="sgd", execution="jobs").fit(data)
+    best = stage_type(regParam=1e-3).fit(data)
     assert (sgd.fitReport.execution, sgd.fitReport.solver) == ("jobs", "sgd")
     assert sgd.fitReport.objectiveHistory[-1] < 1.001 * best.fitReport.objectiveHistory[-1]
 

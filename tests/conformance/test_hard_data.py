@@ -16,7 +16,7 @@ from tests.counterparts import counterparts_predictions
 from tests.support import column_of, frame, learn, raw_of
 
 ROWS, HELD_OUT_ROWS = 1000, 3000
-# Two learners of one kind differ by this much through their random draws and their binning.
+# Two implementations differ by this much through their random draws and their binning.
 ERROR_RATE_MARGIN, ERROR_RATIO_MARGIN = 0.02, 1.1
 
 
@@ -66,7 +66,7 @@ def wild_label(case):
         y[(2 * case.x[:, 0] - case.x[:, 1]).argmax()] = 0
     else:
         y[0] += 10_000
-    # The few rows next to the wild one would decide a mean.
+    # The few rows next to the outlier would decide a mean.
     return replace(case, y=y, by_median=True)
 
 
@@ -118,34 +118,34 @@ def unchanged(case):
     return case
 
 
-def our_predictions(kind, case):
-    raw = raw_of(learn(kind(), case.x, case.y), case.held_out_x)
+def our_predictions(stage_type, case):
+    raw = raw_of(learn(stage_type(), case.x, case.y), case.held_out_x)
     return np.unique(case.y)[raw.argmax(axis=1)] if case.is_class else raw[:, 0]
 
 
 @cache
-def our_loss(kind, harden):
-    case = harden(clean(kind in CLASSIFIERS))
-    return case.loss(our_predictions(kind, case))
+def our_loss(stage_type, harden):
+    case = harden(clean(stage_type in CLASSIFIERS))
+    return case.loss(our_predictions(stage_type, case))
 
 
-def counterparts_loss(kind, case):
+def counterparts_loss(stage_type, case):
     values, codes = np.unique(case.y, return_inverse=True)
     y = codes if case.is_class else case.y
-    predicted = counterparts_predictions(kind, case.x, y, case.held_out_x)
+    predicted = counterparts_predictions(stage_type, case.x, y, case.held_out_x)
     return case.loss(values[predicted] if case.is_class else predicted)
 
 
 @every_estimator
 @pytest.mark.parametrize("harden", [wild_feature, wild_noise_feature, wild_label, heavy_tails])
-def test_outliers_cost_no_more_than_they_cost_the_counterpart(kind, harden):
-    case = harden(clean(kind in CLASSIFIERS))
-    assert our_loss(kind, harden) <= case.bar(counterparts_loss(kind, case))
+def test_outliers_cost_no_more_than_they_cost_the_counterpart(stage_type, harden):
+    case = harden(clean(stage_type in CLASSIFIERS))
+    assert our_loss(stage_type, harden) <= case.bar(counterparts_loss(stage_type, case))
 
 
 @cache
-def counterparts_clean_loss(kind):
-    return counterparts_loss(kind, clean(kind in CLASSIFIERS))
+def counterparts_clean_loss(stage_type):
+    return counterparts_loss(stage_type, clean(stage_type in CLASSIFIERS))
 
 
 @every_estimator
@@ -160,31 +160,34 @@ def counterparts_clean_loss(kind):
         zero_up_to_rounding,
     ],
 )
-def test_units_and_constants_cost_nothing(kind, harden):
+def test_units_and_constants_cost_nothing(stage_type, harden):
     """These mislead many counterparts, so theirs is the loss on the clean data."""
-    case = harden(clean(kind in CLASSIFIERS))
-    if (kind, harden) == (LassoRegression, tiny_labels):  # an L1 penalty is in the label's units
-        assert our_loss(kind, harden) <= case.bar(counterparts_loss(kind, case))
+    case = harden(clean(stage_type in CLASSIFIERS))
+    if (stage_type, harden) == (
+        LassoRegression,
+        tiny_labels,
+    ):  # an L1 penalty is in the label's units
+        assert our_loss(stage_type, harden) <= case.bar(counterparts_loss(stage_type, case))
         return
-    assert our_loss(kind, harden) <= case.bar(counterparts_clean_loss(kind))
-    assert our_loss(kind, harden) <= case.bar(our_loss(kind, unchanged))
+    assert our_loss(stage_type, harden) <= case.bar(counterparts_clean_loss(stage_type))
+    assert our_loss(stage_type, harden) <= case.bar(our_loss(stage_type, unchanged))
 
 
 def test_every_estimator_has_a_counterpart_that_learns():
-    for kind in ESTIMATORS:
-        case = clean(kind in CLASSIFIERS)
+    for stage_type in ESTIMATORS:
+        case = clean(stage_type in CLASSIFIERS)
         guess = np.full(HELD_OUT_ROWS, np.median(case.y).round())
-        assert counterparts_clean_loss(kind) < case.loss(guess) / 2
+        assert counterparts_clean_loss(stage_type) < case.loss(guess) / 2
 
 
 @every_estimator
-def test_the_executors_meet_hard_data_alike(spark, kind):
-    case = heavy_tails(clean(kind in CLASSIFIERS))
+def test_the_executors_meet_hard_data_alike(spark, stage_type):
+    case = heavy_tails(clean(stage_type in CLASSIFIERS))
     case = constant_up_to_rounding(huge_labels(wild_label(wild_noise_feature(case))))
     rows = frame(spark, case.x, case.y, partitions=3)
-    model = kind(idCol="row", execution=distributed(kind)).fit(rows)
-    assert model.fitReport.execution == distributed(kind)
+    model = stage_type(idCol="row", execution=distributed(stage_type)).fit(rows)
+    assert model.fitReport.execution == distributed(stage_type)
     held_out = frame(spark, case.held_out_x, case.held_out_y)
-    local = kind(idCol="row", execution="local").fit(rows)
+    local = stage_type(idCol="row", execution="local").fit(rows)
     losses = [case.loss(column_of(each.transform(held_out))) for each in (model, local)]
     assert_allclose(*losses, rtol=0.01)

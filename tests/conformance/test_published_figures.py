@@ -26,11 +26,11 @@ def expected(shared_data):
 @pytest.fixture(scope="module")
 def published(expected):
     def check(recipe, **values):
-        figures = expected["confirmed"][recipe]["figures"]
-        assert set(values) == set(figures)
+        metrics = expected["confirmed"][recipe]["figures"]
+        assert set(values) == set(metrics)
         for name, value in values.items():
             assert_allclose(
-                value, figures[name]["published"], rtol=0, atol=figures[name]["abs_tol"]
+                value, metrics[name]["published"], rtol=0, atol=metrics[name]["abs_tol"]
             )
 
     return check
@@ -45,8 +45,8 @@ def read(spark, shared_data):
     return read
 
 
-def fit(kind, data, label, names, **params):
-    model = kind(featureCols=names, labelCol=label, execution="jobs", **params).fit(data)
+def fit(stage_type, data, label, names, **params):
+    model = stage_type(featureCols=names, labelCol=label, execution="jobs", **params).fit(data)
     assert model.fitReport.execution == "jobs"
     return model
 
@@ -60,11 +60,11 @@ def intercept_first(model, column="coefficient"):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "kind"), [("logistic", LogisticRegression), ("lda", LDA), ("qda", QDA)]
+    ("recipe", "stage_type"), [("logistic", LogisticRegression), ("lda", LDA), ("qda", QDA)]
 )
-def test_vowel(read, published, recipe, kind):
+def test_vowel(read, published, recipe, stage_type):
     train, test = read("vowel_train.csv"), read("vowel_test.csv")
-    model = fit(kind, train, "y", VOWEL)
+    model = fit(stage_type, train, "y", VOWEL)
     published(f"vowel_{recipe}", train_error=error(model, train), test_error=error(model, test))
 
 
@@ -118,11 +118,12 @@ def test_default_on_all_features(read, published):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "kind", "params"), [("lda", LDA, {}), ("naive_bayes", NaiveBayes, {"smoothing": 0})]
+    ("recipe", "stage_type", "params"),
+    [("lda", LDA, {}), ("naive_bayes", NaiveBayes, {"smoothing": 0})],
 )
-def test_default_confusions(read, published, recipe, kind, params):
+def test_default_confusions(read, published, recipe, stage_type, params):
     data = read("default.csv")
-    model = fit(kind, data, "default", ["balance", "student"], **params)
+    model = fit(stage_type, data, "default", ["balance", "student"], **params)
 
     def confusion(threshold):
         scored = model.setThreshold(threshold).transform(data).toPandas()
@@ -138,7 +139,7 @@ def test_prostate(read, published, expected):
     )
     train, test = data.where("train = 1"), data.where("train = 0")
 
-    def figures(model):
+    def metrics(model):
         return {
             "coefficients": [model.intercept, *model.coefficients],
             "test_mse": model.evaluate(test).meanSquaredError,
@@ -148,16 +149,16 @@ def test_prostate(read, published, expected):
     empty = fit(LassoRegression, train, "lpsa", PROSTATE, regParam=9)
     published(
         "prostate_least_squares",
-        **figures(full),
+        **metrics(full),
         std_errors=intercept_first(full, "standardError"),
         z=intercept_first(full, "tValue"),
-        mean_only_test_mse=figures(empty)["test_mse"],
+        mean_only_test_mse=metrics(empty)["test_mse"],
     )
-    published("prostate_best_subset", **figures(fit(LinearRegression, train, "lpsa", PROSTATE[:2])))
+    published("prostate_best_subset", **metrics(fit(LinearRegression, train, "lpsa", PROSTATE[:2])))
     published(
-        "prostate_lasso", **figures(fit(LassoRegression, train, "lpsa", PROSTATE, regParam=0.2092))
+        "prostate_lasso", **metrics(fit(LassoRegression, train, "lpsa", PROSTATE, regParam=0.2092))
     )
-    ridge = figures(
+    ridge = metrics(
         fit(RidgeRegression, train, "lpsa", PROSTATE, regParam=24 / 67, standardization=False)
     )
     for name, value in ridge.items():
@@ -178,12 +179,14 @@ def test_zip_digits_and_the_two_class_problem(spark, shared_data, read, expected
     assert wrong == expected["computed_only"]["zip"]["test_errors"]["lda"]
     data = read("two_class.csv")
     # Not its figure for QDA, which comes from covariances divided by n rather than n - 1.
-    for name, kind in {
+    for name, stage_type in {
         "logistic": LogisticRegression,
         "lda": LDA,
         "gaussian_nb": NaiveBayes,
     }.items():
-        wrong = round(208 * error(fit(kind, data, "classes", ["PredictorA", "PredictorB"]), data))
+        wrong = round(
+            208 * error(fit(stage_type, data, "classes", ["PredictorA", "PredictorB"]), data)
+        )
         assert wrong == expected["computed_only"]["two_class"]["train_errors"][name], name
 
 

@@ -69,7 +69,7 @@ SETTINGS = {
 }
 
 
-def both_kinds(name):
+def both_types(name):
     if hasattr(classification, name):
         return getattr(classification, name), getattr(mllib_classification, name)
     return getattr(regression, name), getattr(mllib_regression, name)
@@ -113,7 +113,7 @@ def held_out_loss(name, params, scored, y):
 def test_every_estimator_that_replaces_one_of_mllibs_is_compared():
     ours = public_stages(SupervisedEstimator, (classification, regression))
     theirs = {*dir(mllib_classification), *dir(mllib_regression)}
-    assert set(SETTINGS) == {kind.__name__ for kind in ours.values()} & theirs
+    assert set(SETTINGS) == {stage_type.__name__ for stage_type in ours.values()} & theirs
 
 
 @pytest.mark.parametrize(
@@ -126,16 +126,16 @@ def test_every_estimator_that_replaces_one_of_mllibs_is_compared():
     ],
 )
 def test_held_out_loss_is_no_worse_than_mllibs(split_table, name, table, params):
-    kind, peer_kind = both_kinds(name)
+    stage_type, peer_type = both_types(name)
     # MLlib's perceptron does not scale its inputs, so its users do.
-    training, held_out, y, width = split_table(table, hasattr(peer_kind, "layers"))
-    params = params | ({"layers": [width, 8, 2]} if hasattr(peer_kind, "layers") else {})
-    params |= {"seed": 1} if hasattr(peer_kind, "seed") else {}
-    model = kind(**params, execution=distributed(kind)).fit(training)
-    assert model.fitReport.execution == distributed(kind)
+    training, held_out, y, width = split_table(table, hasattr(peer_type, "layers"))
+    params = params | ({"layers": [width, 8, 2]} if hasattr(peer_type, "layers") else {})
+    params |= {"seed": 1} if hasattr(peer_type, "seed") else {}
+    model = stage_type(**params, execution=distributed(stage_type)).fit(training)
+    assert model.fitReport.execution == distributed(stage_type)
     ours, peer = (
         held_out_loss(name, params, each.transform(held_out), y)
-        for each in (model, peer_kind(**params).fit(training))
+        for each in (model, peer_type(**params).fit(training))
     )
     print(f"ours {ours:.5g}, MLlib {peer:.5g}")
     assert ours <= MARGIN * peer

@@ -19,6 +19,6 @@ def test_only_the_fields_of_an_older_format_are_migrated(monkeypatch):
 @pytest.mark.parametrize("name", SAVED_TYPES)
 def test_the_pinned_fields_are_those_of_the_class(name):
     pinned = SAVED_TYPES[name]
-    kind = pkgutil.resolve_name(f"sparkml_course.{pinned.location}")
-    assert f"{kind.__module__}.{kind.__name__}" == f"sparkml_course.{pinned.location}"
-    assert list(pinned.attributes.values()) == [field.name for field in fields(kind)]
+    saved_class = pkgutil.resolve_name(f"sparkml_course.{pinned.location}")
+    assert f"{saved_class.__module__}.{saved_class.__name__}" == f"sparkml_course.{pinned.location}"
+    assert list(pinned.attributes.values()) == [field.name for field in fields(saved_class)]

@@ -37,21 +37,21 @@ def test_one_neighbor_makes_the_published_errors_on_zip_digits(spark):
 @pytest.mark.slow
 @pytest.mark.usefixtures("shared_data")
 @pytest.mark.parametrize(
-    ("name", "kind"),
+    ("name", "stage_type"),
     [(n, k) for n in ("zip", "ijcnn1") for k in (KernelSVC, MultilayerPerceptronClassifier)],
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_the_defaults_are_within_a_point_of_scikit_learns(spark, name, kind):
+def test_the_defaults_are_within_a_point_of_scikit_learns(spark, name, stage_type):
     table = TABLES[name]()
     (x, y), (test, truth) = table.part(False), table.part(True)
-    peer = svm.SVC() if kind is KernelSVC else neural_network.MLPClassifier(random_state=0)
+    peer = svm.SVC() if stage_type is KernelSVC else neural_network.MLPClassifier(random_state=0)
     expected = peer.fit(x, y).score(test[:20_000], truth[:20_000])
-    model = kind(execution="jobs" if kind is KernelSVC else "barrier").fit(
+    model = stage_type(execution="jobs" if stage_type is KernelSVC else "barrier").fit(
         table.frame(spark, False)
     )
     assert model.fitReport.execution != "local"
-    found = column_of(model.transform(frame(spark, test[:20_000], truth[:20_000])))
-    assert (found == truth[:20_000]).mean() > expected - 0.01
+    actual = column_of(model.transform(frame(spark, test[:20_000], truth[:20_000])))
+    assert (actual == truth[:20_000]).mean() > expected - 0.01
 
 
 @pytest.mark.parametrize("name", ["row", "text", None])
@@ -90,25 +90,32 @@ def test_the_rows_are_broadcast_once_and_indexed_once_in_each_worker(spark, monk
     assert len(seen) == len(dict(seen)) < 12
 
 
-def test_numbers_are_scaled_only_beside_categories_unless_told(spark):
+def test_numbers_are_scaled_only_beside_categories_by_default(spark):
     rows = [(0.0, 0.0, "a", 0.0), (1000.0, 1.0, "a", 1.0)]
     data = spark.createDataFrame(rows, ["big", "small", "kind", "label"])
     query = {"big": 400.0, "small": 1.0, "kind": "new"}
-    for names, told, nearest in [(2, None, 0), (3, None, 1), (2, True, 1), (3, False, 0)]:
-        estimator = KNNRegressor(k=1, featureCols=data.columns[:names], standardization=told)
+    for names, standardization, nearest in [
+        (2, None, 0),
+        (3, None, 1),
+        (2, True, 1),
+        (3, False, 0),
+    ]:
+        estimator = KNNRegressor(
+            k=1, featureCols=data.columns[:names], standardization=standardization
+        )
         assert estimator.fit(data).predict(query) == nearest
 
 
-@pytest.mark.parametrize("kind", [Nystroem, RandomFourierFeatures])
-def test_a_kernel_map_makes_a_linear_model_nonlinear_and_saves(spark, tmp_path, kind):
+@pytest.mark.parametrize("stage_type", [Nystroem, RandomFourierFeatures])
+def test_a_kernel_map_makes_a_linear_model_nonlinear_and_saves(spark, tmp_path, stage_type):
     example = doctest.DocTestParser().get_doctest(
-        kind.__doc__, {"spark": spark, kind.__name__: kind}, "", None, None
+        stage_type.__doc__, {"spark": spark, stage_type.__name__: stage_type}, "", None, None
     )
     assert doctest.DocTestRunner().run(example)[0] == 0 < len(example.examples)
     x, y = rings(1000)
     data = frame(spark, x, y, u=x[:, 0], v=x[:, 1])
     stages = [
-        kind(inputCols=["u", "v"], numComponents=40),
+        stage_type(inputCols=["u", "v"], numComponents=40),
         LogisticRegression(featuresCol="mapped", regParam=1e-3),
     ]
     Pipeline(stages=stages).fit(data).save(str(tmp_path / "model"))

@@ -1,1 +1,1 @@
-"""Naive Bayes, and linear and quadratic discriminant analysis."""
+"""This package holds naive Bayes, and linear and quadratic discriminant analysis."""

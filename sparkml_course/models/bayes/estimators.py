@@ -1,4 +1,4 @@
-"""The Bayes classifiers model the rows of each class, in one pass."""
+"""The Bayes classifiers model the distribution of each class's rows, usually in one pass."""
 
 from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.nesting import value_of
@@ -20,7 +20,9 @@ from sparkml_course.models.bayes.params import (
 
 
 class NaiveBayes(NaiveBayesParams, SupervisedEstimator[NaiveBayesModel]):
-    """Takes the columns as independent given the class, each under the model that suits it.
+    """This classifier fits naive Bayes, which treats the columns as independent within a class.
+
+    By default, each column gets the distribution that suits its values.
 
     >>> rows = [(1.0, "a", "no"), (2.0, "a", "no"), (5.0, "b", "yes"), (6.0, "a", "yes")]
     >>> frame = spark.createDataFrame(rows, "size double, kind string, label string")
@@ -38,7 +40,7 @@ class NaiveBayes(NaiveBayesParams, SupervisedEstimator[NaiveBayesModel]):
 class LinearDiscriminantAnalysis(
     LinearDiscriminantParams, SupervisedEstimator[LinearDiscriminantAnalysisModel]
 ):
-    """A Gaussian for each class, all with one covariance.
+    """This classifier fits a Gaussian to each class, with one covariance matrix for them all.
 
     >>> rows = [([0.0], "a"), ([2.0], "a"), ([4.0], "b"), ([6.0], "b")]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -54,7 +56,7 @@ class LinearDiscriminantAnalysis(
 class QuadraticDiscriminantAnalysis(
     DiscriminantParams, SupervisedEstimator[QuadraticDiscriminantAnalysisModel]
 ):
-    """A Gaussian for each class, each with its own covariance.
+    """This classifier fits a Gaussian to each class, each with its own covariance matrix.
 
     >>> rows = [([-1.0], "tight"), ([1.0], "tight"), ([-9.0], "loose"), ([9.0], "loose")]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])

@@ -24,13 +24,18 @@ from sparkml_course.numerics.matrices import Array
 
 
 class _BayesModel(BayesParams, ClassificationModel):
+    """This is the base of the models that keep their sufficient statistics, for `update`."""
+
     @property
     def pi(self) -> DenseVector:
-        """The logarithm of each class's prior."""
+        """This is the logarithm of each class's prior probability."""
         return DenseVector(self._state.log_prior.copy())
 
     def update(self, dataset: DataFrame) -> Self:
-        """A new model, of the rows so far and these. They may bring new classes and levels."""
+        """Return a new model of the earlier rows and these, without reading the earlier ones.
+
+        The new rows may bring new classes and levels.
+        """
         if self._value(self.classWeight) == "balanced":
             raise InputError("update cannot rebalance the old rows. Give priors instead.")
         columns.check_frame(dataset)
@@ -46,11 +51,11 @@ class _BayesModel(BayesParams, ClassificationModel):
 
 
 class NaiveBayesModel(NaiveBayesParams, _BayesModel):
-    """Fitted by `NaiveBayes`."""
+    """This model is fitted by `NaiveBayes`."""
 
     @property
     def modelTypes(self) -> dict[str, str]:
-        """The model that each column was given."""
+        """This maps each column's name to the distribution that it was given."""
         numeric = self._state.numeric_types
         return {f.name: numeric.get(f.name, "categorical") for f in self._state.schema.features}
 
@@ -62,7 +67,10 @@ class NaiveBayesModel(NaiveBayesParams, _BayesModel):
 
     @property
     def theta(self) -> DenseMatrix:
-        """Classes x features: the means of a Gaussian model, else the log probabilities."""
+        """This matrix of classes x features has a Gaussian model's means, or log probabilities.
+
+        It needs one Gaussian or count model for all the features, as in MLlib.
+        """
         model = self._only_model()
         return dense_matrix(
             model.means if isinstance(model, Gaussian) else model.slopes + model.offsets
@@ -70,27 +78,29 @@ class NaiveBayesModel(NaiveBayesParams, _BayesModel):
 
     @property
     def sigma(self) -> DenseMatrix:
-        """The variances of a Gaussian model, else empty."""
+        """This matrix of classes x features has a Gaussian model's variances, or else is empty."""
         model = self._only_model()
         return dense_matrix(model.variances if isinstance(model, Gaussian) else np.empty((0, 0)))
 
 
 class _DiscriminantModel(_BayesModel):
+    """This is the base of the models of linear and quadratic discriminant analysis."""
+
     @property
     def means(self) -> DenseMatrix:
-        """Classes x features; NaN for a class without rows."""
+        """This matrix of classes x features has the means, or NaN for a class without rows."""
         scatters, absent = self._state.scatters, np.full(self.numFeatures, np.nan)
         means = {label: s.mean for label, s in zip(scatters.labels, scatters.classes, strict=True)}
         return dense_matrix(np.array([means.get(label, absent) for label in self.classes]))
 
     @property
     def shrinkages(self) -> list[float]:
-        """As used: one for the linear model, one for each class for the quadratic."""
+        """This lists the shrinkage that was used: one if linear, and one a class if quadratic."""
         return self._state.shrinkages.tolist()
 
 
 class LinearDiscriminantAnalysisModel(LinearDiscriminantParams, _DiscriminantModel):
-    """Fitted by `LinearDiscriminantAnalysis`."""
+    """This model is fitted by `LinearDiscriminantAnalysis`."""
 
     @property
     def _coefficients(self) -> Array:
@@ -98,10 +108,12 @@ class LinearDiscriminantAnalysisModel(LinearDiscriminantParams, _DiscriminantMod
 
     @property
     def coefficientMatrix(self) -> DenseMatrix:
+        """This matrix of classes x features has the coefficients of each class's linear score."""
         return dense_matrix(self._coefficients)
 
     @property
     def interceptVector(self) -> DenseVector:
+        """This vector has the intercept of each class's linear score, including its log prior."""
         state = self._state
         at_center = state.log_prior - (state.centroids**2).sum(axis=1) / 2
         return DenseVector(at_center - self._coefficients @ state.center)
@@ -112,4 +124,4 @@ class LinearDiscriminantAnalysisModel(LinearDiscriminantParams, _DiscriminantMod
 
 
 class QuadraticDiscriminantAnalysisModel(DiscriminantParams, _DiscriminantModel):
-    """Fitted by `QuadraticDiscriminantAnalysis`."""
+    """This model is fitted by `QuadraticDiscriminantAnalysis`."""

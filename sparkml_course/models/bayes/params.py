@@ -15,42 +15,55 @@ def _shrinkage(value: Any) -> float:
 
 
 class BayesParams(ClassifierParams):
+    """These are the Params of every Bayes classifier."""
+
     priors: TypedParam[list[float] | None] = declare(
         default=None,
         check=checks.amounts,
-        doc="One for each class, in order, instead of its share of the rows.",
+        doc="The prior probability of each class, in the order of the classes. If unset, the "
+        "priors follow the classes' shares of the training weight.",
     )
 
 
 class NaiveBayesParams(BayesParams):
+    """These are the Params of `NaiveBayes`."""
+
     modelType: TypedParam[str] = declare(
         default="auto",
         check=OneOf(*MODEL_TYPES),
-        doc="The model of the numeric columns. 'auto': multinomial for a vector without negative "
-        "values, Bernoulli for a column of 0 and 1, else Gaussian. Strings are categorical.",
+        doc="The distribution of the numeric columns within a class; strings are always "
+        "categorical. 'auto' is multinomial for a vector without negative values, Bernoulli "
+        "for a column of 0 and 1, and otherwise Gaussian. 'kde' is a kernel density estimate.",
     )
     smoothing: TypedParam[float] = declare(
-        default=1.0, check=Number(0), doc="Added to every count."
+        default=1.0,
+        check=Number(0),
+        doc="The amount that is added to every count (Laplace smoothing).",
     )
     bandwidth: TypedParam[float] = declare(
         default=1.0,
         check=Number(0, above_low=True),
-        doc="For 'kde', a factor on the kernels' width by Silverman's rule.",
+        doc="For modelType='kde', a factor on the kernel width that Silverman's rule gives.",
     )
 
 
 class DiscriminantParams(BayesParams):
+    """These are the Params of linear and quadratic discriminant analysis."""
+
     shrinkage: TypedParam[float] = declare(
         default=0.0,
         check=_shrinkage,
-        doc="How far, from 0 to 1, a covariance is pulled towards its diagonal; -1 lets Ledoit "
-        "and Wolf's rule choose.",
+        doc="How far a covariance matrix is pulled towards its diagonal, from 0 (not at all) to 1 "
+        "(entirely). At -1, Ledoit and Wolf's rule chooses the amount.",
     )
 
 
 class LinearDiscriminantParams(DiscriminantParams):
+    """These are the Params of `LinearDiscriminantAnalysis`."""
+
     projectionCol: TypedParam[str] = declare(
         default="",
         check=checks.text,
-        doc="An output column of the discriminant coordinates, at most one fewer than the classes.",
+        doc="The output column of discriminant coordinates, of which there is at most one fewer "
+        "than the classes. An empty name leaves it out.",
     )

@@ -1,1 +1,1 @@
-"""Kernel machines, and feature maps that approximate a kernel."""
+"""This package holds kernel machines, and feature maps that approximate a kernel."""

@@ -1,4 +1,4 @@
-"""What kernel machines and kernel feature maps share."""
+"""These are the kernel support vector machines and kernel ridge regression, and their models."""
 
 from typing import Any
 
@@ -21,44 +21,57 @@ from sparkml_course.models.kernel.params import (
 
 
 class KernelMachineModel(KernelMachineParams, SupervisedModel[KernelState]):
+    """This is the base of the kernel models, which are weighted sums of kernels at landmarks."""
+
     @property
     def landmarks(self) -> Any:
-        """The rows that have a coefficient, as the kernel sees them: a NumPy or SciPy array."""
+        """These are the training rows that have a coefficient, as a NumPy or SciPy array.
+
+        They are encoded and scaled, as the kernel sees them.
+        """
         return self._state.points.matrix().copy()
 
     @property
     def coefficientMatrix(self) -> DenseMatrix:
-        """A row for each class or output (one for two classes), a column for each landmark."""
+        """This matrix has a row for each class or output, and a column for each landmark.
+
+        A model of two classes has one row.
+        """
         return dense_matrix(self._state.coefficients.T)
 
     @property
     def interceptVector(self) -> DenseVector:
+        """This vector has the intercept for each row of `coefficientMatrix`."""
         return DenseVector(self._state.intercepts.copy())
 
     @property
     def kernelWeights(self) -> list[float]:
+        """This lists each kernel's weight, which is learnt if several kernels were given."""
         return [kernel.weight for kernel in self._state.kernels]
 
     @property
     def gammas(self) -> list[float]:
-        """Each kernel's, as given or as taken from the data."""
+        """This lists each kernel's gamma, as it was set or as it was derived from the rows."""
         return [kernel.gamma for kernel in self._state.kernels]
 
 
 class KernelSVCModel(KernelSVCParams, KernelMachineModel, ClassificationModel):
-    """Fitted by `KernelSVC`."""
+    """This model is fitted by `KernelSVC`."""
 
 
 class KernelRidgeModel(KernelRidgeParams, KernelMachineModel):
-    """Fitted by `KernelRidge`."""
+    """This model is fitted by `KernelRidge`."""
 
 
 class KernelSVRModel(KernelSVRParams, KernelMachineModel):
-    """Fitted by `KernelSVR`."""
+    """This model is fitted by `KernelSVR`."""
 
 
 class KernelSVC(KernelSVCParams, SupervisedEstimator[KernelSVCModel]):
-    """A kernel support vector machine: exact on few rows, by Nystroem's method on many.
+    """This classifier fits a kernel support vector machine.
+
+    It is exact on up to `numComponents` rows. On more, it draws that many as landmarks (Nystroem's
+    method).
 
     >>> rows = [([0.0, 0.0], 0), ([1.0, 1.0], 0), ([0.0, 1.0], 1), ([1.0, 0.0], 1)]
     >>> KernelSVC().fit(spark.createDataFrame(rows, ["features", "label"])).predict([0.9, 0.1])
@@ -70,7 +83,10 @@ class KernelSVC(KernelSVCParams, SupervisedEstimator[KernelSVCModel]):
 
 
 class KernelRidge(KernelRidgeParams, SupervisedEstimator[KernelRidgeModel]):
-    """Kernel least squares: exact on few rows, by Nystroem's method on many.
+    """This regressor fits kernel ridge regression, which is penalised least squares with a kernel.
+
+    It is exact on up to `numComponents` rows. On more, it draws that many as landmarks (Nystroem's
+    method).
 
     >>> frame = spark.createDataFrame([(x, x * x * 1.0) for x in range(-5, 6)], ["x", "label"])
     >>> ridge = KernelRidge(featureCols=["x"], kernel="polynomial", degree=2, regParam=1e-9)
@@ -83,7 +99,10 @@ class KernelRidge(KernelRidgeParams, SupervisedEstimator[KernelRidgeModel]):
 
 
 class KernelSVR(KernelSVRParams, SupervisedEstimator[KernelSVRModel]):
-    """Support vector regression. Its defaults follow the label's scale.
+    """This regressor fits kernel support vector regression, which ignores errors up to `epsilon`.
+
+    Its defaults follow the label's scale. It is exact on up to `numComponents` rows. On more, it
+    draws that many as landmarks (Nystroem's method).
 
     >>> frame = spark.createDataFrame([(x / 9, x * x / 81) for x in range(-45, 46)], ["x", "label"])
     >>> round(KernelSVR(featureCols=["x"], epsilon=0.05).fit(frame).predict([2.0]))

@@ -1,4 +1,4 @@
-"""Features whose dot products approximate a kernel, for any linear model to follow."""
+"""These stages make features whose dot products approximate a kernel, for a linear model to use."""
 
 import uuid
 from abc import abstractmethod
@@ -30,19 +30,33 @@ from sparkml_course.models.kernel.params import GAMMA_DOC, KernelParams
 
 
 class _MapParams(DistanceParams, Persistent):
+    """These are the Params of every kernel feature map."""
+
     inputCol: TypedParam[str] = declare(
-        default="features", check=checks.text, doc="A column of Vectors or of arrays of numbers."
+        default="features",
+        check=checks.text,
+        doc="The input column, which holds Vectors or arrays of numbers. To use raw columns, set "
+        "inputCols instead.",
     )
     inputCols: TypedParam[list[str] | None] = declare(
-        default=None, check=checks.names, doc="Instead of inputCol: raw columns of any type."
+        default=None,
+        check=checks.names,
+        doc="The raw input columns, of any type that an estimator's featureCols takes. If unset, "
+        "inputCol is used.",
     )
     outputCol: TypedParam[str] = declare(
-        default="mapped", check=checks.text, doc="A Vector column."
+        default="mapped",
+        check=checks.text,
+        doc="The output column, which holds the new features as Vectors.",
     )
-    seed: TypedParam[int] = declare(default=0, check=Number(whole=True), doc="Seeds random draws.")
+    seed: TypedParam[int] = declare(
+        default=0, check=Number(whole=True), doc="The seed of all random draws."
+    )
 
 
 class _MapModel(_MapParams, FittedModel):
+    """This is the base of the fitted feature maps."""
+
     def __repr__(self) -> str:
         state = self._fitted.state if hasattr(self, "_fitted") else None
         shape = f", numFeatures={state.width}, numComponents={state.outputs}" if state else ""
@@ -53,10 +67,13 @@ class _MapModel(_MapParams, FittedModel):
 
 
 class _MapEstimator(_MapParams, Estimator[Any]):
+    """This is the base of the estimators of feature maps, which need no label."""
+
     _model_type: ClassVar[type[_MapModel]]
 
     @abstractmethod
-    def _fit_map(self, training: TrainingData) -> State: ...
+    def _fit_map(self, training: TrainingData) -> State:
+        """Return the state whose `raw` gives the new features."""
 
     def _fit(self, dataset: DataFrame) -> _MapModel:
         features = feature_schema(dataset, self, "inputCol", "inputCols")
@@ -77,19 +94,25 @@ class _MapEstimator(_MapParams, Estimator[Any]):
 
 
 class _NystroemParams(_MapParams, KernelParams):
+    """These are the Params of `Nystroem`."""
+
     idCol: TypedParam[str | None] = declare(
         default=None,
         check=checks.text,
-        doc="A unique id that the draw of landmarks follows, instead of a row's position.",
+        doc="A column of unique ids that the draw of landmarks follows, so that it does not depend "
+        "on the partitioning. If unset, it follows the rows' positions.",
     )
 
 
 class NystroemModel(_NystroemParams, _MapModel):
-    """Fitted by `Nystroem`."""
+    """This model is fitted by `Nystroem`."""
 
 
 class Nystroem(_NystroemParams, _MapEstimator):
-    """Whitened similarities to rows drawn at random: at most `numComponents` of them.
+    """This stage fits features whose dot products approximate a kernel, by Nystroem's method.
+
+    It draws up to `numComponents` rows as landmarks. A row's features are its kernel values at the
+    landmarks, after whitening.
 
     >>> frame = spark.createDataFrame([([1.0, 2.0],), ([3.0, 1.0],)], ["features"])
     >>> one, other = Nystroem(kernel="linear").fit(frame).transform(frame).collect()
@@ -104,23 +127,31 @@ class Nystroem(_NystroemParams, _MapEstimator):
 
 
 class _FourierParams(_MapParams):
+    """These are the Params of `RandomFourierFeatures`."""
+
     kernel: TypedParam[str] = declare(
-        default="rbf", check=OneOf("rbf", "laplacian"), doc="rbf or laplacian."
+        default="rbf",
+        check=OneOf("rbf", "laplacian"),
+        doc="The kernel that the features' dot products approximate.",
     )
     gamma: TypedParam[float | None] = declare(
         default=None, check=Number(0, above_low=True), doc=GAMMA_DOC
     )
     numComponents: TypedParam[int] = declare(
-        default=1000, check=Number(1, whole=True), doc="How many features to make."
+        default=1000,
+        check=Number(1, whole=True),
+        doc="The number of features to make. More features approximate the kernel more closely.",
     )
 
 
 class RandomFourierFeaturesModel(_FourierParams, _MapModel):
-    """Fitted by `RandomFourierFeatures`."""
+    """This model is fitted by `RandomFourierFeatures`."""
 
 
 class RandomFourierFeatures(_FourierParams, _MapEstimator):
-    """Cosines of random projections. The fit learns only the columns' encoding and scale.
+    """This stage approximates a kernel by features that are cosines of random projections.
+
+    The fit learns only the columns' encoding and scale.
 
     >>> frame = spark.createDataFrame([([0.0],), ([1.0],)], ["features"])
     >>> stage = RandomFourierFeatures(gamma=0.7, numComponents=20_000)

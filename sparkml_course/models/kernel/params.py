@@ -9,64 +9,87 @@ from sparkml_course.base.shared_params import DistanceParams, MarginParams, Supe
 from sparkml_course.models.kernel.core.functions import KERNELS
 from sparkml_course.models.kernel.core.maps import MAX_COMPONENTS
 
-GAMMA_DOC = "Scales the kernel's argument. If unset, it makes that about one for typical rows."
+GAMMA_DOC = (
+    "The factor on the distance or dot product inside the kernel, as in exp(-gamma |x - z|^2) for "
+    "'rbf'. If unset, it is chosen so that this argument is about 1 for typical rows."
+)
 
 
 class KernelParams(DistanceParams):
+    """These are the Params that the kernel machines share with `Nystroem`."""
+
     kernel: TypedParam[Any] = declare(
-        default="rbf", check=OneOf(*KERNELS), doc=f"One of {', '.join(KERNELS)}."
+        default="rbf",
+        check=OneOf(*KERNELS),
+        doc="The kernel function, which measures how similar two rows are.",
     )
     gamma: TypedParam[Any] = declare(default=None, check=Number(0, above_low=True), doc=GAMMA_DOC)
     degree: TypedParam[int] = declare(
-        default=3, check=Number(1, 100, whole=True), doc="Of the polynomial kernel."
+        default=3,
+        check=Number(1, 100, whole=True),
+        doc="The exponent of the polynomial kernel, (gamma x.z + coef0)^degree. Other kernels "
+        "ignore it.",
     )
     coef0: TypedParam[float] = declare(
-        default=1.0, check=Number(), doc="Added inside the polynomial and sigmoid kernels."
+        default=1.0,
+        check=Number(),
+        doc="The constant that is added to gamma x.z inside the polynomial and sigmoid kernels. "
+        "Other kernels ignore it.",
     )
     numComponents: TypedParam[int] = declare(
         default=1000,
         check=Number(1, MAX_COMPONENTS, whole=True),
-        doc="How many rows are drawn as landmarks. With no more rows than this, all is exact.",
+        doc="The number of training rows to draw as landmarks for Nystroem's approximation. If "
+        "there are no more rows than this, the kernel is exact.",
     )
 
 
 class KernelMachineParams(KernelParams, SupervisedParams):
+    """These are the Params of every kernel classifier and regressor."""
+
     kernel: TypedParam[Any] = declare(
         default="rbf",
         check=OneOrSeveral(OneOf(*KERNELS)),
-        doc=f"One of {', '.join(KERNELS)}; or a list, whose weights are then learnt.",
+        doc="The kernel function, which measures how similar two rows are. A list of kernels is "
+        "mixed with weights that are learnt from the labels.",
     )
     gamma: TypedParam[Any] = declare(
         default=None,
         check=OneOrSeveral(Number(0, above_low=True)),
-        doc=f"{GAMMA_DOC} A list gives one for each kernel.",
+        doc=f"{GAMMA_DOC} A list gives a value for each kernel.",
     )
     regParam: TypedParam[float | None] = declare(
         default=None,
         check=Number(0, above_low=True),
-        doc="The penalty's strength beside the mean loss. If unset, from 1 / rows down to a "
-        "quarter of that, as the rows outnumber the landmarks.",
+        doc="The strength of the penalty, which is added to the mean loss; scikit-learn's C is 1 / "
+        "(regParam * rows). If unset, it is 1 / rows, and falls to a quarter of that as the "
+        "rows outnumber the landmarks. KernelSVR also divides that default by the label's "
+        "standard deviation.",
     )
     fitIntercept: TypedParam[bool] = declare(
         default=True, check=checks.flag, doc="Whether to fit an intercept, which is not penalised."
     )
     maxIter: TypedParam[int] = declare(
-        default=300, check=Number(0, whole=True), doc="Most steps of the solver on all the rows."
+        default=300,
+        check=Number(0, whole=True),
+        doc="The maximum number of the solver's steps on all the rows.",
     )
     tol: TypedParam[float | None] = declare(
         default=None,
         check=Number(0, above_low=True),
-        doc="Stop when a step would lower the objective by less than this share of it. If unset, "
-        "1e-6 for an exact machine and 3e-5 for one that landmarks only approximate.",
+        doc="The fit stops when a step would lower the objective by less than this fraction of it. "
+        "If unset, it is 1e-6, or 3e-5 if there are more rows than numComponents.",
     )
 
 
 class KernelSVCParams(MarginParams, KernelMachineParams):
+    """These are the Params of `KernelSVC`."""
+
     loss: TypedParam[str] = declare(
         default="hinge",
         check=OneOf("hinge", "squaredHinge", "logistic", "westonWatkins"),
-        doc="hinge or squaredHinge, each class against the rest; westonWatkins, all together; or "
-        "logistic, which gives probabilities.",
+        doc="The loss to minimise. 'hinge' and 'squaredHinge' fit each class against the rest, and "
+        "'westonWatkins' fits all classes together. Only 'logistic' gives probabilities.",
     )
 
     def _gives_probabilities(self) -> bool:
@@ -74,17 +97,23 @@ class KernelSVCParams(MarginParams, KernelMachineParams):
 
 
 class KernelRidgeParams(KernelMachineParams):
+    """These are the Params of `KernelRidge`."""
+
     elasticNetParam: TypedParam[float] = declare(
         default=0.0,
         check=Number(0, 1),
-        doc="Above zero, the penalty falls on the landmarks' coefficients instead of the kernel's "
-        "norm, and this share of it is L1, which drops landmarks.",
+        doc="The fraction of the penalty that is L1, which drops landmarks from the model. Above "
+        "zero, the penalty applies to the landmarks' coefficients instead of the function's "
+        "kernel norm.",
     )
 
 
 class KernelSVRParams(KernelMachineParams):
+    """These are the Params of `KernelSVR`."""
+
     epsilon: TypedParam[float | None] = declare(
         default=None,
         check=Number(0),
-        doc="Errors up to this cost nothing. If unset, a tenth of the label's standard deviation.",
+        doc="The largest error that costs nothing, in the label's units. If unset, it is a tenth "
+        "of the label's standard deviation.",
     )

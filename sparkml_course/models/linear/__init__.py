@@ -1,1 +1,1 @@
-"""Linear classifiers and regressors, under any loss and penalty."""
+"""This package holds the linear classifiers and regressors, under any loss and penalty."""

@@ -43,7 +43,10 @@ from sparkml_course.models.linear.path import RegularizationPath
 
 
 class LogisticRegression(LogisticParams, SupervisedEstimator[LogisticRegressionModel]):
-    """Binary and multinomial logistic regression, with an L2, L1 or elastic-net penalty.
+    """This classifier fits binomial or multinomial logistic regression.
+
+    It minimises the mean cross-entropy plus a penalty, which is the elastic net unless `penalty`
+    names another.
 
     >>> rows = [(1.0, "a", "no"), (2.0, "b", "no"), (3.0, "a", "yes"), (4.0, None, "yes")]
     >>> frame = spark.createDataFrame(rows, "size double, kind string, label string")
@@ -59,7 +62,9 @@ class LogisticRegression(LogisticParams, SupervisedEstimator[LogisticRegressionM
 
 
 class LinearSVC(SVCParams, SupervisedEstimator[LinearSVCModel]):
-    """A linear support vector machine; with several classes, each against the rest.
+    """This classifier fits a linear support vector machine, which gives no probabilities.
+
+    With more than two classes, it fits each class against the rest.
 
     >>> rows = [([0.0, 0.0], 2), ([4.0, 0.0], 5), ([0.0, 4.0], 9)]
     >>> frame = spark.createDataFrame(rows, "features array<double>, label int")
@@ -72,7 +77,7 @@ class LinearSVC(SVCParams, SupervisedEstimator[LinearSVCModel]):
 
 
 class LinearClassifier(LinearClassifierParams, SupervisedEstimator[LinearClassifierModel]):
-    """A linear classifier under any loss and penalty.
+    """This classifier fits a linear model under any of the classification losses and penalties.
 
     >>> rows = [([0.0, 0.0], "a"), ([4.0, 0.0], "b"), ([0.0, 4.0], "c")]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -97,7 +102,7 @@ class _LinearRegressor[M: SupervisedModel](LinearRegressorParams, SupervisedEsti
     def fitPath(
         self, dataset: DataFrame, regParams: Sequence[float] | None = None, numValues: int = 100
     ) -> RegularizationPath[M]:
-        """Fit a model for each of many values of `regParam`, in one pass over the rows.
+        """Fit a model for each of many values of `regParam`, at about the cost of one fit.
 
         The loss must be the squared error. Without `regParams`, the `numValues` values run from the
         one at which all coefficients vanish down to one at which the penalty hardly counts.
@@ -121,7 +126,10 @@ class _LinearRegressor[M: SupervisedModel](LinearRegressorParams, SupervisedEsti
 
 
 class LinearRegression(_LinearRegressor[LinearRegressionModel]):
-    """Least squares. As in MLlib, the L2 penalty is divided by the label's standard deviation.
+    """This regressor fits a linear model, by least squares unless `loss` names another loss.
+
+    As in MLlib, the L2 penalty under the squared error is divided by the label's standard
+    deviation, and the Huber loss also learns the scale of the errors.
 
     >>> frame = spark.createDataFrame([(1, 3.0), (2, 5.0), (3, 7.0)], "x int, label double")
     >>> model = LinearRegression(featureCols=["x"]).fit(frame)
@@ -133,7 +141,9 @@ class LinearRegression(_LinearRegressor[LinearRegressionModel]):
 
 
 class RidgeRegression(RidgeParams, _LinearRegressor[RidgeRegressionModel]):
-    """Minimises `mean(error**2) / 2 + regParam * |coefficients|**2 / 2`.
+    """This regressor fits least squares with an L2 penalty.
+
+    By default it minimises `mean(error**2) / 2 + regParam * sum(coefficients**2) / 2`.
 
     >>> frame = spark.createDataFrame([(1, 3.0), (2, 5.0), (3, 7.0)], "x int, label double")
     >>> RidgeRegression(featureCols=["x"], regParam=1.0).fit(frame).coefficients.round(6).tolist()
@@ -142,7 +152,9 @@ class RidgeRegression(RidgeParams, _LinearRegressor[RidgeRegressionModel]):
 
 
 class LassoRegression(LassoParams, _LinearRegressor[LassoRegressionModel]):
-    """Minimises `mean(error**2) / 2 + regParam * sum(|coefficients|)`.
+    """This regressor fits least squares with an L1 penalty, which makes some coefficients zero.
+
+    By default it minimises `mean(error**2) / 2 + regParam * sum(abs(coefficients))`.
 
     >>> rows = [(-1, -1, -3.1), (-1, 1, -2.9), (1, -1, 2.9), (1, 1, 3.1)]
     >>> frame = spark.createDataFrame(rows, ["a", "b", "label"])
@@ -153,6 +165,7 @@ class LassoRegression(LassoParams, _LinearRegressor[LassoRegressionModel]):
 
 
 def _linear_settings(stage: LinearParams) -> LinearSettings:
+    """Return a stage's settings, where ridge and lasso become cases of the elastic net."""
     strength, penalty = stage._value(stage.regParam), stage._value(stage.penalty)
     if penalty != "elasticNet" and stage.isSet(stage.elasticNetParam):
         raise InputError(f"elasticNetParam belongs to penalty='elasticNet', not '{penalty}'.")

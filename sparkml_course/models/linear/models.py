@@ -24,22 +24,33 @@ from sparkml_course.models.linear.summary import (
 
 
 class LinearModel(LinearParams, ExplainedModel[LinearState]):
+    """This is the base of the linear models. A small one is scored in SQL, without Python."""
+
     @property
     def coefficientMatrix(self) -> DenseMatrix:
-        """A row for each class or output (one for two classes), a column for each feature name."""
+        """This matrix has a row for each class or output, and a column for each feature name.
+
+        A binomial model has one row.
+        """
         return dense_matrix(self._state.weights.T)
 
     @property
     def interceptVector(self) -> DenseVector:
+        """This vector has the intercept for each row of `coefficientMatrix`."""
         return DenseVector(self._state.intercepts.copy())
 
     @property
     def coefficients(self) -> DenseVector:
+        """These are the coefficients, in the order of `featureNames` and in the features' units.
+
+        A model with several sets of them raises an error: use `coefficientMatrix`.
+        """
         self._require_one_output("coefficientMatrix")
         return DenseVector(self._state.weights[:, 0].copy())
 
     @property
     def intercept(self) -> float:
+        """This is the intercept. For a model that has several, use `interceptVector`."""
         self._require_one_output("interceptVector")
         return float(self._state.intercepts[0])
 
@@ -66,37 +77,41 @@ class LinearModel(LinearParams, ExplainedModel[LinearState]):
 
 
 class _LinearClassificationModel(LinearModel, ClassificationModel):
+    """This is the base of the linear classifiers' models."""
+
     _summary_type = LinearClassificationSummary
 
 
 class LogisticRegressionModel(LogisticParams, _LinearClassificationModel):
-    """Fitted by `LogisticRegression`."""
+    """This model is fitted by `LogisticRegression`."""
 
 
 class LinearSVCModel(SVCParams, _LinearClassificationModel):
-    """Fitted by `LinearSVC`."""
+    """This model is fitted by `LinearSVC`."""
 
 
 class LinearClassifierModel(LinearClassifierParams, _LinearClassificationModel):
-    """Fitted by `LinearClassifier`."""
+    """This model is fitted by `LinearClassifier`."""
 
 
 class _LinearRegressionModel(LinearRegressorParams, LinearModel):
+    """This is the base of the linear regressors' models."""
+
     _summary_type = LinearRegressionSummary
 
 
 class LinearRegressionModel(_LinearRegressionModel):
-    """Fitted by `LinearRegression`."""
+    """This model is fitted by `LinearRegression`."""
 
     @property
     def scale(self) -> float:
-        """That of the errors, as Huber's loss learnt it; otherwise one."""
+        """This is the scale of the errors that the Huber loss learnt, or 1 under other losses."""
         return self._state.scale
 
 
 class RidgeRegressionModel(RidgeParams, _LinearRegressionModel):
-    """Fitted by `RidgeRegression`."""
+    """This model is fitted by `RidgeRegression`."""
 
 
 class LassoRegressionModel(LassoParams, _LinearRegressionModel):
-    """Fitted by `LassoRegression`."""
+    """This model is fitted by `LassoRegression`."""

@@ -1,4 +1,4 @@
-"""The models along a range of penalties."""
+"""A regularisation path holds the linear models for a range of penalty strengths."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,10 @@ from sparkml_course.numerics.matrices import Array
 
 
 class RegularizationPath[M: SupervisedModel]:
-    """From the strongest penalty to the weakest. `path[i]` is the model at `regParams[i]`."""
+    """A regularisation path holds the models of `fitPath`, from the strongest penalty down.
+
+    `path[i]` is the model that was fitted with `path.regParams[i]`.
+    """
 
     def __init__(
         self, estimator: Any, rows: DataFrame, path: Sequence[tuple[float, Fitted]]
@@ -29,15 +32,17 @@ class RegularizationPath[M: SupervisedModel]:
 
     @property
     def featureNames(self) -> list[str]:
+        """These are the features' names, in the order of the last axis of `coefficients`."""
         return self._fits[0].state.feature_names()
 
     @property
     def coefficients(self) -> Array:
-        """Values x features; for an array label, values x outputs x features."""
+        """This array is regParams x features, with outputs in between for an array label."""
         return self._stacked("weights")
 
     @property
     def intercepts(self) -> Array:
+        """This array has an intercept for each of `regParams`, or a row for an array label."""
         return self._stacked("intercepts")
 
     def _stacked(self, name: str) -> Array:

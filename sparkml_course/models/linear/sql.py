@@ -1,4 +1,4 @@
-"""A narrow linear model's outputs as SQL, which costs less than moving the rows to Python."""
+"""This module scores a small linear model in SQL, which costs less than moving rows to Python."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,7 +28,11 @@ def score_in_sql(
     classes: Sequence[Any],
     outputs: Sequence[Output],
 ) -> DataFrame:
-    """`schema` is one vector without gaps, and the prediction is the class of the highest score."""
+    """Append the outputs to the DataFrame as SQL expressions.
+
+    `schema` must be one vector column without missing values, and the predicted class is always the
+    one of the highest score.
+    """
     check_free(frame, outputs)
     values, indices, size = feature_arrays(frame, schema)
     name, width = schema.features[0].name, state.width
@@ -53,6 +57,7 @@ def score_in_sql(
 
 
 def _margin(weights: Array, intercept: float) -> str:
+    """Return the SQL for one output of a dense or a sparse row. A dense row's size is negative."""
     numbers = [f"{weight!r}D" for weight in weights.tolist()]
     dense = _sum([f"{_VALUES}[{index}] * {number}" for index, number in enumerate(numbers)])
     products = f"zip_with({_INDICES}, {_VALUES}, (i, x) -> x * array({', '.join(numbers)})[i])"
@@ -61,7 +66,7 @@ def _margin(weights: Array, intercept: float) -> str:
 
 
 def _sum(terms: Sequence[str]) -> str:
-    """As a balanced tree, since Spark's planner recurses to the depth of an expression."""
+    """Add the terms as a balanced tree, since Spark's planner recurses to an expression's depth."""
     half = len(terms) // 2
     return f"({_sum(terms[:half])} + {_sum(terms[half:])})" if half else terms[0]
 
@@ -71,6 +76,7 @@ def _error(name: str, text: str) -> Column:
 
 
 def _check_size(name: str, width: int) -> Column:
+    """Start a CASE expression that raises an error for a null vector or one of another size."""
     size = F.expr(f"IF({_SIZE} < 0, size({_VALUES}), {_SIZE})")
     before, _, after = str(unequal_sizes(name, width, -1)).rpartition("-1")
     mismatch = F.raise_error(F.concat(F.lit(before), size.cast("string"), F.lit(after)))
@@ -78,7 +84,10 @@ def _check_size(name: str, width: int) -> Column:
 
 
 def _check_finite(name: str, raw: Column) -> Column:
-    """Any gap or infinity spoils every margin, so only then are the values looked at."""
+    """Return `raw`, or raise an error for a row with a missing or infinite value.
+
+    Any such value spoils every margin, so the values are examined only if the first is not finite.
+    """
     return (
         F.when(F.expr(f"abs({_SUMS}[0]) < double('inf')"), raw)
         .when(F.expr(f"exists({_VALUES}, x -> x IS NULL OR isnan(x))"), _error(name, HOLDS_NAN))

@@ -1,4 +1,4 @@
-"""The linear models' summaries: MLlib's, with standard errors and information criteria."""
+"""A linear model's summary has MLlib's metrics, with standard errors and information criteria."""
 
 from functools import cached_property
 
@@ -16,7 +16,11 @@ from sparkml_course.models.linear.core.learners import LinearLearner
 
 
 class _InferenceSummary(Summary):
-    """Lists put the intercept last, and with several classes or outputs give one after another."""
+    """This summary adds statistical inference, from another pass over the training rows.
+
+    It needs the squared or logistic loss, without a penalty or bounds. Its lists put the intercept
+    last, and with several classes or outputs they give one after another.
+    """
 
     @cached_property
     def _inference(self) -> Inference:
@@ -39,31 +43,41 @@ class _InferenceSummary(Summary):
 
     @property
     def coefficientStandardErrors(self) -> list[float]:
+        """These are the standard errors of the coefficients, with the intercept's last."""
         return self._inference.errors.ravel().tolist()
 
     @property
     def tValues(self) -> list[float]:
+        """These are the coefficients over their standard errors, with the intercept's last."""
         return self._inference.statistics.ravel().tolist()
 
     @property
     def pValues(self) -> list[float]:
+        """These are the coefficients' two-sided p-values, with the intercept's last."""
         return self._inference.p_values.ravel().tolist()
 
     @property
     def logLikelihood(self) -> float:
+        """This is the log-likelihood of the training rows under the model."""
         return self._inference.log_likelihood
 
     @property
     def aic(self) -> float:
+        """This is Akaike's information criterion. As in R, a noise variance is a parameter."""
         return self._inference.criterion(2)
 
     @property
     def bic(self) -> float:
+        """This is the Bayesian information criterion. As in R, a noise variance is a parameter."""
         return self._inference.criterion(float(np.log(self._inference.rows)))
 
     @property
     def coefficientTable(self) -> pd.DataFrame:
-        """By feature name, in the features' own units; first by class or output if several."""
+        """This pandas table has each coefficient with its standard error, t-value and p-value.
+
+        It is indexed by feature name, and first by class or output if there are several. The
+        coefficients are in the features' own units.
+        """
         inference = self._inference
         outputs, size = inference.estimates.shape
         index = pd.Index([*self._model.featureNames, "(intercept)"][:size], name="feature")
@@ -76,18 +90,20 @@ class _InferenceSummary(Summary):
 
 
 class LinearClassificationSummary(ClassificationSummary, _InferenceSummary):
-    pass
+    """This is the summary of a linear classifier, with inference for logistic regression."""
 
 
 class LinearRegressionSummary(RegressionSummary, _InferenceSummary):
+    """This is the summary of a linear regressor, with inference for least squares."""
+
     @property
     def noiseVariance(self) -> float | list[float]:
-        """The unbiased estimate; a list for several outputs."""
+        """This is the unbiased estimate of the errors' variance, or a list for several outputs."""
         assert self._inference.noise_variances is not None
         return self._inference.noise_variances.squeeze().tolist()
 
     @property
     def degreesOfFreedom(self) -> int:
-        """A category's first level is no parameter of its own."""
+        """These are the residual degrees of freedom. A reference level counts as no parameter."""
         references = len(self._model._state.encoding.levels) * self._has_intercept
         return super().degreesOfFreedom + references

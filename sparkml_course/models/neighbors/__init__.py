@@ -1,1 +1,1 @@
-"""Classification and regression by the k nearest neighbours."""
+"""This package holds classification and regression by the k nearest neighbours."""

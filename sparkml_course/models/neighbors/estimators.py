@@ -1,4 +1,4 @@
-"""What the nearest-neighbour classifier and regressor share."""
+"""These are the nearest-neighbour classifier and regressor, and their models."""
 
 from pyspark.sql import types as T
 
@@ -14,6 +14,8 @@ from sparkml_course.models.neighbors.params import NeighborParams
 
 
 class NeighborModel(NeighborParams, SupervisedModel[NeighborState]):
+    """This is the base of the nearest-neighbour models, which hold the training rows."""
+
     def _outputs(self) -> list[Output]:
         id_type = T.StringType() if self._state.has_text_ids else T.LongType()
         pair = T.StructType().add("id", id_type).add("distance", T.DoubleType())
@@ -25,15 +27,18 @@ class NeighborModel(NeighborParams, SupervisedModel[NeighborState]):
 
 
 class KNNClassifierModel(NeighborModel, ClassificationModel):
-    """Fitted by `KNNClassifier`."""
+    """This model is fitted by `KNNClassifier`."""
 
 
 class KNNRegressorModel(NeighborModel):
-    """Fitted by `KNNRegressor`."""
+    """This model is fitted by `KNNRegressor`."""
 
 
 class KNNClassifier(NeighborParams, ClassifierParams, SupervisedEstimator[KNNClassifierModel]):
-    """The vote of the k nearest training rows, found exactly.
+    """This classifier predicts by a vote of the k nearest training rows, which it finds exactly.
+
+    The model holds all the training rows. Its `k`, `weighting` and `bandwidth` can be changed after
+    the fit.
 
     >>> rows = [("ann", [0.0, 0.0], "no"), ("bo", [3.0, 4.0], "yes"), ("cy", [3.0, 5.0], "yes")]
     >>> frame = spark.createDataFrame(rows, ["name", "features", "label"])
@@ -47,7 +52,10 @@ class KNNClassifier(NeighborParams, ClassifierParams, SupervisedEstimator[KNNCla
 
 
 class KNNRegressor(NeighborParams, SupervisedEstimator[KNNRegressorModel]):
-    """The mean label of the k nearest training rows, found exactly.
+    """This regressor predicts the mean label of the k nearest training rows, found exactly.
+
+    The model holds all the training rows. Its `k`, `weighting` and `bandwidth` can be changed after
+    the fit.
 
     >>> frame = spark.createDataFrame([(0, 1.0), (4, 5.0), (9, 0.0)], "x int, label double")
     >>> KNNRegressor(featureCols=["x"], k=2, weighting="distance").fit(frame).predict([1])

@@ -9,24 +9,34 @@ from sparkml_course.models.neighbors.core.state import WEIGHTINGS
 
 
 class NeighborParams(DistanceParams, SupervisedParams):
+    """These are the Params of `KNNClassifier` and `KNNRegressor`."""
+
     k: TypedParam[int] = declare(
-        default=5, check=Number(1, 100_000, whole=True), doc="How many neighbours vote."
+        default=5,
+        check=Number(1, 100_000, whole=True),
+        doc="The number of nearest training rows that a prediction is made from.",
     )
     weighting: TypedParam[str] = declare(
         default="uniform",
         check=OneOf(*WEIGHTINGS),
-        doc="Of a neighbour's vote: uniform, distance (its inverse) or gaussian.",
+        doc="How a neighbour's weight depends on its distance: not at all for 'uniform', as its "
+        "inverse for 'distance', and as exp(-distance^2 / (2 bandwidth^2)) for 'gaussian'.",
     )
     bandwidth: TypedParam[float | None] = declare(
         default=None,
         check=Number(0, above_low=True),
-        doc="The gaussian's standard deviation. If unset, the distance to the k-th neighbour.",
+        doc="The standard deviation for weighting='gaussian'. If unset, it is each row's distance "
+        "to its k-th neighbour.",
     )
     metric: TypedParam[str] = declare(
-        default="euclidean", check=OneOf(*METRICS), doc="euclidean, manhattan or cosine."
+        default="euclidean",
+        check=OneOf(*METRICS),
+        doc="The measure of the distance between two rows. It cannot be changed after the fit.",
     )
     neighborsCol: TypedParam[str] = declare(
         default="",
         check=checks.text,
-        doc="An output column of the neighbours, nearest first, each an id and a distance.",
+        doc="The output column that lists each neighbour's id and distance, nearest first. The id "
+        "is the value of idCol, or else the training row's number. An empty name leaves the "
+        "column out.",
     )

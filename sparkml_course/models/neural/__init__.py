@@ -1,1 +1,1 @@
-"""Multilayer perceptrons, and deep networks on PyTorch."""
+"""This package holds multilayer perceptrons, and deep networks that run on PyTorch."""

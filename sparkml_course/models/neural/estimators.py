@@ -29,7 +29,9 @@ from sparkml_course.models.neural.params import (
 class MultilayerPerceptronClassifier(
     PerceptronParams, ClassifierParams, SupervisedEstimator[MultilayerPerceptronClassificationModel]
 ):
-    """Fully connected layers under a softmax. It scales its inputs itself.
+    """This classifier trains a fully connected neural network with a softmax output.
+
+    It scales the features itself, and trains by mini-batch gradient descent.
 
     >>> rows = [([0.0, 0.0], 0), ([1.0, 1.0], 0), ([0.0, 1.0], 1), ([1.0, 0.0], 1)] * 20
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -44,7 +46,9 @@ class MultilayerPerceptronClassifier(
 class MultilayerPerceptronRegressor(
     PerceptronParams, NetworkLossParams, SupervisedEstimator[MultilayerPerceptronRegressorModel]
 ):
-    """Fully connected layers for one or several outputs. It scales inputs and labels itself.
+    """This regressor trains a fully connected neural network for one or several outputs.
+
+    It scales the features and the label itself, and trains by mini-batch gradient descent.
 
     >>> frame = spark.range(-500, 500).selectExpr("id * 1e6 AS x", "abs(id) AS label")
     >>> round(MultilayerPerceptronRegressor(featureCols=["x"]).fit(frame).predict([-3e8]), -2)
@@ -56,7 +60,10 @@ class MultilayerPerceptronRegressor(
 
 
 class DeepClassifier(DeepParams, ClassifierParams, SupervisedEstimator[DeepClassifierModel]):
-    """A convolutional, residual, recurrent or attention network under a softmax.
+    """This classifier trains a convolutional, residual, recurrent or transformer network.
+
+    It needs PyTorch. Each row's features are a signal, image or sequence, flattened from
+    `inputShape`.
 
     >>> spikes = [(first, first + 1 + gap, gap) for first in range(6) for gap in (0, 1)] * 20
     >>> rows = [([1.0 * (j in (a, b)) for j in range(8)], gap) for a, b, gap in spikes]
@@ -70,7 +77,10 @@ class DeepClassifier(DeepParams, ClassifierParams, SupervisedEstimator[DeepClass
 
 
 class DeepRegressor(DeepParams, NetworkLossParams, SupervisedEstimator[DeepRegressorModel]):
-    """The same networks for a number or an array; and the U-Net, for an array like the input.
+    """This regressor trains a convolutional, residual, recurrent or transformer network.
+
+    It needs PyTorch. The label is a number or an array. With `architecture="unet"`, it is an array
+    of one or more channels of the input's size.
 
     >>> rows = [([i % 5 * 1.0, i % 7 * 1.0], max(i % 5, i % 7)) for i in range(350)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])

@@ -14,44 +14,55 @@ from sparkml_course.models.neural.params import (
 
 
 class NetworkModel[S: NetworkState](NetworkParams, SupervisedModel[S]):
+    """This is the base of the models of all neural networks."""
+
     @property
     def lossHistory(self) -> list[float]:
-        """Each epoch's mean loss while it trained; a regressor's is of the scaled label."""
+        """This lists each epoch's mean training loss. A regressor's is of the scaled label."""
         return list(self.fitReport.objectiveHistory)
 
     @property
     def validationHistory(self) -> list[float]:
-        """The mean loss on the held-out rows after each epoch."""
+        """This lists the mean loss on the held-out rows after each epoch."""
         return list(self._state.validation_history)
 
 
 class PerceptronModel(PerceptronParams, NetworkModel[PerceptronState]):
+    """This is the base of the models of multilayer perceptrons."""
+
     def getLayers(self) -> list[int]:
+        """Return the width of each layer of the fitted network, from the input to the output."""
         return list(self._state.network.sizes)
 
     @property
     def weights(self) -> DenseVector:
-        """Each layer's weights (inputs x outputs) and then its biases, for unscaled features."""
+        """This vector has each layer's weights (inputs x outputs) and then its biases.
+
+        They apply to the unscaled features.
+        """
         return DenseVector(self._state.unscaled_parameters())
 
 
 class MultilayerPerceptronClassificationModel(PerceptronModel, ClassificationModel):
-    """Fitted by `MultilayerPerceptronClassifier`."""
+    """This model is fitted by `MultilayerPerceptronClassifier`."""
 
 
 class MultilayerPerceptronRegressorModel(NetworkLossParams, PerceptronModel):
-    """Fitted by `MultilayerPerceptronRegressor`."""
+    """This model is fitted by `MultilayerPerceptronRegressor`."""
 
 
 class _DeepModel(DeepParams, NetworkModel[DeepState]):
+    """This is the base of the models of deep networks."""
+
     @property
     def numParameters(self) -> int:
+        """This is the number of trained weights in the network."""
         return self._state.network.size
 
 
 class DeepClassifierModel(_DeepModel, ClassificationModel):
-    """Fitted by `DeepClassifier`."""
+    """This model is fitted by `DeepClassifier`."""
 
 
 class DeepRegressorModel(NetworkLossParams, _DeepModel):
-    """Fitted by `DeepRegressor`."""
+    """This model is fitted by `DeepRegressor`."""

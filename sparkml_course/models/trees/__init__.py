@@ -1,1 +1,1 @@
-"""Decision trees, forests and gradient boosting."""
+"""This package holds decision trees, forests and gradient boosting."""

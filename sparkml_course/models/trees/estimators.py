@@ -41,7 +41,7 @@ _DEFAULT_LEAVES = 31
 class DecisionTreeClassifier(
     SingleTreeParams, TreeClassifierParams, SupervisedEstimator[DecisionTreeClassificationModel]
 ):
-    """One tree, optionally pruned.
+    """This classifier grows one decision tree, and prunes it if `ccpAlpha` is set.
 
     >>> rows = [(1.0, "a", "no"), (None, "b", "no"), (3.0, "c", "yes"), (0.5, "c", "yes")]
     >>> frame = spark.createDataFrame(rows, "size double, kind string, label string")
@@ -57,7 +57,9 @@ class DecisionTreeClassifier(
 class DecisionTreeRegressor(
     DecisionTreeRegressorParams, SupervisedEstimator[DecisionTreeRegressionModel]
 ):
-    """One tree for one or several outputs, optionally pruned.
+    """This regressor grows one decision tree, and prunes it if `ccpAlpha` is set.
+
+    The label may be an array, for several outputs.
 
     >>> rows = [([1.0], [0.0, 5.0]), ([2.0], [0.0, 7.0]), ([3.0], [9.0, 1.0])]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -72,7 +74,10 @@ class DecisionTreeRegressor(
 class RandomForestClassifier(
     ForestParams, TreeClassifierParams, SupervisedEstimator[RandomForestClassificationModel]
 ):
-    """Deep trees, each on a bootstrap sample of all the rows.
+    """This classifier averages the class probabilities of many deep trees.
+
+    Each tree is grown on a bootstrap sample of all the rows, and each node tries a random subset of
+    the features.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -87,7 +92,10 @@ class RandomForestClassifier(
 class RandomForestRegressor(
     ForestParams, VarianceParams, SupervisedEstimator[RandomForestRegressionModel]
 ):
-    """The mean of deep trees, each on a bootstrap sample of all the rows.
+    """This regressor averages the predictions of many deep trees.
+
+    Each tree is grown on a bootstrap sample of all the rows, and each node tries a random subset of
+    the features.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -102,7 +110,9 @@ class RandomForestRegressor(
 class ExtraTreesClassifier(
     ExtraTreesParams, TreeClassifierParams, SupervisedEstimator[ExtraTreesClassifierModel]
 ):
-    """A forest whose nodes choose among random cuts, one for each feature tried.
+    """This classifier averages the class probabilities of extremely randomised trees.
+
+    Each node draws one random split for each feature that it tries, and takes the best of them.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -117,7 +127,9 @@ class ExtraTreesClassifier(
 class ExtraTreesRegressor(
     ExtraTreesParams, VarianceParams, SupervisedEstimator[ExtraTreesRegressorModel]
 ):
-    """A forest whose nodes choose among random cuts, one for each feature tried.
+    """This regressor averages the predictions of extremely randomised trees.
+
+    Each node draws one random split for each feature that it tries, and takes the best of them.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -130,7 +142,10 @@ class ExtraTreesRegressor(
 
 
 class GBTClassifier(GBTClassifierParams, SupervisedEstimator[GBTClassificationModel]):
-    """Gradient-boosted trees, for any number of classes.
+    """This classifier fits gradient-boosted trees, for any number of classes.
+
+    Like LightGBM, it grows each tree from histograms, best split first, and takes missing values
+    and categories as they are.
 
     >>> rows = [(i * 1.0, "abc"[i % 3], i % 3 == 1 or i > 40) for i in range(60)]
     >>> frame = spark.createDataFrame(rows, ["size", "kind", "label"])
@@ -144,7 +159,10 @@ class GBTClassifier(GBTClassifierParams, SupervisedEstimator[GBTClassificationMo
 
 
 class GBTRegressor(GBTRegressorParams, SupervisedEstimator[GBTRegressionModel]):
-    """Gradient-boosted trees for means, medians, quantiles or counts.
+    """This regressor fits gradient-boosted trees, to predict means, medians, quantiles or counts.
+
+    Like LightGBM, it grows each tree from histograms, best split first, and takes missing values
+    and categories as they are.
 
     >>> rows = [([i % 2 * 1.0], i) for i in range(100)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -182,6 +200,7 @@ def _single_tree_learner(stage: SingleTreeParams) -> Learner:
 
 
 def _forest_learner(stage: ForestParams, auto_subset: str, has_random_splits: bool) -> Learner:
+    """Return a forest's learner. `auto_subset` is what featureSubsetStrategy="auto" stands for."""
     trees, subset = stage._value(stage.numTrees), stage._value(stage.featureSubsetStrategy)
     if subset == "auto":
         subset = auto_subset if trees > 1 else "all"

@@ -1,4 +1,4 @@
-"""What fitted trees, forests and boosted models tell."""
+"""The models of trees, forests and boosting give their structure, importances and histories."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -41,6 +41,8 @@ from sparkml_course.numerics.matrices import Array
 
 
 class TreeModel(TreeParams, SupervisedModel):
+    """This is the base of all models that are made of trees."""
+
     _leaves_hold_classes: ClassVar[bool] = True  # False where a classifier's leaves hold margins
 
     @property
@@ -53,13 +55,16 @@ class TreeModel(TreeParams, SupervisedModel):
 
     @property
     def featureImportances(self) -> SparseVector:
-        """Each feature name's share of what the splits gained."""
+        """This vector has each feature's share of all splits' gain, in `featureNames` order."""
         importances = self._state.importances()
         used = np.flatnonzero(importances)
         return SparseVector(len(importances), used, importances[used])
 
     def predictLeaf(self, value: Any) -> Any:
-        """The leaf's number from the left: a float, or for an ensemble a Vector."""
+        """Return the index of the leaf that one row reaches, counting from the left.
+
+        A single tree gives a float, and an ensemble gives a Vector with an index for each tree.
+        """
         leaf = self._score_one(value, ["leaf"])["leaf"][0]
         return DenseVector(leaf) if leaf.ndim else float(leaf)
 
@@ -80,22 +85,31 @@ class TreeModel(TreeParams, SupervisedModel):
 
 
 class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
+    """This is the base of the models of one decision tree."""
+
     @property
     def depth(self) -> int:
+        """This is the number of splits on the longest path from the root to a leaf."""
         return int(self._state.trees.links.depth.max())
 
     @property
     def numNodes(self) -> int:
+        """This is the number of nodes in the tree, including the leaves."""
         return len(self._state.trees.column)
 
     @property
     def toDebugString(self) -> str:
+        """This text describes the whole tree, with the names of features and levels."""
         lines = (f"  {line}\n" for line in next(self._tree_texts()))
         return f"{self!r}, depth={self.depth}, numNodes={self.numNodes}\n{''.join(lines)}"
 
     @property
     def pruningPath(self) -> pd.DataFrame:
-        """For the tree as grown: from each `ccpAlpha` on, the leaves and impurity that are left."""
+        """This pandas table shows what cost-complexity pruning does to the unpruned tree.
+
+        Each row has a `ccpAlpha`, and the `numLeaves` and `impurity` that are left from that value
+        on.
+        """
         path = self._state.path or Pruner(self._state.trees).path()
         return pd.DataFrame(
             {"ccpAlpha": path.alphas, "numLeaves": path.leaves, "impurity": path.impurities}
@@ -103,7 +117,7 @@ class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
 
     @property
     def chosenAlpha(self) -> float:
-        """The `ccpAlpha` that was given, or the one that AIC chose."""
+        """This is the `ccpAlpha` that was set, or the one that AIC chose."""
         return self._state.alpha
 
     def _outputs(self) -> list[Output]:
@@ -111,22 +125,30 @@ class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
 
 
 class TreeEnsembleModel(TreeModel):
+    """This is the base of the models of many trees."""
+
     @property
     def getNumTrees(self) -> int:
-        """A property, as in PySpark."""
+        """This is the number of trees. It is a property, as in PySpark."""
         return self._state.trees.count
 
     @property
     def totalNumNodes(self) -> int:
+        """This is the number of nodes in all the trees, including the leaves."""
         return len(self._state.trees.column)
 
     @property
     def treeWeights(self) -> list[float]:
+        """This lists each tree's weight, which in gradient boosting is the step that it took."""
         return self._state.weights.tolist()
 
     @property
     def trees(self) -> list[Any]:
-        """Each as a model of its own. Boosted ones take the classes or outputs in turn."""
+        """This lists the trees, each as a decision tree model.
+
+        In gradient boosting with several classes or outputs, each round has a tree for each in
+        turn.
+        """
         return [self._tree(index) for index in range(self.getNumTrees)]
 
     def _tree(self, index: int) -> SingleTreeModel:
@@ -143,6 +165,7 @@ class TreeEnsembleModel(TreeModel):
 
     @property
     def toDebugString(self) -> str:
+        """This text describes every tree, with the names of features and levels."""
         lines = [f"{self!r}, numTrees={self.getNumTrees}"]
         weights = self.treeWeights
         for index, text in enumerate(self._tree_texts()):
@@ -157,9 +180,14 @@ class TreeEnsembleModel(TreeModel):
 
 
 class ForestModel(TreeEnsembleModel, ForestParams, ExplainedModel):
+    """This is the base of the models of random forests and extra trees."""
+
     @property
     def outOfBagScore(self) -> float:
-        """Accuracy or R² of each training row under the trees that did not draw it."""
+        """This is the accuracy or R² when each row is scored by the trees that did not draw it.
+
+        It needs a fit with `computeOutOfBag=True`.
+        """
         if self._state.out_of_bag_score is not None:
             return self._state.out_of_bag_score
         if self._value(self.computeOutOfBag):
@@ -168,26 +196,37 @@ class ForestModel(TreeEnsembleModel, ForestParams, ExplainedModel):
 
 
 class BoostingModel(TreeEnsembleModel, BoostingParams, ExplainedModel):
+    """This is the base of the models of gradient boosting."""
+
     _leaves_hold_classes = False
 
     @property
     def lossHistory(self) -> list[float]:
-        """The mean training loss before the first round, and after each."""
+        """This lists the mean training loss before the first round, and after each round."""
         return list(self.fitReport.objectiveHistory)
 
     @property
     def validationHistory(self) -> list[float]:
-        """The same on the held-out rows, including the rounds past the best."""
+        """This lists the mean loss on the held-out rows before the first round, and after each.
+
+        It includes the rounds after the best one, which the model does not keep.
+        """
         return list(self._state.validation_history)
 
     def evaluateEachIteration(self, dataset: DataFrame, loss: str | None = None) -> list[float]:
-        """The mean loss after each round. As in MLlib, logistic and squared count twice."""
+        """Return the mean loss on these rows after each round.
+
+        `loss` is by default the one that was fitted. As in MLlib, the logistic and squared losses
+        are twice those of `lossHistory`.
+        """
         state, classes = self._state, self._fitted.classes
         name = loss or state.loss
         if name != state.loss and (
             classes or state.loss == "poisson" or name not in ("squared", "absolute", "logCosh")
         ):
-            raise InputError(f"A model fitted under '{state.loss}' cannot be judged by '{name}'.")
+            raise InputError(
+                f"A model fitted under '{state.loss}' cannot be evaluated by '{name}'."
+            )
         reader = Reader(state.features, classes, HeldOut())
         loss_function = named_loss(name, state.loss_parameter, len(state.base))
 
@@ -201,7 +240,7 @@ class BoostingModel(TreeEnsembleModel, BoostingParams, ExplainedModel):
 
 
 class DecisionTreeRegressionModel(SingleTreeModel, DecisionTreeRegressorParams):
-    """Fitted by `DecisionTreeRegressor`."""
+    """This model is fitted by `DecisionTreeRegressor`."""
 
     def _outputs(self) -> list[Output]:
         variance = Output("variance", self._value(self.varianceCol), T.DoubleType())
@@ -209,30 +248,30 @@ class DecisionTreeRegressionModel(SingleTreeModel, DecisionTreeRegressorParams):
 
 
 class RandomForestRegressionModel(ForestModel, VarianceParams):
-    """Fitted by `RandomForestRegressor`."""
+    """This model is fitted by `RandomForestRegressor`."""
 
 
 class ExtraTreesRegressorModel(ForestModel, VarianceParams, ExtraTreesParams):
-    """Fitted by `ExtraTreesRegressor`."""
+    """This model is fitted by `ExtraTreesRegressor`."""
 
 
 class GBTRegressionModel(BoostingModel, GBTRegressorParams):
-    """Fitted by `GBTRegressor`."""
+    """This model is fitted by `GBTRegressor`."""
 
 
 class DecisionTreeClassificationModel(SingleTreeModel, TreeClassifierParams, ClassificationModel):
-    """Fitted by `DecisionTreeClassifier`."""
+    """This model is fitted by `DecisionTreeClassifier`."""
 
 
 class RandomForestClassificationModel(ForestModel, TreeClassifierParams, ClassificationModel):
-    """Fitted by `RandomForestClassifier`."""
+    """This model is fitted by `RandomForestClassifier`."""
 
 
 class ExtraTreesClassifierModel(
     ForestModel, TreeClassifierParams, ClassificationModel, ExtraTreesParams
 ):
-    """Fitted by `ExtraTreesClassifier`."""
+    """This model is fitted by `ExtraTreesClassifier`."""
 
 
 class GBTClassificationModel(BoostingModel, GBTClassifierParams, ClassificationModel):
-    """Fitted by `GBTClassifier`."""
+    """This model is fitted by `GBTClassifier`."""

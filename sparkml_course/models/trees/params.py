@@ -1,4 +1,4 @@
-"""The Params of trees, forests and boosting."""
+"""These are the Params of trees, forests and gradient boosting."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -24,7 +24,8 @@ SHARE = Number(0, 1, above_low=True)
 
 
 def declare_max_depth(default: int, more_doc: str = "") -> Any:
-    doc = "The most splits from the root to a leaf; -1 for no limit." + more_doc
+    """Declare `maxDepth`, with a default that depends on the estimator."""
+    doc = "The maximum number of splits from the root to a leaf, or -1 for no limit." + more_doc
     return declare(default=default, check=Number(-1, UNLIMITED, whole=True), doc=doc)
 
 
@@ -35,7 +36,7 @@ def declare_rounds() -> Any:
 
 
 def _declare_subsampling_rate() -> Any:
-    return declare(default=1.0, check=SHARE, doc="The share of the rows that each tree draws.")
+    return declare(default=1.0, check=SHARE, doc="The fraction of the rows drawn for each tree.")
 
 
 def _declare_variance_impurity() -> Any:
@@ -44,8 +45,12 @@ def _declare_variance_impurity() -> Any:
 
 
 def _declare_subset_strategy(auto: str) -> Any:
-    doc = "How many features each node tries: all, sqrt, log2, onethird, a count or a share."
-    return declare(default="auto", check=_subset_strategy, doc=f"{doc} 'auto' means {auto}.")
+    return declare(
+        default="auto",
+        check=_subset_strategy,
+        doc="How many features each node draws at random to choose its split from: 'all', 'sqrt', "
+        f"'log2', 'onethird', a count or a fraction. 'auto' means {auto}.",
+    )
 
 
 def _subset_strategy(value: Any) -> str:
@@ -62,7 +67,7 @@ def _ccp_alpha(value: Any) -> Any:
 
 
 def _monotone_constraints(value: Any) -> Any:
-    """A mapping becomes pairs."""
+    """Check a list or a dict of directions. A dict becomes pairs, for JSON's sake."""
     items = list(value.items()) if isinstance(value, Mapping) else TypeConverters.toList(value)
     sign = Number(-1, 1, whole=True)
     if items and isinstance(items[0], list | tuple):
@@ -71,172 +76,226 @@ def _monotone_constraints(value: Any) -> Any:
 
 
 class TreeParams(SupervisedParams):
+    """These are the Params of every estimator that grows trees."""
+
     maxDepth: TypedParam[int] = declare_max_depth(5)
     maxBins: TypedParam[int] = declare(
         default=255,
         check=Number(2, 1 << 20, whole=True),
-        doc="The most bins of a numeric feature. A category always has one for each level.",
+        doc="The maximum number of bins that a numeric feature is divided into. A category always "
+        "has a bin for each level.",
     )
     minInstancesPerNode: TypedParam[int | None] = declare(
         default=None,
         check=Number(1, UNLIMITED, whole=True),
-        doc="The fewest rows in a leaf. If unset 1, but up to 20 in gradient boosting, and in a "
-        "forest whatever keeps the model to about 256 MB.",
+        doc="The minimum number of rows in a leaf. If unset, it is 20 in gradient boosting (or "
+        "fewer on very small data), and otherwise 1. A forest raises that default if the model "
+        "would exceed about 256 MB.",
     )
     minWeightFractionPerNode: TypedParam[float] = declare(
-        default=0.0, check=Number(0, 0.5), doc="The least share of all the weight in a leaf."
+        default=0.0,
+        check=Number(0, 0.5),
+        doc="The minimum fraction of the total training weight that a leaf must hold.",
     )
     minInfoGain: TypedParam[float] = declare(
         default=0.0,
         check=Number(0),
-        doc="The least that a split must gain, per weight in its node.",
+        doc="The minimum gain that a split must bring, per unit of weight in its node.",
     )
     leafCol: TypedParam[str] = declare(
-        default="", check=checks.text, doc="An output column of the leaf reached in each tree."
+        default="",
+        check=checks.text,
+        doc="The output column with the index of the leaf that a row reaches in each tree. An "
+        "empty name leaves it out.",
     )
     maxMemoryInMB: TypedParam[int] = declare(
         default=256,
         check=Number(0, whole=True),
-        doc="For histograms kept from one round to the next. It changes speed, never the model.",
+        doc="The memory for histograms that are kept from one pass to the next. It affects the "
+        "speed, and never the model.",
     )
     cacheNodeIds: TypedParam[bool] = declare(
-        default=False, check=checks.flag, doc="No effect: rows keep their nodes where that is free."
+        default=False,
+        check=checks.flag,
+        doc="This MLlib Param has no effect, since each row's node is cached wherever that costs "
+        "nothing.",
     )
     checkpointInterval: TypedParam[int] = declare(
-        default=10, check=Number(-1, whole=True), doc="No effect: no lineage builds up."
+        default=10,
+        check=Number(-1, whole=True),
+        doc="This MLlib Param has no effect, since training builds up no RDD lineage.",
     )
 
 
 class ClassImpurityParams(TreeParams, ClassifierParams):
+    """These Params add the impurities of classification to those of trees."""
+
     supportedImpurities: ClassVar[list[str]] = ["gini", "entropy", "chiSquared"]
     impurity: TypedParam[str] = declare(
-        default="gini", check=OneOf(*supportedImpurities), doc="gini, entropy or chiSquared."
+        default="gini",
+        check=OneOf(*supportedImpurities),
+        doc="The measure that chooses each split: the Gini impurity, the entropy in bits, or "
+        "Pearson's chi-squared statistic.",
     )
 
 
 class VarianceParams(TreeParams):
+    """These Params add the impurity of regression to those of trees."""
+
     supportedImpurities: ClassVar[list[str]] = ["variance"]
     impurity: TypedParam[str] = _declare_variance_impurity()
 
 
 class TreeClassifierParams(ClassImpurityParams):
+    """These are the Params of classification trees and forests."""
+
     pruneTree: TypedParam[bool] = declare(
         default=False,
         check=checks.flag,
-        doc="Whether to undo the splits whose leaves all predict one class. It flattens the "
-        "probabilities.",
+        doc="Whether to undo the splits whose leaves all predict the same class. This makes the "
+        "probabilities coarser.",
     )
 
 
 class SingleTreeParams(TreeParams):
+    """These are the Params of a single decision tree."""
+
     contributionsCol: TypedParam[str] = declare_contributions_col()
     ccpAlpha: TypedParam[Any] = declare(
         default=0.0,
         check=_ccp_alpha,
-        doc="Prune to the least impurity plus this much for each leaf; 'aic' lets AIC choose it.",
+        doc="The cost of a leaf in cost-complexity pruning, which keeps the subtree with the "
+        "lowest sum of mean impurity and leaf costs. Zero prunes nothing, and 'aic' chooses "
+        "the cost by AIC.",
     )
 
 
 class ForestParams(TreeParams):
+    """These are the Params of random forests."""
+
     supportedFeatureSubsetStrategies: ClassVar[list[str]] = list(SUBSETS)
     subsamplingRate: TypedParam[float] = _declare_subsampling_rate()
     featureSubsetStrategy: TypedParam[str] = _declare_subset_strategy(
-        "sqrt for classes, half for a random forest of numbers, and all for extra trees of numbers "
+        "'sqrt' for a classifier, 0.5 for RandomForestRegressor, and 'all' for ExtraTreesRegressor "
         "or a forest of one tree"
     )
     contributionsCol: TypedParam[str] = declare_contributions_col()
     maxDepth: TypedParam[int] = declare_max_depth(
         -1,
-        " If it and minInstancesPerNode are unset, the trees are cut back to a depth of 12, 8 or 5 "
-        "where that clearly lowers the out-of-bag error.",
+        " If this and minInstancesPerNode are both unset, the trees are cut back to a depth of 12, "
+        "8 or 5 where that clearly lowers the out-of-bag error.",
     )
     numTrees: TypedParam[int] = declare(
-        default=100, check=Number(1, 100_000, whole=True), doc="How many trees to grow."
+        default=100, check=Number(1, 100_000, whole=True), doc="The number of trees to grow."
     )
     bootstrap: TypedParam[bool] = declare(
-        default=True, check=checks.flag, doc="Whether rows are drawn with replacement."
+        default=True, check=checks.flag, doc="Whether each tree's rows are drawn with replacement."
     )
     computeOutOfBag: TypedParam[bool] = declare(
-        default=False, check=checks.flag, doc="Whether to take one more pass for outOfBagScore."
+        default=False,
+        check=checks.flag,
+        doc="Whether to compute the model's outOfBagScore, which takes one more pass over the "
+        "rows.",
     )
 
 
 class ExtraTreesParams(ForestParams):
+    """These are the Params of extra trees, which by default grow every tree on all the rows."""
+
     bootstrap: TypedParam[bool] = declare(
-        default=False, check=checks.flag, doc="Whether rows are drawn with replacement."
+        default=False, check=checks.flag, doc="Whether each tree's rows are drawn with replacement."
     )
 
 
 class BoostingParams(TreeParams, ValidationParams):
+    """These are the Params of gradient boosting."""
+
     supportedImpurities: ClassVar[list[str]] = ["variance"]
     supportedFeatureSubsetStrategies: ClassVar[list[str]] = list(SUBSETS)
     maxIter: TypedParam[int] = declare_rounds()
     subsamplingRate: TypedParam[float] = _declare_subsampling_rate()
-    featureSubsetStrategy: TypedParam[str] = _declare_subset_strategy("all")
+    featureSubsetStrategy: TypedParam[str] = _declare_subset_strategy("'all'")
     impurity: TypedParam[str] = _declare_variance_impurity()
     contributionsCol: TypedParam[str] = declare_contributions_col()
     maxDepth: TypedParam[int] = declare_max_depth(-1)
     maxLeaves: TypedParam[int | None] = declare(
         default=None,
         check=Number(2, UNLIMITED, whole=True),
-        doc="The most leaves of a tree, which takes its best splits first. If unset, 31 without a "
-        "maxDepth and no limit with one.",
+        doc="The maximum number of leaves in a tree, which makes its best splits first. If unset, "
+        "it is 31 where maxDepth is -1, and otherwise unlimited.",
     )
     stepSize: TypedParam[float] = declare(
         default=0.1,
         check=SHARE,
-        doc="Shrinks what each tree adds. A tree that gains far more than noise would may take "
-        "twice this step, and the first tree of a short run is hardly shrunk.",
+        doc="The learning rate, which shrinks what each tree adds. A tree that gains far more than "
+        "it would on noise may take twice this step, and the first tree of a short run is "
+        "hardly shrunk. The model's treeWeights lists the steps taken.",
     )
     l2: TypedParam[float] = declare(
         default=1.0,
         check=Number(0, 1e15),
-        doc="The L2 penalty on leaf values: added to a leaf's curvature, times the median weight, "
-        "and under the Poisson loss times the label that stands for one event.",
+        doc="The L2 penalty on leaf values, like XGBoost's lambda. It is multiplied by the median "
+        "row weight and added to each leaf's sum of hessians. Under the Poisson loss it is "
+        "also multiplied by the tenth percentile of the positive labels.",
     )
     monotoneConstraints: TypedParam[Any] = declare(
         default=None,
         check=_monotone_constraints,
-        doc="1 where the margin may only rise with a feature, -1 only fall: a dict by feature "
-        "name, or a list with a 1, 0 or -1 for each.",
+        doc="The direction in which the margin may move as each feature grows: 1 for only up, -1 "
+        "for only down, or 0 for either. Give a dict by feature name, or a list with a value "
+        "for each feature. If unset, no feature is constrained.",
     )
     validationTol: TypedParam[float] = declare(
         default=0.0,
         check=Number(0),
-        doc="A round improves the held-out loss only if it beats the best by this share of it.",
+        doc="For early stopping, a round counts as an improvement only if it lowers the best "
+        "held-out loss by this fraction of it.",
     )
 
 
 class GBTClassifierParams(BoostingParams, ClassifierParams):
+    """These are the Params of `GBTClassifier`."""
+
     supportedLossTypes: ClassVar[list[str]] = list(BOOSTED_CLASSIFICATION_LOSSES)
     lossType: TypedParam[str] = declare(
         default="logistic",
         check=OneOf(*BOOSTED_CLASSIFICATION_LOSSES),
-        doc="logistic, which is the softmax for more than two classes, or exponential.",
+        doc="The loss to minimise. 'logistic' is the cross-entropy, which is 'softmax' for more "
+        "than two classes, and 'exponential' is AdaBoost's loss.",
     )
 
 
 class GBTRegressorParams(BoostingParams):
+    """These are the Params of `GBTRegressor`."""
+
     supportedLossTypes: ClassVar[list[str]] = list(BOOSTED_REGRESSION_LOSSES)
     lossType: TypedParam[str] = declare(
         default="squared",
         check=OneOf(*BOOSTED_REGRESSION_LOSSES),
-        doc=f"One of {', '.join(BOOSTED_REGRESSION_LOSSES)}.",
+        doc="The loss to minimise. 'squared' predicts the mean, 'absolute' the median, 'quantile' "
+        "any quantile and 'poisson' a mean count. 'huber' and 'logCosh' predict a mean that "
+        "resists outliers.",
     )
     quantile: TypedParam[float] = declare(
         default=0.5,
         check=Number(1e-6, 1 - 1e-6),
-        doc="For the quantile loss, the share of the labels to lie below the prediction.",
+        doc="For lossType='quantile', the fraction of the labels that should lie below the "
+        "prediction.",
     )
     huberDelta: TypedParam[float | None] = declare(
         default=None,
         check=Number(0, above_low=True),
-        doc="The error at which the huber loss turns straight. If unset, twice the label's median "
-        "absolute deviation.",
+        doc="For lossType='huber', the error at which the loss turns from quadratic to linear. If "
+        "unset, it is twice the label's median absolute deviation.",
     )
 
 
 class DecisionTreeRegressorParams(SingleTreeParams, VarianceParams):
+    """These are the Params of `DecisionTreeRegressor`."""
+
     varianceCol: TypedParam[str] = declare(
-        default="", check=checks.text, doc="An output column of the label's variance in the leaf."
+        default="",
+        check=checks.text,
+        doc="The output column with the variance of the training labels in the row's leaf. An "
+        "empty name leaves it out.",
     )

@@ -14,13 +14,13 @@ from tests.support import column_of, frame, problem, sparse_problem
 
 @pytest.fixture(scope="module")
 def table(spark):
-    """The later rows bring a new class, a new level and a column's first gaps."""
+    """The later rows bring a new class, a new level and a column's first missing values."""
     rng, later = np.random.default_rng(0), np.arange(400) >= 250
     label = rng.integers(np.where(later, 3, 2))
     x = rng.normal(size=(400, 3)) + label[:, None] + later[:, None]
     x[rng.random(400) < 0.2, 0] = x[later & (rng.random(400) < 0.2), 1] = np.nan
-    kind = np.array(["m", None, "z", "a"])[rng.integers(np.where(later, 4, 3))]
-    columns = {"row": np.arange(400), "u": x[:, 0], "v": x[:, 1], "w": x[:, 2], "kind": kind}
+    levels = np.array(["m", None, "z", "a"])[rng.integers(np.where(later, 4, 3))]
+    columns = {"row": np.arange(400), "u": x[:, 0], "v": x[:, 1], "w": x[:, 2], "kind": levels}
     others = {
         "flag": rng.random(400) < 0.3 + 0.2 * label,
         "label": np.array(["b", "c", "a"])[label],
@@ -31,7 +31,7 @@ def table(spark):
 
 
 @pytest.mark.parametrize(
-    ("kind", "params"),
+    ("stage_type", "params"),
     [
         (NaiveBayes, {}),
         (NaiveBayes, {"modelType": "kde"}),
@@ -41,21 +41,21 @@ def table(spark):
         (QDA, {"shrinkage": -1}),
     ],
 )
-def test_update_gives_the_model_of_all_the_rows(table, tmp_path, kind, params):
+def test_update_gives_the_model_of_all_the_rows(table, tmp_path, stage_type, params):
     params = {"featureCols": ["u", "kind", "v", "flag", "w"], **params}
-    estimator = kind(weightCol="weight", execution="jobs", **params)
+    estimator = stage_type(weightCol="weight", execution="jobs", **params)
     estimator.fit(table.where("row < 200")).save(str(tmp_path))
-    first = kind._model_type.load(str(tmp_path))
+    first = stage_type._model_type.load(str(tmp_path))
     updated = first.update(table.where("row >= 250")).update(table.where("row between 200 and 249"))
     assert (first.classes, updated.classes, updated.fitReport.rows) == (
         ["b", "c"],
         ["a", "b", "c"],
         400,
     )
-    found, expected = (
+    actual, expected = (
         column_of(m.transform(table), "probability") for m in (updated, estimator.fit(table))
     )
-    assert_allclose(found, expected, atol=1e-7)
+    assert_allclose(actual, expected, atol=1e-7)
 
 
 def test_update_refuses_rows_of_another_shape(spark):
@@ -78,7 +78,7 @@ def test_auto_gives_each_column_its_model_in_one_pass(table):
     assert model.fitReport.passes == 1
 
 
-def test_a_missing_value_speaks_only_through_being_missing(spark):
+def test_a_missing_value_adds_only_the_fact_that_it_is_missing(spark):
     rows = [(0.0, 0), (1.0, 0), (None, 0), (None, 0), (5.0, 1), (6.0, 1), (7.0, 1), (None, 1)]
     model = NaiveBayes(featureCols=["x"], smoothing=0).fit(
         spark.createDataFrame(rows, ["x", "label"])
@@ -111,7 +111,7 @@ def test_lda_in_one_pass_with_its_projection_coefficients_and_priors(spark):
     assert_allclose(column_of(scored, "rawPrediction"), margins, atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", [LDA, QDA])
-def test_too_many_features_for_a_covariance_are_refused(spark, kind):
+@pytest.mark.parametrize("stage_type", [LDA, QDA])
+def test_too_many_features_for_a_covariance_are_refused(spark, stage_type):
     with pytest.raises(InputError, match=r"up to 4,096 features.*262,144.*LogisticRegression"):
-        kind().fit(frame(spark, *sparse_problem(50, 262_144, 5)))
+        stage_type().fit(frame(spark, *sparse_problem(50, 262_144, 5)))

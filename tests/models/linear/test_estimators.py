@@ -39,16 +39,16 @@ def assert_same_summary(ours, peer):
             "totalIterations",
         ):
             continue
-        found, expected = (
+        actual, expected = (
             v() if callable(v) else v for v in (getattr(s, name) for s in (ours, peer))
         )
         if isinstance(expected, str):
-            assert found == expected, name
+            assert actual == expected, name
         elif hasattr(expected, "collect"):
-            assert found.columns == expected.columns, name
-            assert_allclose(found.collect(), expected.collect(), atol=1e-5, err_msg=name)
+            assert actual.columns == expected.columns, name
+            assert_allclose(actual.collect(), expected.collect(), atol=1e-5, err_msg=name)
         else:
-            assert_allclose(found, expected, rtol=1e-5, atol=1e-9, err_msg=name)
+            assert_allclose(actual, expected, rtol=1e-5, atol=1e-9, err_msg=name)
 
 
 def test_the_logistic_summary_is_mllibs(spark):
@@ -104,7 +104,7 @@ def test_inference_matches_statsmodels_with_categories_and_offsets(spark):
     }
     data = spark.createDataFrame(pa.table(columns))
     design = np.column_stack([x[:, 0], level == 1, level == 2, x[:, 1], np.ones(300)])
-    for kind, label, peer, noise in [
+    for stage_type, label, peer, noise in [
         (LinearRegression, "y", sm.OLS(y, design).fit(), 1),
         (
             LogisticRegression,
@@ -114,7 +114,7 @@ def test_inference_matches_statsmodels_with_categories_and_offsets(spark):
         ),
     ]:
         summary = (
-            kind(featureCols=["u", "c", "v"], labelCol=label, execution="jobs", tol=1e-12)
+            stage_type(featureCols=["u", "c", "v"], labelCol=label, execution="jobs", tol=1e-12)
             .fit(data)
             .summary
         )
@@ -131,7 +131,7 @@ def test_inference_matches_statsmodels_with_categories_and_offsets(spark):
             )
 
 
-def test_multinomial_errors_are_those_of_the_centred_coefficients(spark):
+def test_multinomial_errors_are_those_of_the_centered_coefficients(spark):
     x, y = problem(300, 2, classes=3)
     summary = LogisticRegression(tol=1e-12).fit(frame(spark, x, y)).summary
     peer = sm.MNLogit(y, np.column_stack([x, np.ones(300)])).fit(disp=False)
@@ -169,8 +169,8 @@ def test_huber_and_bounds_match_mllib(spark):
     # MLlib's L-BFGS-B stops early, so the two are compared on the objective and the active bounds.
     x, y, *_ = weighted(spark, 2)
     margins = ((2 * y - 1) * (x @ m.coefficients.toArray() + m.intercept) for m in (ours, peer))
-    found, expected = (np.logaddexp(0, -margin).mean() for margin in margins)
-    assert expected - 1e-8 < found <= expected
+    actual, expected = (np.logaddexp(0, -margin).mean() for margin in margins)
+    assert expected - 1e-8 < actual <= expected
     assert [(m.coefficients[0], m.intercept) for m in (ours, peer)] == [(0, -1)] * 2
     data.unpersist()
 
@@ -197,18 +197,24 @@ def test_contributions_are_shap_values_by_original_column(spark, monkeypatch, cl
     )
 
 
-@pytest.mark.parametrize("kind", [LassoRegression, RidgeRegression, LinearRegression])
-def test_a_path_is_one_pass_and_its_models_are_those_of_fit(spark, kind):
+@pytest.mark.parametrize("stage_type", [LassoRegression, RidgeRegression, LinearRegression])
+def test_a_path_is_one_pass_and_its_models_are_those_of_fit(spark, stage_type):
     data = frame(spark, *problem(200, 6, classes=0))
-    path = kind(execution="jobs").fitPath(data)
+    path = stage_type(execution="jobs").fitPath(data)
     assert (len(path), path.coefficients.shape, path[40].fitReport.passes) == (100, (100, 6), 1)
-    alone = kind(regParam=path[40].getRegParam()).fit(data)
+    alone = stage_type(regParam=path[40].getRegParam()).fit(data)
     assert_allclose(
         [*path.coefficients[40], path.intercepts[40]],
         [*alone.coefficients, alone.intercept],
         atol=1e-7,
     )
     assert np.abs(path.coefficients[0]).max() < 0.01 * np.abs(path.coefficients[-1]).max()
+
+
+def test_a_path_ignores_the_solver(spark):
+    data = frame(spark, *problem(100, 3, classes=0))
+    usual, other = (LassoRegression(solver=s).fitPath(data, [0.1]) for s in ("auto", "gd"))
+    assert_allclose(other.coefficients, usual.coefficients, rtol=1e-12)
 
 
 def test_the_group_lasso_keeps_or_drops_a_category_whole(spark):

@@ -42,11 +42,11 @@ def test_sql_and_python_agree(spark, monkeypatch, estimator, labels):
     assert (crossings(in_sql), crossings(in_python) > 0) == (0, True)
     for mine, theirs in zip(in_sql.schema, in_python.schema, strict=True):
         assert (mine.simpleString(), mine.metadata) == (theirs.simpleString(), theirs.metadata)
-        found, expected = column_of(in_sql, mine.name), column_of(in_python, mine.name)
-        if found.dtype.kind == "f":
-            assert_allclose(found, expected, rtol=1e-12, atol=1e-14)
+        actual, expected = column_of(in_sql, mine.name), column_of(in_python, mine.name)
+        if actual.dtype.kind == "f":
+            assert_allclose(actual, expected, rtol=1e-12, atol=1e-14)
         else:
-            assert found.tolist() == expected.tolist()
+            assert actual.tolist() == expected.tolist()
 
 
 def test_a_bad_row_is_an_error_that_names_the_cause(spark):

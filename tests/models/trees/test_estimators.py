@@ -57,12 +57,12 @@ def test_a_tree_is_mllibs(data, impurity):
         "minInfoGain": 0.005,
     }
     if impurity == "variance":
-        kinds = (DecisionTreeRegressor, mllib_regression.DecisionTreeRegressor)
-        own = {"varianceCol": "variance"}
+        stage_types = (DecisionTreeRegressor, mllib_regression.DecisionTreeRegressor)
+        extra = {"varianceCol": "variance"}
     else:
-        kinds = (DecisionTreeClassifier, mllib_classification.DecisionTreeClassifier)
-        own = {"pruneTree": False}
-    model, peer = (kind(**params, **own).fit(data) for kind in kinds)
+        stage_types = (DecisionTreeClassifier, mllib_classification.DecisionTreeClassifier)
+        extra = {"pruneTree": False}
+    model, peer = (stage_type(**params, **extra).fit(data) for stage_type in stage_types)
     assert (model.depth, model.numNodes) == (peer.depth, peer.numNodes)
     assert_allclose(model.featureImportances.toArray(), peer.featureImportances.toArray())
     scored, expected = model.transform(data), peer.transform(data)
@@ -185,7 +185,7 @@ def test_a_model_of_no_trees_scores_explains_and_saves(data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind",
+    "stage_type",
     [
         DecisionTreeClassifier,
         RandomForestClassifier,
@@ -193,12 +193,12 @@ def test_a_model_of_no_trees_scores_explains_and_saves(data, tmp_path):
         classification.AdaBoostClassifier,
     ],
 )
-def test_a_declared_class_that_is_absent_is_never_predicted(data, kind):
+def test_a_declared_class_that_is_absent_is_never_predicted(data, stage_type):
     declared = F.col("label").alias(
         "label", metadata={"ml_attr": {"type": "nominal", "num_vals": 3}}
     )
     rows = data.withColumn("label", F.col("label") * 2).select("row", "features", declared)
-    probabilities = column_of(kind().fit(rows).transform(rows), "probability")
+    probabilities = column_of(stage_type().fit(rows).transform(rows), "probability")
     assert_allclose(probabilities[:, [0, 2]].sum(axis=1), 1, rtol=1e-12)
 
 
@@ -208,14 +208,16 @@ def test_a_declared_class_that_is_absent_is_never_predicted(data, kind):
         (GBTRegressor(quantile=0.9), "belongs to lossType='quantile'"),
         (GBTRegressor(validationFraction=0.1, validationIndicatorCol="w"), "not both"),
         (GBTRegressor(validationFraction=0.1, groupCol="w", timeCol="row"), "not both"),
-        (GBTRegressor(validationIndicatorCol="gap"), "'gap' is null in 599 rows"),
+        (GBTRegressor(validationIndicatorCol="mostly_null"), "'mostly_null' is null in 599 rows"),
         (GBTRegressor(validationFraction=0.1, timeCol="features"), "numbers, dates or"),
         (ExtraTreesClassifier(computeOutOfBag=True), "needs bootstrap"),
         (AdaBoostRegressor(labelCol="pair"), "predicts one number"),
     ],
 )
 def test_what_cannot_work_is_named(data, estimator, message):
-    rows = data.withColumns({"gap": F.when(F.col("row") == 0, True), "pair": F.array("w", "w")})
+    rows = data.withColumns(
+        {"mostly_null": F.when(F.col("row") == 0, True), "pair": F.array("w", "w")}
+    )
     with pytest.raises(InputError, match=message):
         estimator.fit(rows)
 

@@ -1,4 +1,4 @@
-"""The learner of the Bayes classifiers."""
+"""This is the learner of naive Bayes and of discriminant analysis."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

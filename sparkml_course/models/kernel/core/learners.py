@@ -1,4 +1,4 @@
-"""The learner of the kernel machines, with the defaults that depend on the rows."""
+"""This is the learner of the kernel machines, with the defaults that depend on the rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from sparkml_course.optim.losses import Loss
 
 @dataclass(frozen=True)
 class KernelMachineLearner(Learner):
-    """This learner fits a linear model on Nystroem's features. A field of None follows the rows."""
+    """This learner fits a linear model on Nystroem features. The rows decide any field of None."""
 
     map_settings: MapSettings
     loss: str  # squaredError, epsilonInsensitive, or a classification loss

@@ -1,4 +1,4 @@
-"""The learners of the linear classifiers and regressors."""
+"""These are the learners of the linear classifiers and regressors."""
 
 from abc import abstractmethod
 from collections.abc import Sequence

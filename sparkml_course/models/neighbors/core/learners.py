@@ -1,4 +1,4 @@
-"""The learner of the nearest-neighbour classifier and regressor."""
+"""This is the learner of the nearest-neighbour classifier and regressor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The learner of perceptrons and deep networks."""
+"""This is the learner of perceptrons and deep networks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

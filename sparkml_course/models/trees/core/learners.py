@@ -1,4 +1,4 @@
-"""The learners of a single tree, a forest, gradient boosting and AdaBoost over trees."""
+"""These are the learners of a single tree, a forest, gradient boosting and AdaBoost over trees."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ class SingleTreeLearner(TreeLearner):
 
 @dataclass(frozen=True)
 class ForestLearner(TreeLearner):
-    """This learner grows independent trees."""
+    """This learner grows a random forest or extra trees, whose trees are independent."""
 
     scores_out_of_bag: bool
     merges_leaves: bool
