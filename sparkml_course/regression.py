@@ -1,4 +1,8 @@
-"""Regressors. The MLlib stages that are not replaced here are passed through."""
+"""This module holds the regressors and their models, in place of `pyspark.ml.regression`.
+
+`AFTSurvivalRegression`, `FMRegressor`, `GeneralizedLinearRegression` and `IsotonicRegression` are
+MLlib's own, and are passed through so that only the import has to change.
+"""
 
 from pyspark.ml.regression import (
     AFTSurvivalRegression,
@@ -12,12 +16,14 @@ from pyspark.ml.regression import (
 )
 
 from sparkml_course.models.ensemble.adaboost import AdaBoostRegressor, AdaBoostRegressorModel
-from sparkml_course.models.ensemble.regressors import (
+from sparkml_course.models.ensemble.estimators import (
     BaggingRegressor,
-    BaggingRegressorModel,
     StackingRegressor,
-    StackingRegressorModel,
     VotingRegressor,
+)
+from sparkml_course.models.ensemble.models import (
+    BaggingRegressorModel,
+    StackingRegressorModel,
     VotingRegressorModel,
 )
 from sparkml_course.models.kernel.estimators import (
@@ -26,28 +32,30 @@ from sparkml_course.models.kernel.estimators import (
     KernelSVR,
     KernelSVRModel,
 )
-from sparkml_course.models.linear.regressors import (
+from sparkml_course.models.linear.estimators import (
     LassoRegression,
-    LassoRegressionModel,
     LinearRegression,
-    LinearRegressionModel,
     RidgeRegression,
+)
+from sparkml_course.models.linear.models import (
+    LassoRegressionModel,
+    LinearRegressionModel,
     RidgeRegressionModel,
 )
 from sparkml_course.models.neighbors.estimators import KNNRegressor, KNNRegressorModel
-from sparkml_course.models.neural.perceptron import (
-    MultilayerPerceptronRegressor,
-    MultilayerPerceptronRegressorModel,
-)
-from sparkml_course.models.trees.regressors import (
-    DecisionTreeRegressionModel,
+from sparkml_course.models.neural.estimators import MultilayerPerceptronRegressor
+from sparkml_course.models.neural.models import MultilayerPerceptronRegressorModel
+from sparkml_course.models.trees.estimators import (
     DecisionTreeRegressor,
     ExtraTreesRegressor,
+    GBTRegressor,
+    RandomForestRegressor,
+)
+from sparkml_course.models.trees.models import (
+    DecisionTreeRegressionModel,
     ExtraTreesRegressorModel,
     GBTRegressionModel,
-    GBTRegressor,
     RandomForestRegressionModel,
-    RandomForestRegressor,
 )
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Save and load a stage, without pickle, on any Hadoop file system.
+"""This module saves and loads a stage, without pickle, on any Hadoop file system.
 
     metadata/part-*     one line of JSON, in the form that Pipeline and CrossValidator read
     state-<id>/part-*   a model's fitted state as Parquet: numbered buffers cut into chunks
@@ -9,6 +9,7 @@ removes what was there. So a failure at any point leaves a whole model, without 
 object stores and Spark Connect lack. `replacing.py` decides what may be removed.
 """
 
+import gc
 import json
 import time
 import uuid
@@ -37,15 +38,24 @@ _FILE_BYTES = 32 << 20
 
 
 class Persistent(DeclaredParams, MLWritable, MLReadable[Any]):
+    """This is the base of the stages that can be saved and loaded.
+
+    Params are saved as they are. A subclass overrides pairs of hooks to add a fitted state, fitted
+    inner stages (parts), or results that JSON can hold (notes).
+    """
+
     def write(self) -> MLWriter:
+        """Return a writer for this stage, as in `stage.write().overwrite().save(path)`."""
         return _Writer(self)
 
     @classmethod
     def read(cls) -> MLReader[Self]:
+        """Return a reader for stages of this class."""
         return _Reader(cls)
 
     @classmethod
     def load(cls, path: str) -> Self:
+        """Load a stage of this class from a folder that `save` wrote."""
         return cls.read().load(path)
 
     def _state_to_save(self) -> Fitted | None:
@@ -55,14 +65,14 @@ class Persistent(DeclaredParams, MLWritable, MLReadable[Any]):
         pass
 
     def _parts_to_save(self) -> dict[str, Any]:
-        """Fitted stages within this one."""
+        """Return the fitted stages within this one, by name."""
         return {}
 
     def _restore_parts(self, parts: dict[str, Any]) -> None:
         pass
 
     def _notes_to_save(self) -> dict[str, Any]:
-        """Results that JSON can hold."""
+        """Return any results that are saved as JSON, such as a validator's metrics."""
         return {}
 
     def _restore_notes(self, notes: dict[str, Any]) -> None:
@@ -70,6 +80,8 @@ class Persistent(DeclaredParams, MLWritable, MLReadable[Any]):
 
 
 class _Writer(MLWriter):
+    """This writer saves a stage so that a failure leaves the old or the new one whole."""
+
     def __init__(self, stage: Persistent) -> None:
         super().__init__()
         self._stage = stage
@@ -83,16 +95,16 @@ class _Writer(MLWriter):
         folder, parts = f"state-{uuid.uuid4().hex[:12]}", dict(stage._parts_to_save())
         fitted_parts = list(parts)
 
-        def set_aside(inner: Any) -> str:
+        def add_part(inner: Any) -> str:
             parts[name := f"param{len(parts)}"] = inner
             return name
 
-        metadata: dict[str, Any] = describe(stage, set_aside) | {
+        metadata: dict[str, Any] = describe(stage, add_part) | {
             "timestamp": int(time.time() * 1000),
             "sparkVersion": spark.version,
             "formatVersion": codec.FORMAT_VERSION,
-            "generation": max((own.get("generation", 0) for own in older), default=0) + 1,
-            "replaces": [own.get("timestamp") for own in older],
+            "generation": max((save.get("generation", 0) for save in older), default=0) + 1,
+            "replaces": [save.get("timestamp") for save in older],
         }
         if parts:
             metadata["parts"] = {"folder": folder, "fitted": fitted_parts}
@@ -102,19 +114,9 @@ class _Writer(MLWriter):
             if (fitted := stage._state_to_save()) is not None:
                 written = _write_state(spark, fitted, f"{path}/{folder}")
                 metadata["state"] = {"folder": folder, **written}
-            for name, part in parts.items():
-                if not isinstance(part, MLWritable):
-                    raise InputError(
-                        f"{type(part).__name__} cannot be saved: it is not MLWritable."
-                    )
-                part.save(f"{path}/{folder}-{name}")
-            if parts:  # another library's stage may write any files
-                metadata["parts"]["files"] = {
-                    f"{folder}-{name}/{file}": size
-                    for name in parts
-                    for file, size in replacing.file_sizes(spark, f"{path}/{folder}-{name}").items()
-                }
-            present = (own.get("timestamp") for own in replacing.saves_at(spark, path))
+            if parts:
+                metadata["parts"]["files"] = _write_parts(spark, parts, path, folder)
+            present = (save.get("timestamp") for save in replacing.saves_at(spark, path))
             if any(timestamp not in metadata["replaces"] for timestamp in present):
                 raise InputError(f"Another model was saved to {path} meanwhile, and is kept.")
             _write_metadata(spark, metadata, path)
@@ -135,7 +137,22 @@ def _write_metadata(spark: SparkSession, metadata: dict[str, Any], path: str) ->
     line.coalesce(1).write.mode("append").text(f"{path}/metadata")
 
 
+def _write_parts(
+    spark: SparkSession, parts: dict[str, Any], path: str, folder: str
+) -> dict[str, int]:
+    """Save the inner stages, and return each file's size: another library may write any files."""
+    sizes = {}
+    for name, part in parts.items():
+        if not isinstance(part, MLWritable):
+            raise InputError(f"{type(part).__name__} cannot be saved: it is not MLWritable.")
+        part.save(f"{path}/{folder}-{name}")
+        for file, size in replacing.file_sizes(spark, f"{path}/{folder}-{name}").items():
+            sizes[f"{folder}-{name}/{file}"] = size
+    return sizes
+
+
 def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, Any]:
+    """Write the state's buffers as Parquet, and return their digest and size."""
     buffers = archive.buffers_of(fitted)
     rows: Iterator[dict[str, Any]] = (
         {"buffer": number, "start": start, "bytes": part}
@@ -144,21 +161,25 @@ def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, An
     )
     ends = np.cumsum([0, *map(len, buffers)])
     # A file at a time, since the driver's JVM holds several copies of what passes through it.
-    for _, part in groupby(rows, lambda c: (ends[c["buffer"]] + c["start"]) // _FILE_BYTES):
+    for number, part in groupby(rows, lambda c: (ends[c["buffer"]] + c["start"]) // _FILE_BYTES):
+        if number:
+            # The JVM keeps an earlier file's rows while Py4J's proxies live, which are in cycles.
+            gc.collect()
         frame = spark.createDataFrame(pa.Table.from_pylist(list(part)))
         frame.coalesce(1).write.mode("append").parquet(path)
     return {"sha256": archive.digest(buffers), "bytes": int(ends[-1])}
 
 
 def read_metadata(spark: SparkSession, path: str) -> dict[str, Any] | None:
-    """The metadata of the stage that is saved at `path`, or None if there is none."""
-    with _naming_damage(path):
+    """Return the metadata of the stage that is saved at `path`, or None if there is none."""
+    with _explain_damage(path):
         lines = files.read_lines(spark, f"{path}/metadata", archive.MAX_METADATA_LINES)
     return archive.current_metadata(path, lines)
 
 
 @contextmanager
-def _naming_damage(path: str) -> Iterator[None]:
+def _explain_damage(path: str) -> Iterator[None]:
+    """Turn Spark's error about a corrupt file into one that names the model."""
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:
@@ -170,26 +191,28 @@ def _naming_damage(path: str) -> Iterator[None]:
 
 
 class _Reader(MLReader[Any]):
-    def __init__(self, kind: type[Persistent]) -> None:
+    """This reader loads a stage, and refuses a folder that holds one of another class."""
+
+    def __init__(self, stage_type: type[Persistent]) -> None:
         super().__init__()
-        self._kind = kind
+        self._stage_type = stage_type
 
     def load(self, path: str) -> Persistent:
         spark, path = self.sparkSession, str(path).rstrip("/")
         metadata = read_metadata(spark, path)
         if metadata is None:
             raise InputError(f"There is no saved model at {path}: its metadata cannot be read.")
-        if metadata.get("class") != public_name(self._kind):
+        if metadata.get("class") != public_name(self._stage_type):
             raise InputError(
-                f"{path} holds a {metadata.get('class')}, not a {public_name(self._kind)}."
+                f"{path} holds a {metadata.get('class')}, not a {public_name(self._stage_type)}."
             )
-        with archive.opening(path, metadata, PySparkException), _naming_damage(path):
+        with archive.opening(path, metadata, PySparkException), _explain_damage(path):
             parts = metadata.get("parts", {})
 
             def load_part(name: str) -> Any:
                 return load_stage(spark, f"{path}/{parts['folder']}-{name}")
 
-            stage = rebuild(self._kind, metadata, load_part)
+            stage = rebuild(self._stage_type, metadata, load_part)
             state = metadata.get("state")
             stage._restore(_read_state(spark, path, state) if state else None)
             stage._restore_parts({name: load_part(name) for name in parts.get("fitted", ())})
@@ -198,12 +221,13 @@ class _Reader(MLReader[Any]):
 
 
 def load_stage(spark: SparkSession, path: str) -> Any:
-    """Whatever stage is saved there: ours, MLlib's or a Pipeline."""
+    """Load whatever stage is saved at `path`: one of ours, one of MLlib's, or a Pipeline."""
     if (metadata := read_metadata(spark, path)) is None:
         raise InputError(f"There is no saved model at {path}.")
-    kind = our_class(metadata.get("class", ""))
-    with _naming_damage(path):
-        return kind.load(path) if kind else DefaultParamsReader.loadParamsInstance(path, spark)
+    with _explain_damage(path):
+        if stage_type := our_class(metadata.get("class", "")):
+            return stage_type.load(path)
+        return DefaultParamsReader.loadParamsInstance(path, spark)
 
 
 def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted:

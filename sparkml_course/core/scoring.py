@@ -1,7 +1,10 @@
-"""From features to predictions: the one path behind `transform`, `predict` and serving."""
+"""This module turns features into predictions, for `transform`, `predict` and serving alike.
+
+A stage and a saved folder both pass in their Params by name, so the two give the same predictions.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,36 +20,36 @@ from sparkml_course.numerics.matrices import Array, stored_values
 
 
 def check_finite(schema: FeatureSchema, features: RawFeatures) -> None:
+    """Refuse an infinite value, or a missing one that the schema forbids, and name its column."""
     if not np.isfinite(stored_values(features.x)).all():
         raise_faults(feature_faults(schema, features.x))
 
 
 @dataclass(frozen=True)
 class Decision:
-    """How a classifier picks a class; with nothing given, the highest score. Ties go first."""
+    """A decision is the rule by which a classifier picks a class from its scores.
+
+    With no field set it picks the highest score. A tie goes to the first class.
+    """
 
     threshold: float | None = None
     thresholds: Sequence[float] | None = None
     costs: Sequence[Sequence[float]] | None = None
 
     @classmethod
-    def of(
-        cls,
-        threshold: float | None,
-        thresholds: Sequence[float] | None,
-        costs: Any,
-        has_probability: bool,
-    ) -> Decision:
-        """From the Params that are set."""
+    def from_params(cls, params: Mapping[str, Any], has_probability: bool) -> Decision:
+        """Return the decision of a stage, from the Params that were set, without the defaults."""
+        threshold, thresholds = params.get("threshold"), params.get("thresholds")
         # MLlib programs often spell out the default, whatever the number of classes.
         threshold = None if threshold == 0.5 * has_probability else threshold
         if threshold is not None and thresholds is not None:
             if len(thresholds) != 2 or not math.isclose(threshold, thresholds[1] / sum(thresholds)):
                 raise InputError("threshold and thresholds disagree. Set only one of them.")
             thresholds = None
-        return cls(threshold, thresholds, costs)
+        return cls(threshold, thresholds, params.get("costMatrix"))
 
     def check(self, classes: Sequence[object], has_probability: bool) -> None:
+        """Raise an error if the rule does not suit these classes, or needs absent probabilities."""
         count = len(classes)
         if self.costs is not None and (self.threshold, self.thresholds) != (None, None):
             raise InputError("Set costMatrix or a threshold, not both.")
@@ -64,6 +67,7 @@ class Decision:
             raise InputError(f"threshold needs two classes, and there are {count}.")
 
     def choose(self, raw: Array, probability: Array | None) -> Array:
+        """Return the index of each row's class, from arrays of rows x classes."""
         if self.costs is not None:
             return (probability @ np.array(self.costs)).argmin(axis=1)
         if self.thresholds is not None:
@@ -76,24 +80,35 @@ class Decision:
 
 @dataclass(frozen=True)
 class Scorer:
+    """A scorer computes a model's output columns for a batch of rows."""
+
     fitted: Fitted
     decision: Decision = Decision()
     extras: Sequence[str] = ()  # methods of the state, such as `contributions`, to call as well
     options: Any = None  # for a state whose way of scoring can be changed after the fit
 
+    @classmethod
+    def from_params(
+        cls, fitted: Fitted, defaults: Mapping[str, Any], explicit: Mapping[str, Any]
+    ) -> Scorer:
+        """Return the scorer of a model that has these default Params and these that were set."""
+        decision = Decision.from_params(explicit, fitted.state.has_probability)
+        decision.check(fitted.classes, fitted.state.has_probability)
+        return cls(fitted, decision, options=fitted.state.scoring_options({**defaults, **explicit}))
+
     def __call__(self, arrays: Sequence[pa.Array]) -> dict[str, Array]:
-        """`arrays` are as `inputs.reader` describes them."""
+        """Score Arrow arrays that are laid out as `read_features` expects."""
         return self.score(read_features(self.fitted.state.schema, arrays))
 
     def score(self, features: RawFeatures) -> dict[str, Array]:
+        """Return an array for each of "raw", "prediction", any "probability", and the extras."""
         state = self.fitted.state.with_options(self.options)
         check_finite(state.schema, features)
         raw = state.raw(features)
         scores = {"raw": raw} | {name: getattr(state, name)(features) for name in self.extras}
         if not self.fitted.target.is_class:
-            return scores | {
-                "prediction": raw if self.fitted.target.kind == "vector" else raw[:, 0]
-            }
+            is_vector = self.fitted.target.kind == "vector"
+            return scores | {"prediction": raw if is_vector else raw[:, 0]}
         if state.has_probability:
             scores["probability"] = state.probability(raw)
         scores["raw"] = state.raw_prediction(raw)
@@ -101,8 +116,20 @@ class Scorer:
         return scores | {"prediction": np.array(self.fitted.classes)[chosen]}
 
 
+def input_schema(fitted: Fitted, params: Mapping[str, Any]) -> FeatureSchema:
+    """Return the columns that a model reads, which its Params may have renamed since the fit."""
+    if fitted.has_fixed_columns:
+        return fitted.state.schema
+    names = params.get("inputCols" if "inputCol" in params else "featureCols")
+    return fitted.state.schema.renamed(names or [params.get("inputCol") or params["featuresCol"]])
+
+
 def score_shared(
-    fitted: Callable[[], Fitted], how: dict[str, Any], arrays: Sequence[pa.Array]
+    fitted: Callable[[], Fitted],
+    decision: Decision,
+    extras: Sequence[str],
+    options: Any,
+    arrays: Sequence[pa.Array],
 ) -> dict[str, Array]:
-    """What `transform` sends to a worker, which then imports only the model's own family."""
-    return Scorer(fitted(), **how)(arrays)
+    """Score a batch of `transform` in a worker, which imports only the model's own family."""
+    return Scorer(fitted(), decision, extras, options)(arrays)

@@ -21,7 +21,6 @@ from pyspark.sql import functions as F
 from scipy import sparse
 
 from sparkml_course.base.model import SupervisedModel
-from sparkml_course.base.shared_params import decision_of
 from sparkml_course.base.subsets import reads_other_rows
 from sparkml_course.core.state import State
 from sparkml_course.data.columns.raw import RawBlock, RawFeatures, joined_features
@@ -105,7 +104,7 @@ def _score_staged(
         for start in range(0, len(permutations), _TRIALS_PER_PASS):
             batch = permutations[start : start + _TRIALS_PER_PASS]
             predict = partial(_permuted_scores, donors, batch)
-            decisions = [decision_of(model)] * len(batch)
+            decisions = [model._scorer().decision] * len(batch)
             state = fitted.state.with_options(model._scorer().options)
             totals += evaluation.totals(training.rows, state, predict, decisions)
         return list(map(evaluation.judge.value, totals))

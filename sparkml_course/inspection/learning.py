@@ -4,7 +4,6 @@ It is one cross-validated search, which fits the estimator once for each fold an
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from pyspark.sql import DataFrame
 from sparkml_course.engine.frames.columns import check_frame
 from sparkml_course.errors import InputError
 from sparkml_course.tuning import CrossValidator
-from sparkml_course.tuning.search import search
+from sparkml_course.tuning.validators import score_settings
 
 
 def learning_curve(
@@ -36,8 +35,8 @@ def learning_curve(
     if not (len(fractions) and all(0 < share <= 1 for share in fractions)):
         raise InputError("fractions must hold numbers in (0, 1].")
     check_frame(dataset)
-    plan = CrossValidator(estimator=estimator, **validation)._plan()
-    splits = search(dataset, replace(plan, shares=list(fractions), choose=None)).by_split
+    validator = CrossValidator(estimator=estimator, **validation)
+    splits = score_settings(validator, dataset, list(fractions)).by_split
     scores = [(split.training_rows, split.trained[0], split.held_out[0]) for split in splits]
     table = np.reshape(scores, (len(fractions), -1, 3))  # fractions x folds x 3
     index = pd.Index(fractions, name="fraction")

@@ -1,4 +1,4 @@
-"""The models along a range of penalties."""
+"""A regularisation path holds the linear models for a range of penalty strengths."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,32 +12,37 @@ from sparkml_course.numerics.matrices import Array
 
 
 class RegularizationPath[M: SupervisedModel]:
-    """From the strongest penalty to the weakest. `path[i]` is the model at `regParams[i]`."""
+    """A regularisation path holds the models of `fitPath`, from the strongest penalty down.
+
+    `path[i]` is the model that was fitted with `path.regParams[i]`.
+    """
 
     def __init__(
-        self, estimator: Any, rows: DataFrame, strengths: Sequence[float], fits: Sequence[Fitted]
+        self, estimator: Any, rows: DataFrame, path: Sequence[tuple[float, Fitted]]
     ) -> None:
-        self._estimator, self._rows, self._fits = estimator, rows, fits
-        self.regParams = list(strengths)
+        self._estimator, self._rows, self._fits = estimator, rows, [fit for _, fit in path]
+        self.regParams = [strength for strength, _ in path]
 
     def __len__(self) -> int:
         return len(self._fits)
 
-    def __getitem__(self, place: int) -> M:
-        estimator = self._estimator.copy().setRegParam(self.regParams[place])
-        return estimator._model(self._fits[place], self._rows)
+    def __getitem__(self, index: int) -> M:
+        estimator = self._estimator.copy().setRegParam(self.regParams[index])
+        return estimator._model(self._fits[index], self._rows)
 
     @property
     def featureNames(self) -> list[str]:
+        """These are the features' names, in the order of the last axis of `coefficients`."""
         return self._fits[0].state.feature_names()
 
     @property
     def coefficients(self) -> Array:
-        """Values x features; for an array label, values x outputs x features."""
+        """This array is regParams x features, with outputs in between for an array label."""
         return self._stacked("weights")
 
     @property
     def intercepts(self) -> Array:
+        """This array has an intercept for each of `regParams`, or a row for an array label."""
         return self._stacked("intercepts")
 
     def _stacked(self, name: str) -> Array:

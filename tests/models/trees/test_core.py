@@ -35,6 +35,7 @@ from sparkml_course.regression import (
 from tests.support import (
     MIXED_LEVELS,
     assert_same_trees,
+    fit_result,
     learn,
     mixed_problem,
     problem,
@@ -199,7 +200,7 @@ def test_both_growers_together_grow_the_trees_of_a_single_task(learner, memory, 
     monkeypatch.setattr(level_wise_grower, "PASS_BYTES", 1 << 19)
     rows = training(x, y, hasattr(learner, "thresholds"), w, levels=MIXED_LEVELS)
     classes = (0.0, 1.0, 2.0)[: expected.classes]
-    result = learner.copy().setMaxMemoryInMB(memory)._learn(rows, classes)
+    result = fit_result(learner.copy().setMaxMemoryInMB(memory), rows, classes)
     assert rows.rows.monitor.passes > 10
     assert_same_trees(result.state.trees, expected.trees)
 
