@@ -1,4 +1,4 @@
-"""The metric that goes with a regressor's loss, for where no evaluator is given."""
+"""This module finds the metric that matches a regressor's loss, for when no evaluator is given."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from sparkml_course.regression import LinearRegression, LinearRegressionModel
 
 _RMSE, _MAE = {"metricName": "rmse"}, {"metricName": "mae"}
 _ROBUST = ("mae", "huberLoss", "logCoshLoss", "epsilonInsensitiveLoss")
-# Their thresholds are in units that each fit takes from its own rows.
+# The Huber threshold of these stages is in units that each fit takes from its rows.
 _SCALED = (
     NetworkLossParams,
     LinearRegression,
@@ -27,13 +27,13 @@ def metric_params(regressors: Sequence[Any]) -> dict[str, Any]:
 
     That is their loss if they share one, the absolute error if all are robust, and else RMSE.
     """
-    first, *others = found = [_of_stage(stages_of(regressor)[-1]) for regressor in regressors]
-    if all(own == first for own in others):
-        return first
-    return _MAE if all(own["metricName"] in _ROBUST for own in found) else _RMSE
+    metrics = [_metric_of_loss(stages_of(regressor)[-1]) for regressor in regressors]
+    if all(metric == metrics[0] for metric in metrics):
+        return metrics[0]
+    return _MAE if all(metric["metricName"] in _ROBUST for metric in metrics) else _RMSE
 
 
-def _of_stage(stage: Any) -> dict[str, Any]:
+def _metric_of_loss(stage: Any) -> dict[str, Any]:
     if members := members_of(stage):
         return metric_params(members)
     loss = value_of(stage, "lossType") or value_of(stage, "loss") or value_of(stage, "family")

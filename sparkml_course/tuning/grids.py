@@ -1,9 +1,14 @@
-"""What a grid's settings make of an estimator, and which settings can share work."""
+"""This module applies a grid's settings to an estimator, and finds those that can share work.
+
+A setting is one Param map of the grid.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 from pyspark.ml import Pipeline
 
 from sparkml_course.base.nesting import all_within, stages_of
@@ -13,13 +18,13 @@ from sparkml_course.errors import InputError
 
 
 def stages_under(estimator: Any, setting: dict[Any, Any]) -> list[Any]:
-    """List the stages, however nested, when the setting may replace a Pipeline's `stages`."""
+    """List the estimator's stages, however nested. A setting may replace a Pipeline's `stages`."""
 
     def flattened(stage: Any) -> list[Any]:
         if not isinstance(stage, Pipeline):
             return stages_of(stage)
         inner = setting.get(stage.stages, stage._paramMap.get(stage.stages)) or ()
-        return [each for own in inner for each in flattened(own)]
+        return [leaf for child in inner for leaf in flattened(child)]
 
     if not (stages := flattened(estimator)):
         raise InputError("The Pipeline has no stages. Set them, or give them in every setting.")
@@ -33,18 +38,22 @@ def value_key(value: Any) -> Hashable:
     """
     if isinstance(value, list | tuple):
         return tuple(map(value_key, value))
-    if is_dataclass(value):  # a learner, or its settings
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, partial):  # an ensemble's algorithm
+        return value_key([value.func, value.args, list(value.keywords.items())])
+    if is_dataclass(value) and not isinstance(value, type):  # a learner, or its settings
         return value_key([type(value), *(getattr(value, field.name) for field in fields(value))])
     return repr(value) if isinstance(value, str | int | float | None) else id(value)
 
 
 @dataclass(frozen=True)
 class StageGroup:
-    """Settings that differ only in the Params of the last stage."""
+    """A stage group holds the settings that differ only in the Params of the last stage."""
 
     before: list[Any]  # the earlier stages, with the settings applied
     last: Any
-    places: list[int]  # in the grid
+    places: list[int]  # the settings' indices in the grid
 
 
 def stage_groups(estimator: Any, grid: Sequence[dict[Any, Any]]) -> list[StageGroup]:
@@ -68,8 +77,8 @@ class LearnerGroup:
     """A learner group holds the settings that one fit serves, as submodels of the largest."""
 
     largest: Learner
-    places: list[int]  # among the learners
-    options: list[Any]  # for `State.submodel_scores`
+    places: list[int]  # the indices of the learners that it serves
+    options: list[Any]  # one for each of those, for `State.submodel_scores`
     decisions: list[Decision]
 
 

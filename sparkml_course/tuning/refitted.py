@@ -1,4 +1,4 @@
-"""Search a grid of any estimator, on a DataFrame for each split.
+"""This module searches a grid of any estimator, by making a DataFrame for each split.
 
 Stages before the last are fitted on each split's training rows, once for all the settings that
 leave them alike. If the last stage is ours, its settings then share one reading of that split.
@@ -26,125 +26,124 @@ from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.frames import columns, derived_columns
 from sparkml_course.engine.frames.columns import KEY
+from sparkml_course.engine.frames.derived_columns import cached
 from sparkml_course.engine.frames.identity import with_positions
 from sparkml_course.models.ensemble.members import can_share_rows
 from sparkml_course.tuning.evaluators import last_stage
 from sparkml_course.tuning.grids import StageGroup
-from sparkml_course.tuning.plan import Findings, Plan, Scores
+from sparkml_course.tuning.plan import SearchPlan, SearchResult, SplitScores
 from sparkml_course.tuning.staged import search_staged, staged_schema
 
-PART, _DRAW, _SIDE = (f"__sparkml_course_{name}" for name in ("part", "draw", "side"))
+FOLD, _DRAW, _SIDE = (f"__sparkml_course_{name}" for name in ("fold", "draw", "side"))
+# A staged search of one split takes these folds: `_SIDE` is 1 in training rows, 0 in held-out ones.
 _BY_SIDE = Folds(FoldPlan(2, column=Holdout(_SIDE, "number")), np.arange(2), np.arange(2))
 
+# A trial is one setting's held-out score, its training score, and its model if that is kept.
+type _Trial = tuple[float, float, Any]
 
-def with_keys_for(dataset: DataFrame, plan: Plan, is_snapshot: bool) -> DataFrame:
-    if plan.folding.column and not plan.shares:  # no draw follows the keys, so spare any shuffle
+
+def with_keys_for(dataset: DataFrame, plan: SearchPlan, is_snapshot: bool) -> DataFrame:
+    """Add the row keys from which the plan's folds are drawn."""
+    if plan.fold_plan.column and not plan.fractions:  # no draw follows the keys, so avoid a shuffle
         return derived_columns.with_nothing(with_positions(dataset))
     return derived_columns.with_keys(dataset, plan.id_name, is_snapshot)
 
 
-def with_parts(keyed: DataFrame, plan: Plan) -> tuple[DataFrame, Folds]:
-    """With each row's part in `PART`: the one that a staged search would give it."""
+def with_folds(keyed: DataFrame, plan: SearchPlan) -> tuple[DataFrame, Folds]:
+    """Add the column `FOLD`, with the fold that a staged search would give each row."""
     first = Pipeline(stages=[*plan.groups[0].before, plan.groups[0].last])
-    label = label_source(first, keyed.columns) if plan.stratifies else None
-    target = (
-        columns.target_of(keyed, label, True)
-        if label
-        else Target(derived_columns.NOTHING, "number", False)
-    )
+    target = Target(derived_columns.NOTHING, "number", False)
+    if label := plan.stratifies and label_source(first, keyed.columns):
+        target = columns.target_of(keyed, label, True)
     weight = value_of(last_stage(first), "weightCol")
-    schema = TrainingSchema(
-        derived_columns.NO_FEATURES,
-        target,
-        weight if weight in keyed.columns else None,
-        plan.id_name or KEY,
-    )
-    schema = schema.carrying(plan.folding.column)
+    weight = weight if weight in keyed.columns else None
+    schema = TrainingSchema(derived_columns.NO_FEATURES, target, weight, plan.id_name or KEY)
+    schema = schema.carrying(plan.fold_plan.column)
 
-    def cut(training: TrainingData) -> Folds:
+    def find_folds(training: TrainingData) -> Folds:
         strata = find_classes(training.data_stats) if label else ()
-        return replace(plan.folding, strata=strata).cut(training, may_trust_chance=True)
+        return replace(plan.fold_plan, strata=strata).cut(training, may_trust_chance=True)
 
-    folds = fit_frame(keyed, schema, cut, "auto", Monitor())
-    parted = derived_columns.with_part(keyed, PART, schema, folds)
-    return (
-        derived_columns.with_number(parted, _DRAW, schema, folds.draws) if plan.shares else parted
-    ), folds
+    folds = fit_frame(keyed, schema, find_folds, "auto", Monitor())
+    rows = derived_columns.with_part(keyed, FOLD, schema, folds)
+    if plan.fractions:
+        rows = derived_columns.with_number(rows, _DRAW, schema, folds.draws)
+    return rows, folds
 
 
 def label_source(estimator: Any, available: Sequence[str]) -> str | None:
-    """The input's column of classes, which an earlier stage may have numbered."""
+    """Return the input column that holds the classes, which an earlier stage may index."""
     name = value_of(last_stage(estimator), "labelCol")
     for stage in stages_of(estimator)[:-1]:
         if isinstance(stage, StringIndexer | StringIndexerModel):
-            sources = value_of(stage, "inputCols") or [value_of(stage, "inputCol")]
-            made = value_of(stage, "outputCols") or [stage.getOutputCol()]
-            name = dict(zip(made, sources, strict=True)).get(name, name)
+            inputs = value_of(stage, "inputCols") or [value_of(stage, "inputCol")]
+            outputs = value_of(stage, "outputCols") or [stage.getOutputCol()]
+            name = dict(zip(outputs, inputs, strict=True)).get(name, name)
         elif isinstance(stage, RFormula) and stage.getLabelCol() == name and name not in available:
             name = stage.getFormula().partition("~")[0].strip()
-    return next((own for own in available if own.lower() == str(name).lower()), None)
+    return next((column for column in available if column.lower() == str(name).lower()), None)
 
 
-def search_refitting(dataset: DataFrame, plan: Plan) -> Findings:
-    with derived_columns.cached(with_keys_for(dataset, plan, is_snapshot=True)) as keyed:
-        parted, folds = with_parts(keyed, plan)
-        found = [_try_split(parted, plan, split) for split in plan.splits(folds)]
-    if not plan.choose:
-        return Findings(found, "refitted")
-    best = plan.grid[plan.choose(np.array([scores.held_out for scores in found]))]
-    return Findings(found, "refitted", plan.estimator.copy(best).fit(dataset))
+def search_refitting(dataset: DataFrame, plan: SearchPlan) -> SearchResult:
+    """Score the settings on a DataFrame for each split, and fit the chosen one on all the rows."""
+    with cached(with_keys_for(dataset, plan, is_snapshot=True)) as keyed:
+        rows, folds = with_folds(keyed, plan)
+        by_split = [_score_split(rows, plan, split) for split in plan.splits(folds)]
+    return SearchResult(by_split, "refitted", plan.refit(dataset, by_split))
 
 
-def _try_split(parted: DataFrame, plan: Plan, split: Split) -> Scores:
-    """Training rows see no held-out row. Held-out rows see those too, but no later period."""
-    is_trained, is_judged = F.col(PART).isin(list(split.trained)), F.col(PART) == split.judged
-    is_drawn = F.col(_DRAW) < split.share if plan.shares else F.lit(True)
-    ours = PART, _DRAW, KEY, derived_columns.NOTHING
-    train = Subset.of(parted.where(is_trained), is_drawn, ours)
-    test = Subset.of(parted.where(is_trained | is_judged), is_judged, ours)
-    found = Scores([0.0] * len(plan.grid), [0.0] * len(plan.grid), 0, [None] * len(plan.grid))
-    with derived_columns.cached(train.rows) as trained, derived_columns.cached(test.rows) as judged:
-        train, test = replace(train, rows=trained), replace(test, rows=judged)
+def _score_split(rows: DataFrame, plan: SearchPlan, split: Split) -> SplitScores:
+    """Score every setting on one split.
+
+    A stage that makes lags sees only training rows while it transforms those. For held-out rows it
+    sees the training rows too, but no later period.
+    """
+    in_train, in_test = F.col(FOLD).isin(list(split.trained)), F.col(FOLD) == split.judged
+    is_drawn = F.col(_DRAW) < split.share if plan.fractions else F.lit(True)
+    added_columns = FOLD, _DRAW, KEY, derived_columns.NOTHING
+    train = Subset.of(rows.where(in_train), is_drawn, added_columns)
+    test = Subset.of(rows.where(in_train | in_test), in_test, added_columns)
+    trials: dict[int, _Trial] = {}
+    with cached(train.rows) as train_rows, cached(test.rows) as test_rows:
+        train, test = replace(train, rows=train_rows), replace(test, rows=test_rows)
         for group in plan.groups:
-            own_plan = replace(plan, grid=[plan.grid[place] for place in group.places], choose=None)
-            scores = _try_last_stage(train, test, own_plan, group)
-            for number, place in enumerate(group.places):
-                for mine, theirs in zip(
-                    (*found[:2], found.models), (*scores[:2], scores.models), strict=True
-                ):
-                    mine[place] = theirs[number] if theirs else None
-        return found._replace(training_rows=trained.count() if plan.shares else 0)
+            trials |= zip(group.places, _score_group(train, test, plan, group), strict=True)
+        row_count = train.rows.count() if plan.fractions else 0
+    scores, training_scores, models = zip(*(trials[i] for i in sorted(trials)), strict=True)
+    return SplitScores(list(scores), training_scores, row_count, models)
 
 
-def _try_last_stage(train: Subset, test: Subset, plan: Plan, group: StageGroup) -> Scores:
-    """The plan's grid holds the settings of the group."""
-    fitted = train.fit(group.before)
+def _score_group(train: Subset, test: Subset, plan: SearchPlan, group: StageGroup) -> list[_Trial]:
+    """Fit the earlier stages once, and return a trial for each of the group's settings."""
+    grid, fitted = [plan.grid[index] for index in group.places], train.fit(group.before)
     rows = train.transformed(fitted)
-    if can_share_rows(group.last) and not (plan.keeps_models or plan.shares):
-        candidates = [group.last.copy(setting) for setting in plan.grid]
-        judged = test.transformed(fitted)
-        both = rows.withColumn(_SIDE, F.lit(1)).unionByName(judged.withColumn(_SIDE, F.lit(0)))
-        both = both.select(
-            *(columns.column(f.name).alias(f.name, metadata=f.metadata) for f in rows.schema),
-            _SIDE,
-        )
+    if can_share_rows(group.last) and not (plan.keeps_models or plan.fractions):
+        candidates = [group.last.copy(setting) for setting in grid]
+        both = _union_of_sides(rows, test.transformed(fitted))
         if schema := staged_schema(both, candidates, plan.evaluator):
-            return search_staged(both, plan, candidates, schema, _BY_SIDE).by_split[0]
-    models = group.last.fitMultiple(rows, plan.grid)
+            result = search_staged(both, replace(plan, choose=None), candidates, schema, _BY_SIDE)
+            return [(score, score, None) for score in result.by_split[0].held_out]
+    models, trials = group.last.fitMultiple(rows, grid), dict[int, _Trial]()
 
-    def judge(_: int) -> tuple[int, float, float, Any]:
-        place, model = next(models)
-        stages = [*fitted, model.copy(plan.grid[place])]
-        held_out = plan.evaluator.evaluate(test.transformed(stages))
-        trained = plan.evaluator.evaluate(train.transformed(stages)) if plan.shares else held_out
-        whole = PipelineModel([*fitted, model]) if isinstance(plan.estimator, Pipeline) else model
-        return place, held_out, trained, whole if plan.keeps_models else None
+    def score_next_model(_: object) -> None:
+        index, model = next(models)  # in any order
+        stages = [*fitted, model.copy(grid[index])]
+        score = plan.evaluator.evaluate(test.transformed(stages))
+        on_train = plan.evaluator.evaluate(train.transformed(stages)) if plan.fractions else score
+        model = PipelineModel([*fitted, model]) if isinstance(plan.estimator, Pipeline) else model
+        trials[index] = score, on_train, model if plan.keeps_models else None
 
-    turns = range(len(plan.grid))
     if plan.parallelism > 1:
         with ThreadPoolExecutor(plan.parallelism) as pool:
-            results = list(pool.map(inheritable_thread_target(rows.sparkSession)(judge), turns))
+            list(pool.map(inheritable_thread_target(rows.sparkSession)(score_next_model), grid))
     else:
-        results = list(map(judge, turns))
-    _, held_out, trained, kept = map(list, zip(*sorted(results, key=lambda r: r[0]), strict=True))
-    return Scores(held_out, trained, 0, kept)
+        for setting in grid:
+            score_next_model(setting)
+    return [trials[index] for index in range(len(grid))]
+
+
+def _union_of_sides(train: DataFrame, test: DataFrame) -> DataFrame:
+    """Return both sets of rows, marked in `_SIDE`, with the training columns' metadata."""
+    both = train.withColumn(_SIDE, F.lit(1)).unionByName(test.withColumn(_SIDE, F.lit(0)))
+    originals = (columns.column(f.name).alias(f.name, metadata=f.metadata) for f in train.schema)
+    return both.select(*originals, _SIDE)

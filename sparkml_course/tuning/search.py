@@ -1,6 +1,5 @@
-"""Take the quickest way that gives the scores of plain refitting."""
+"""This module picks the quickest search that gives the scores of refitting on each split."""
 
-from dataclasses import replace
 from typing import Any
 
 from pyspark.ml import Pipeline, PipelineModel, Transformer
@@ -9,12 +8,13 @@ from pyspark.sql import DataFrame
 
 from sparkml_course.data.columns.reader import UnknownWidth
 from sparkml_course.errors import InputError
-from sparkml_course.tuning.plan import Findings, Plan
+from sparkml_course.tuning.plan import SearchPlan, SearchResult
 from sparkml_course.tuning.refitted import search_refitting
 from sparkml_course.tuning.staged import search_staged, staged_schema
 
 
-def search(dataset: DataFrame, plan: Plan) -> Findings:
+def search(dataset: DataFrame, plan: SearchPlan) -> SearchResult:
+    """Score the plan's settings on each split, and fit the chosen one on all the rows."""
     if dataset.isStreaming:
         raise InputError("A model cannot be fitted on a streaming DataFrame.")
     before, last = plan.groups[0].before, plan.groups[0].last
@@ -23,17 +23,17 @@ def search(dataset: DataFrame, plan: Plan) -> Findings:
         candidates = [last.copy(setting) for setting in plan.grid]
         try:
             if schema := staged_schema(rows, candidates, plan.evaluator):
-                found = search_staged(rows, plan, candidates, schema)
-                if found.best_model and isinstance(plan.estimator, Pipeline):
-                    return replace(found, best_model=PipelineModel([*before, found.best_model]))
-                return found
+                result = search_staged(rows, plan, candidates, schema)
+                if result.best_model and isinstance(plan.estimator, Pipeline):
+                    return result._replace(best_model=PipelineModel([*before, result.best_model]))
+                return result
         except UnknownWidth:
-            pass  # a plain fit measures the vectors, and tries again
+            pass  # an ordinary fit measures the vectors, and tries again
     return search_refitting(dataset, plan)
 
 
 def _is_row_by_row(stage: Any) -> bool:
-    """Whether it is known to learn nothing, and to make each row's output from that row alone."""
+    """Tell whether a stage is known to learn nothing, and to transform each row by itself."""
     if not isinstance(stage, Transformer) or isinstance(stage, SQLTransformer):
         return False
     return type(stage).__module__ in (

@@ -1,9 +1,12 @@
-"""Search a grid of our estimators on rows that are read once. Folds are weights on those rows.
+"""This module searches a grid of our estimators on rows that are read and staged once.
 
-Every fit is a lane of `numerics.lockstep`, so the learners that take short passes share them all.
+A split is a view of those rows in which the held-out ones have no weight. The fits run concurrently
+on the driver, so learners that take many short passes share each of them. Executors total the
+metric in one more pass for each fit. Ridge regression with random folds and a squared-error metric
+needs only each fold's moments, so on large data the whole search is one pass.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,18 +32,22 @@ from sparkml_course.metrics.held_out import HeldOutEvaluation, submodel_scores
 from sparkml_course.metrics.regression import OF_MOMENTS, RegressionMetric, RegressionTotals
 from sparkml_course.models.linear.core.state import LinearState
 from sparkml_course.numerics.moments import CrossMoments
-from sparkml_course.tuning.evaluators import hearing_for, weights_of
+from sparkml_course.tuning.evaluators import EvaluationFactory, hearing_for, weights_of
 from sparkml_course.tuning.grids import LearnerGroup, learner_groups
-from sparkml_course.tuning.plan import Findings, Plan, Scores
+from sparkml_course.tuning.plan import SearchPlan, SearchResult, SplitScores
 
-_ALL_KEPT_BYTES = 64 << 20  # past this, a split's survey lives only as long as its lane
+_MAX_KEPT_STATISTICS_BYTES = 64 << 20  # beyond this, each fit recomputes its split's statistics
 
 
 def staged_schema(
     dataset: DataFrame, candidates: Sequence[Any], evaluator: Any
 ) -> TrainingSchema | None:
-    """None unless all are ours, read the same columns, and can be judged without a DataFrame."""
-    if not (learners_of(candidates) and all(hearing_for(evaluator, own) for own in candidates)):
+    """Return the columns that a staged search would read, or None if it cannot serve.
+
+    It serves if every candidate has a learner, all read the same columns, and the evaluator's
+    metric can be computed without a DataFrame.
+    """
+    if not (learners_of(candidates) and all(hearing_for(evaluator, c) for c in candidates)):
         return None
     schema = common_schema([candidate._schema(dataset) for candidate in candidates])
     return schema and schema.carrying(weights_of(evaluator))
@@ -48,133 +55,137 @@ def staged_schema(
 
 def search_staged(
     dataset: DataFrame,
-    plan: Plan,
+    plan: SearchPlan,
     candidates: Sequence[Any],
     schema: TrainingSchema,
     folds: Folds | None = None,
-) -> Findings:
-    """With `folds`, only their first split is tried."""
-    schema = schema.carrying((folds.folding if folds else plan.folding).column)
-    learners = learners_of(candidates)
-    streamed, first = common_accumulator(learners, schema), None
-    hear, is_plain = hearing_for(plan.evaluator, candidates[0]), plan.folding.kind == "row"
-    assert hear is not None
-    is_plain &= not (folds or plan.shares or schema.target.is_class)
-    if streamed and is_plain and _moments_suffice(hear(()), schema):  # then nothing is staged
-        first = partial(PartAccumulator, schema, plan.folding.by_chance(), streamed)
+) -> SearchResult:
+    """Score the candidates, which are the last stage under each setting, and fit the chosen one.
 
-    def learn(training: TrainingData) -> Findings:
-        search = _Search(run, training, plan, learners, hear, streamed, folds)
-        findings = Findings(search.scores(), "staged")
-        if not plan.choose:
-            return findings
-        best = plan.choose(np.array([scores.held_out for scores in findings.by_split]))
-        all_rows = replace(training, accumulated=search.statistic_of_all)
+    If `folds` are given, there is only one split, which trains on fold 1 and scores fold 0.
+    """
+    schema = schema.carrying((folds.folding if folds else plan.fold_plan).column)
+    learners, evaluate = learners_of(candidates), hearing_for(plan.evaluator, candidates[0])
+    assert evaluate is not None
+    accumulator, first_pass = common_accumulator(learners, schema), None
+    has_random_folds = plan.fold_plan.kind == "row" and not (folds or plan.fractions)
+    can_use_moments = not schema.target.is_class and _can_use_moments(evaluate(()), schema)
+    if accumulator and has_random_folds and can_use_moments:
+        # Each fold's moments serve both to fit and to score, so the rows need not be staged.
+        first_pass = partial(PartAccumulator, schema, plan.fold_plan.by_chance(), accumulator)
+
+    def learn(training: TrainingData) -> SearchResult:
+        search = _Search(run, training, plan, learners, evaluate, accumulator, folds)
+        by_split = search.scores()
+        if (best := plan.chosen_index(by_split)) is None:
+            return SearchResult(by_split, "staged")
+        all_rows = replace(training, accumulated=search.merged_statistic)
         fitted = run.fit(learners[best], all_rows, search.classes)
-        return replace(findings, best_model=candidates[best]._model(fitted, dataset))
+        return SearchResult(by_split, "staged", candidates[best]._model(fitted, dataset))
 
     execution = candidates[0].getExecution()
     with FitRun(candidates[0], "Validating {}") as run:
         return fit_frame(
-            dataset, schema, learn, execution, run.progress, first, always_samples=True
+            dataset, schema, learn, execution, run.progress, first_pass, always_samples=True
         )
 
 
-def _moments_suffice(hearing: HeldOutEvaluation, schema: TrainingSchema) -> bool:
-    judge, weights = hearing.judge, hearing.weights and hearing.weights.name
-    return (
-        isinstance(judge, RegressionMetric)
-        and judge.metric in OF_MOMENTS
-        and weights == schema.weight_name
-    )
+def _can_use_moments(evaluation: HeldOutEvaluation, schema: TrainingSchema) -> bool:
+    """Tell whether a linear model's score follows from the moments that it is fitted on."""
+    if (evaluation.weights and evaluation.weights.name) != schema.weight_name:
+        return False
+    return isinstance(evaluation.judge, RegressionMetric) and evaluation.judge.metric in OF_MOMENTS
 
 
 class _Search:
+    """A search holds the staged rows' splits, and each fold's statistics if those are small."""
+
     def __init__(
         self,
         run: FitRun,
         training: TrainingData,
-        plan: Plan,
+        plan: SearchPlan,
         learners: Sequence[Learner],
-        hear: Callable[[Sequence[Any]], HeldOutEvaluation],
-        streamed: AccumulatorFactory | None,
+        evaluate: EvaluationFactory,
+        accumulator: AccumulatorFactory | None,
         folds: Folds | None,
     ) -> None:
         data_stats = training.data_stats
         self._run, self._training, self._plan, self._learners = run, training, plan, learners
         self.classes = find_classes(data_stats) if data_stats.schema.target.is_class else ()
-        self._hearing, self._groups = hear(self.classes), learner_groups(learners)
+        self._evaluation, self._groups = evaluate(self.classes), learner_groups(learners)
         for learner in learners if self.classes else ():
             learner.decision.check(self.classes, learner.gives_probabilities)
         if folds:
             self._splits = [Split(folds, (1,), 0)]
         else:
-            folding = replace(plan.folding, strata=self.classes if plan.stratifies else ())
-            folds = folding.cut(training, may_trust_chance=True)
+            strata = self.classes if plan.stratifies else ()
+            folds = replace(plan.fold_plan, strata=strata).cut(training, may_trust_chance=True)
             self._splits = plan.splits(folds)
-        self._parts: Parts | None = (
-            training.accumulated if data_stats.rows >= ROWS_FOR_CHANCE else None
-        )
+        # The first pass assumed random folds, which are used only if there are enough rows.
+        is_large = data_stats.rows >= ROWS_FOR_CHANCE
+        self._by_fold: Parts | None = training.accumulated if is_large else None
         size = 3 * data_stats.nbytes * folds.count
-        if not (self._parts or plan.shares or size > by_part.MAX_BYTES):
-            start = partial(PartAccumulator, data_stats.schema, folds, streamed)
-            size += 8 * len(data_stats.missing) ** 2 * folds.count * bool(streamed)
-            self._parts = training.rows.reduce(
-                partial(accumulate, start), min(size, by_part.MAX_BYTES)
-            )
-        self._narrowed: dict[Split, TrainingData] = {}
+        if not (self._by_fold or plan.fractions or size > by_part.MAX_BYTES):
+            start = partial(PartAccumulator, data_stats.schema, folds, accumulator)
+            size += 8 * len(data_stats.missing) ** 2 * folds.count * bool(accumulator)
+            size = min(size, by_part.MAX_BYTES)
+            self._by_fold = training.rows.reduce(partial(accumulate, start), size)
+        self._last_split: dict[Split, TrainingData] = {}
 
     @property
-    def statistic_of_all(self) -> Any:
-        return merge(self._parts.statistics) if self._parts and self._parts.statistics else None
+    def merged_statistic(self) -> Any:
+        """This is the learners' sufficient statistic over all the folds, if they have one."""
+        statistics = self._by_fold and self._by_fold.statistics
+        return merge(statistics) if statistics else None
 
-    def scores(self) -> list[Scores]:
-        trials = [(split, group) for split in self._splits for group in self._groups]
-        lanes = min(
-            group.largest.max_concurrent_fits(self._training.data_stats) for group in self._groups
-        )
-        results = iter(
-            run_concurrently(self._training.rows, [partial(self._try, *t) for t in trials], lanes)
-        )
-        found, count = [], len(self._learners)
+    def scores(self) -> list[SplitScores]:
+        """Fit each group of learners on each split, as many at once as memory allows."""
+        groups, data_stats = self._groups, self._training.data_stats
+        fits = [partial(self._score, split, group) for split in self._splits for group in groups]
+        limit = min(group.largest.max_concurrent_fits(data_stats) for group in groups)
+        results, by_split = iter(run_concurrently(self._training.rows, fits, limit)), []
         for _ in self._splits:
-            values, rows = np.zeros((2, count)), 0
-            for group in self._groups:
-                values[:, group.places], rows = next(results)
-            found.append(Scores(values[0].tolist(), values[1].tolist(), rows, []))
-        return found
+            scores, row_count = np.zeros((2, len(self._learners))), 0
+            for group in groups:
+                scores[:, group.places], row_count = next(results)
+            by_split.append(SplitScores(scores[0].tolist(), scores[1].tolist(), row_count))
+        return by_split
 
-    def _for_training(self, split: Split, rows: Rows[RawBlock]) -> TrainingData:
+    def _training_data(self, split: Split, rows: Rows[RawBlock]) -> TrainingData:
+        """Return the split's training rows with their statistics."""
         rows = rows.derive(split.for_training)
-        if split in self._narrowed:
-            return replace(self._narrowed[split], rows=compacted(rows))
-        data_stats, statistic = self._parts.of(split) if self._parts else (None, None)
+        if split in self._last_split:
+            return replace(self._last_split[split], rows=compacted(rows))
+        data_stats, statistic = self._by_fold.of(split) if self._by_fold else (None, None)
         training = self._training.narrowed(split.for_training, rows, data_stats=data_stats)
         training = replace(training, accumulated=statistic)
-        if training.data_stats.nbytes * len(self._splits) < _ALL_KEPT_BYTES:
-            self._narrowed = {split: training}  # the trials come split by split
+        if training.data_stats.nbytes * len(self._splits) < _MAX_KEPT_STATISTICS_BYTES:
+            self._last_split = {split: training}  # the fits come split by split
         return training
 
-    def _try(self, split: Split, group: LearnerGroup, rows: Rows[RawBlock]) -> tuple[Any, int]:
-        training = self._for_training(split, rows)
+    def _score(self, split: Split, group: LearnerGroup, rows: Rows[RawBlock]) -> tuple[Any, int]:
+        """Return the group's held-out and training scores, (2, settings), and the rows fitted."""
+        training = self._training_data(split, rows)
         state = self._run.fit(group.largest, training, self.classes).state
-        hearing, predict = self._hearing, partial(submodel_scores, group.options)
-        hear = partial(hearing.totals, rows, state, predict, group.decisions)
-        held_out = self._from_moments(state, split, len(group.places)) or hear(split.judges)
-        sides = held_out, hear(split.trains) if self._plan.shares else held_out
-        return [list(map(hearing.judge.value, side)) for side in sides], training.data_stats.rows
+        evaluation, predict = self._evaluation, partial(submodel_scores, group.options)
+        totals_of = partial(evaluation.totals, rows, state, predict, group.decisions)
+        held_out = self._from_moments(state, split, len(group.places)) or totals_of(split.judges)
+        sides = held_out, totals_of(split.trains) if self._plan.fractions else held_out
+        return [list(map(evaluation.judge.value, side)) for side in sides], training.data_stats.rows
 
     def _from_moments(
         self, state: State, split: Split, count: int
     ) -> list[RegressionTotals] | None:
-        parts, data_stats = self._parts, self._training.data_stats
-        moments = parts.statistics[split.judged] if parts and parts.statistics else None
-        if not (isinstance(state, LinearState) and isinstance(moments, CrossMoments) and parts):
+        """Return a linear model's held-out totals `count` times, or None if they need a pass."""
+        by_fold, data_stats = self._by_fold, self._training.data_stats
+        moments = by_fold.statistics[split.judged] if by_fold and by_fold.statistics else None
+        if not (isinstance(state, LinearState) and isinstance(moments, CrossMoments) and by_fold):
             return None
-        if not (_moments_suffice(self._hearing, data_stats.schema) and moments.weight):
+        if not (_can_use_moments(self._evaluation, data_stats.schema) and moments.weight):
             return None
-        rows = parts.surveys[split.judged].rows
+        rows = by_fold.surveys[split.judged].rows
         totals = RegressionTotals.of_linear(rows, moments, state.weights, state.intercepts)
         # The error is a difference of large sums, which must leave it some digits.
-        spread = moments.products.diagonal()[: len(state.weights)] @ state.weights**2
-        return [totals] * count if totals.squared > 1e-7 * spread.sum() else None
+        magnitude = moments.products.diagonal()[: len(state.weights)] @ state.weights**2
+        return [totals] * count if totals.squared > 1e-7 * magnitude.sum() else None

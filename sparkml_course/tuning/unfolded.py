@@ -1,4 +1,9 @@
-"""Scores that need no folds: leave-one-out in closed form, and information criteria."""
+"""This module scores settings without folds: by exact leave-one-out, or by AIC or BIC.
+
+Each setting is fitted once on all the rows, and then scored on the executors. Ridge regression's
+leave-one-out errors follow from the rows' leverages. Nearest neighbours leave each row out of its
+own search.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,7 +16,7 @@ from pyspark.ml import Pipeline
 from pyspark.sql import DataFrame
 
 from sparkml_course.base.estimator import learners_of
-from sparkml_course.core.learner import group_indices
+from sparkml_course.core.learner import Learner, group_indices
 from sparkml_course.core.state import State
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.columns.schema import TrainingSchema
@@ -26,40 +31,39 @@ from sparkml_course.models.linear.core.inference import information_criterion
 from sparkml_course.models.linear.core.learners import LinearLearner, LinearRegressorLearner
 from sparkml_course.models.linear.core.leave_one_out import ridge_without_each
 from sparkml_course.models.neighbors.core.learners import NeighborLearner
+from sparkml_course.numerics.matrices import Array
 from sparkml_course.optim.losses import Squared
 from sparkml_course.tuning.evaluators import hearing_for, is_classifier
 from sparkml_course.tuning.grids import LearnerGroup, learner_groups
-from sparkml_course.tuning.plan import Findings, Plan, Scores
+from sparkml_course.tuning.plan import SearchPlan, SearchResult, SplitScores
 from sparkml_course.tuning.staged import staged_schema
 
-type Scoring = Callable[[Any, LearnerGroup, TrainingData], list[float]]
+# This scores a group of learners, given one of their stages. A single score stands for them all.
+type _Scorer = Callable[[Any, LearnerGroup, TrainingData], list[float]]
 
 
-def search_by_criterion(dataset: DataFrame, plan: Plan, name: str) -> Findings:
+def search_by_criterion(dataset: DataFrame, plan: SearchPlan, name: str) -> SearchResult:
     """Score each setting of a linear model by its AIC or BIC on all the rows."""
-
-    def score(stage: Any, group: LearnerGroup, training: TrainingData) -> list[float]:
-        learner = group.largest
-        assert isinstance(learner, LinearLearner)
-        state = learner.fit(*learner.prepare(training)).state
-        problem = learner.likelihood_problem(training)
-        return [information_criterion(problem, state, name)] * len(group.places)
 
     def schema_of(rows: DataFrame, stage: Any) -> TrainingSchema:
         if not any(isinstance(learner, LinearLearner) for learner in learners_of([stage])):
             raise InputError(f"{name.upper()} is for linear models, not {type(stage).__name__}.")
         return stage._schema(rows)
 
+    def score(stage: Any, group: LearnerGroup, training: TrainingData) -> list[float]:
+        learner = group.largest
+        assert isinstance(learner, LinearLearner)
+        state = learner.fit(*learner.prepare(training)).state
+        return [information_criterion(learner.likelihood_problem(training), state, name)]
+
     return _search(dataset, plan, schema_of, score)
 
 
-def search_leaving_one_out(dataset: DataFrame, plan: Plan) -> Findings:
+def search_leaving_one_out(dataset: DataFrame, plan: SearchPlan) -> SearchResult:
+    """Score each setting by predicting every row from all the others, with one fit."""
+
     def schema_of(rows: DataFrame, stage: Any) -> TrainingSchema:
-        learner = next(iter(learners_of([stage])), None)
-        is_ridge = isinstance(learner, LinearRegressorLearner) and isinstance(
-            learner.loss(), Squared
-        )
-        if not (is_ridge or isinstance(learner, NeighborLearner)):
+        if not any(map(_has_leave_one_out, learners_of([stage]))):
             raise InputError(
                 "Leave-one-out is for ridge regression and nearest neighbours. Use folds."
             )
@@ -71,11 +75,16 @@ def search_leaving_one_out(dataset: DataFrame, plan: Plan) -> Findings:
 
     if any(hasattr(stage, "fit") for group in plan.groups for stage in group.before):
         raise InputError("Leave-one-out cannot refit a Pipeline's earlier stages. Use folds.")
-    return _search(dataset, plan, schema_of, partial(_without_each, plan))
+    return _search(dataset, plan, schema_of, partial(_leave_one_out_scores, plan.evaluator))
 
 
-def _without_each(
-    plan: Plan, stage: Any, group: LearnerGroup, training: TrainingData
+def _has_leave_one_out(learner: Learner) -> bool:
+    is_ridge = isinstance(learner, LinearRegressorLearner) and isinstance(learner.loss(), Squared)
+    return is_ridge or isinstance(learner, NeighborLearner)
+
+
+def _leave_one_out_scores(
+    evaluator: Any, stage: Any, group: LearnerGroup, training: TrainingData
 ) -> list[float]:
     learner, decisions = group.largest, group.decisions
     state: State
@@ -87,53 +96,50 @@ def _without_each(
         state, predict = ridge_without_each(training, learner.settings_for(training))
         decisions = decisions[:1]
     else:
-        training = replace(training, rows=training.rows.derive(_named))
+        training = replace(training, rows=training.rows.derive(_with_ids))
         state = learner.fit(*learner.prepare(training, classes)).state
-        predict = partial(_others_vote, group.options)
-    hearing = hearing_for(plan.evaluator, stage)(classes)  # type: ignore[misc]
-    values = list(
-        map(hearing.judge.value, hearing.totals(training.rows, state, predict, decisions))
-    )
-    return values * (len(group.places) // len(values))
+        predict = partial(_scores_from_other_rows, group.options)
+    evaluation = hearing_for(evaluator, stage)(classes)  # type: ignore[misc]
+    totals = evaluation.totals(training.rows, state, predict, decisions)
+    return list(map(evaluation.judge.value, totals))
 
 
-def _named(block: RawBlock) -> RawBlock:
-    return (
-        block if block.ids is not None else replace(block, ids=pa.array(block.key.view(np.int64)))
-    )
+def _with_ids(block: RawBlock) -> RawBlock:
+    """Give rows without ids their keys as ids, so that none is taken for its own neighbour."""
+    ids = pa.array(block.key.view(np.int64)) if block.ids is None else block.ids
+    return replace(block, ids=ids)
 
 
-def _others_vote(votes: Sequence[Any], state: Any, block: RawBlock) -> list[Any]:
+def _scores_from_other_rows(votes: Sequence[Any], state: Any, block: RawBlock) -> list[Any]:
     return state.submodel_scores_without(block.features, block.ids, votes)
 
 
 def _search(
     dataset: DataFrame,
-    plan: Plan,
+    plan: SearchPlan,
     schema_of: Callable[[DataFrame, Any], TrainingSchema],
-    score: Scoring,
-) -> Findings:
-    """Settings that read the same columns from the same earlier stages share one reading."""
-    values = np.zeros(len(plan.grid))
+    score: _Scorer,
+) -> SearchResult:
+    """Score every setting. Those with the same earlier stages and columns share one reading."""
+    scores = np.zeros(len(plan.grid))
     for group in plan.groups:
-        rows, last = Pipeline(stages=group.before).fit(dataset).transform(dataset), group.last
-        candidates = [last.copy(plan.grid[place]) for place in group.places]
-        for schema, indices in group_indices(schema_of(rows, c) for c in candidates).items():
-            groups = learner_groups(learners_of([candidates[index] for index in indices]))
-            learn = partial(_score_all, partial(score, candidates[indices[0]]), groups)
-            scores = fit_frame(rows, schema, learn, last.getExecution(), Monitor())
-            for fitted_once, its_scores in zip(groups, scores, strict=True):
-                values[np.array(group.places)[indices][fitted_once.places]] = its_scores
-    assert plan.choose is not None
-    best = plan.estimator.copy(plan.grid[plan.choose(values[None, :])]).fit(dataset)
-    return Findings([Scores(values.tolist(), [], 0, [])], "unfolded", best)
+        rows = Pipeline(stages=group.before).fit(dataset).transform(dataset)
+        stages = [group.last.copy(plan.grid[index]) for index in group.places]
+        for schema, indices in group_indices(schema_of(rows, stage) for stage in stages).items():
+            learn = partial(_score_stages, score, [stages[index] for index in indices])
+            in_grid = [group.places[index] for index in indices]
+            scores[in_grid] = fit_frame(rows, schema, learn, group.last.getExecution(), Monitor())
+    by_split = [SplitScores(scores.tolist())]
+    return SearchResult(by_split, "unfolded", plan.refit(dataset, by_split))
 
 
-def _score_all(
-    score: Callable[..., list[float]], groups: list[LearnerGroup], training: TrainingData
-) -> list[list[float]]:
-    def work(group: LearnerGroup, rows: Rows[RawBlock]) -> list[float]:
-        return score(group, replace(training, rows=rows))
+def _score_stages(score: _Scorer, stages: Sequence[Any], training: TrainingData) -> Array:
+    """Return a score for each of some stages that read the same rows."""
 
-    lanes = min(group.largest.max_concurrent_fits(training.data_stats) for group in groups)
-    return run_concurrently(training.rows, [partial(work, group) for group in groups], lanes)
+    def score_group(group: LearnerGroup, rows: Rows[RawBlock]) -> None:
+        scores[group.places] = score(stages[0], group, replace(training, rows=rows))
+
+    groups, scores = learner_groups(learners_of(stages)), np.zeros(len(stages))
+    limit = min(group.largest.max_concurrent_fits(training.data_stats) for group in groups)
+    run_concurrently(training.rows, [partial(score_group, group) for group in groups], limit)
+    return scores

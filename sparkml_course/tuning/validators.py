@@ -1,4 +1,4 @@
-"""The validators and their models."""
+"""The validators turn their Params into a search plan, and its result into a model."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -16,103 +16,109 @@ from sparkml_course.engine.frames import derived_columns
 from sparkml_course.engine.frames.columns import KEY, check_frame
 from sparkml_course.engine.frames.identity import with_fixed_partitions
 from sparkml_course.errors import InputError
-from sparkml_course.tuning import CrossValidatorModel, TrainValidationSplitModel, unfolded
+from sparkml_course.tuning import params, unfolded
 from sparkml_course.tuning.evaluators import is_classifier, last_stage
-from sparkml_course.tuning.models import TunedModel
-from sparkml_course.tuning.params import (
-    CRITERIA,
-    FoldParams,
-    SplitParams,
-    ValidatorParams,
-    last_stages,
-)
-from sparkml_course.tuning.plan import Findings, Plan
-from sparkml_course.tuning.refitted import PART, with_keys_for, with_parts
+from sparkml_course.tuning.models import CrossValidatorModel, TrainValidationSplitModel, TunedModel
+from sparkml_course.tuning.plan import SearchPlan, SearchResult
+from sparkml_course.tuning.refitted import FOLD, with_folds, with_keys_for
 from sparkml_course.tuning.search import search
 
 
-class _Validator(ValidatorParams, Estimator[Any]):
+def _check_grid(estimator: Any, grid: Sequence[dict[Any, Any]]) -> None:
+    """Refuse a Param of some other stage, which PySpark would silently ignore."""
+    uids = {stage.uid for stage in all_within(estimator)}
+    for setting in grid:
+        items = (x for v in setting.values() for x in (v if isinstance(v, list) else [v]))
+        uids |= {stage.uid for item in items if hasattr(item, "uid") for stage in all_within(item)}
+        if stray := next((param for param in setting if param.parent not in uids), None):
+            raise InputError(
+                f"The grid's {stray.name} is not a Param of this estimator or its stages."
+            )
+
+
+class _Validator(params.ValidatorParams, Estimator[Any]):
+    """This is the base of the validators. A subclass says how the rows are split."""
+
     _model_type: ClassVar[type[TunedModel]]
 
     @abstractmethod
-    def _folding(self, column: Holdout | None) -> FoldPlan: ...
+    def _fold_plan(self, column: Holdout | None) -> FoldPlan:
+        """Return the plan of the folds, which follow the group or time column if there is one."""
 
-    def _search(self, dataset: DataFrame, plan: Plan) -> Findings:
+    def _search(self, dataset: DataFrame, plan: SearchPlan) -> SearchResult:
         return search(dataset, plan)
 
-    def _plan(self) -> Plan:
+    def _plan(self) -> SearchPlan:
+        """Check the Params, and return the search that they describe."""
         if (estimator := self._value(self.estimator)) is None:
             raise InputError(f"{type(self).__name__} needs an estimator.")
-        known = {inner.uid for inner in all_within(estimator)}
-        for own in self._grid():
-            inner = (
-                v for value in own.values() for v in (value if isinstance(value, list) else [value])
-            )
-            known |= {stage.uid for v in inner if hasattr(v, "uid") for stage in all_within(v)}
-            if stray := next((param for param in own if param.parent not in known), None):
-                raise InputError(
-                    f"The grid's {stray.name} is not a Param of this estimator or its stages."
-                )
-        lasts = list(map(last_stage, last_stages(self)))
-        roles = {
-            name: next(filter(None, (value_of(own, name) for own in (self, *lasts))), None)
-            for name in ("idCol", "groupCol", "timeCol")
+        _check_grid(estimator, self._grid())
+        stages = list(map(last_stage, params.last_stages(self)))
+        names = {
+            param: next(filter(None, (value_of(stage, param) for stage in (self, *stages))), None)
+            for param in ("idCol", "groupCol", "timeCol")
         }
-        # Our estimators are told of those columns, since they may hold out rows of their own.
+        # Our estimators are given those columns, since they may hold out rows for early stopping.
         grid = [
-            {own.getParam(role): name for role, name in roles.items() if name} | setting
-            if isinstance(own, SupervisedEstimator)
+            {stage.getParam(param): name for param, name in names.items() if name} | setting
+            if isinstance(stage, SupervisedEstimator)
             else setting
-            for own, setting in zip(lasts, self._grid(), strict=True)
+            for stage, setting in zip(stages, self._grid(), strict=True)
         ]
-        last = lasts[0]
-        stratifies = self._value(self.stratify)
-        folding = self._folding(holdout_by(roles["groupCol"], roles["timeCol"]))
-        if stratifies and (folding.column or not is_classifier(last)):
+        fold_plan = self._fold_plan(holdout_by(names["groupCol"], names["timeCol"]))
+        can_stratify = is_classifier(stages[0]) and not fold_plan.column
+        if (stratify := self._value(self.stratify)) and not can_stratify:
             raise InputError("stratify needs a classifier, and no groupCol, timeCol or foldCol.")
-        return Plan(
+        return SearchPlan(
             estimator,
             grid,
-            None if value_of(self, "selection") in CRITERIA else self._evaluator(),
-            folding,
-            is_classifier(last) and not folding.column if stratifies is None else stratifies,
-            roles["idCol"],
+            None if value_of(self, "selection") in params.CRITERIA else self._evaluator(),
+            fold_plan,
+            can_stratify and stratify is not False,
+            names["idCol"],
             self._choose,
             parallelism=self._value(self.parallelism),
             keeps_models=self._value(self.collectSubModels),
         )
 
     def assignFolds(self, dataset: DataFrame, outputCol: str = "fold") -> DataFrame:
-        """Add the number of the fold that judges each row, or -1 where none does.
+        """Return the rows with a column that gives the fold in which each is held out.
 
-        A row keeps its fold however the result is read again.
+        Rows that are only ever trained on get -1. Those are the training rows of a
+        `TrainValidationSplit`, or the earliest period if there is a `timeCol`. A row keeps its fold
+        however the result is read again.
         """
         check_frame(dataset)
         plan = self._plan()
-        parted, folds = with_parts(with_keys_for(dataset, plan, is_snapshot=False), plan)
-        number = parted[PART].cast("int") - folds.splits[0].judged
-        assigned = parted.withColumn(outputCol, number).drop(PART, KEY, derived_columns.NOTHING)
-        return assigned if plan.id_name or plan.folding.column else with_fixed_partitions(assigned)
+        rows, folds = with_folds(with_keys_for(dataset, plan, is_snapshot=False), plan)
+        number = rows[FOLD].cast("int") - folds.splits[0].judged
+        assigned = rows.withColumn(outputCol, number).drop(FOLD, KEY, derived_columns.NOTHING)
+        return (
+            assigned if plan.id_name or plan.fold_plan.column else with_fixed_partitions(assigned)
+        )
 
     def _fit(self, dataset: DataFrame) -> Any:
         return self._model_of(self._search(dataset, self._plan()))
 
-    def _model_of(self, found: Findings) -> Any:
+    def _model_of(self, result: SearchResult) -> Any:
         model: Any = self._copyValues(self._model_type()._resetUid(self.uid))
-        if value_of(self, "selection") not in CRITERIA:
+        if value_of(self, "selection") not in params.CRITERIA:
             model._set(evaluator=self._evaluator())
-        model._restore_notes(
-            {"scores": [s.held_out for s in found.by_split], "method": found.method}
-        )
-        model._restore_parts({"bestModel": found.best_model})
+        scores = [split.held_out for split in result.by_split]
+        model._restore_notes({"scores": scores, "method": result.method})
+        model._restore_parts({"bestModel": result.best_model})
         if self._value(self.collectSubModels):
-            models = [scores.models for scores in found.by_split]
+            models = [list(split.models) for split in result.by_split]
             vars(model)["subModels"] = models if self.hasParam("numFolds") else models[0]
         return model
 
 
-class CrossValidator(FoldParams, _Validator):
-    """Scores each setting on every fold, and fits the best on all the rows.
+class CrossValidator(params.FoldParams, _Validator):
+    """This validator scores each setting by k-fold cross-validation, and refits the best.
+
+    It replaces PySpark's `CrossValidator`, and takes any estimator or Pipeline. This library's
+    estimators share one reading of the rows among all the folds and settings. The folds can be
+    stratified, keep groups together or follow time.
 
     >>> from sparkml_course.classification import KNNClassifier
     >>> from sparkml_course.tuning import ParamGridBuilder
@@ -125,24 +131,27 @@ class CrossValidator(FoldParams, _Validator):
 
     _model_type = CrossValidatorModel
 
-    def _folding(self, column: Holdout | None) -> FoldPlan:
+    def _fold_plan(self, column: Holdout | None) -> FoldPlan:
         if name := self._value(self.foldCol):
             column = Holdout(name, "number")
         return FoldPlan(self._value(self.numFolds), self._value(self.seed), column)
 
-    def _search(self, dataset: DataFrame, plan: Plan) -> Findings:
+    def _search(self, dataset: DataFrame, plan: SearchPlan) -> SearchResult:
         selection, leaves_one_out = self._value(self.selection), self._value(self.leaveOneOut)
-        if leaves_one_out and (selection != "best" or plan.folding.column):
+        if leaves_one_out and (selection != "best" or plan.fold_plan.column):
             raise InputError(
                 "leaveOneOut takes selection='best', and no groupCol, timeCol or foldCol."
             )
-        if selection in CRITERIA:
+        if selection in params.CRITERIA:
             return unfolded.search_by_criterion(dataset, plan, selection)
         return (unfolded.search_leaving_one_out if leaves_one_out else search)(dataset, plan)
 
 
-class TrainValidationSplit(SplitParams, _Validator):
-    """Scores each setting on one held-out part, and fits the best on all the rows.
+class TrainValidationSplit(params.SplitParams, _Validator):
+    """This validator scores each setting on one held-out split, and refits the best.
+
+    It replaces PySpark's `TrainValidationSplit`, and takes any estimator or Pipeline. It is quicker
+    than `CrossValidator`, but its scores are noisier on small data.
 
     >>> from sparkml_course.regression import RidgeRegression
     >>> frame = spark.createDataFrame([(i, 2.0 * i) for i in range(40)], ["x", "label"])
@@ -154,15 +163,15 @@ class TrainValidationSplit(SplitParams, _Validator):
 
     _model_type = TrainValidationSplitModel
 
-    def _folding(self, column: Holdout | None) -> FoldPlan:
+    def _fold_plan(self, column: Holdout | None) -> FoldPlan:
         return FoldPlan(2, self._value(self.seed), column, train_share=self._value(self.trainRatio))
 
 
 def score_settings(
-    validator: _Validator, dataset: DataFrame, shares: Sequence[float] = ()
-) -> Findings:
-    """Score a validator's settings, on these shares of the training rows, and refit none."""
-    return search(dataset, replace(validator._plan(), choose=None, shares=shares))
+    validator: _Validator, dataset: DataFrame, fractions: Sequence[float] = ()
+) -> SearchResult:
+    """Score a validator's settings and refit none. `fractions` are those of a learning curve."""
+    return search(dataset, replace(validator._plan(), choose=None, fractions=fractions))
 
 
 def fit_without_refit(validator: _Validator, dataset: DataFrame) -> TunedModel:

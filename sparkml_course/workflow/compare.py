@@ -1,4 +1,4 @@
-"""Race the families of estimators under cross-validation, and save the winner with a report."""
+"""The `compare` command cross-validates several estimators, and saves the best with a report."""
 
 import logging
 import time
@@ -23,7 +23,7 @@ from sparkml_course.workflow.tune import validator
 
 _log = logging.getLogger(__name__)
 
-# The quick and the likely first, in case time runs out.
+# Quick estimators and likely winners come first, in case time runs out.
 _CLASSIFIERS = (
     "LogisticRegression",
     "GBTClassifier",
@@ -44,7 +44,8 @@ _REGRESSORS = (
     "KernelRidge",
 )
 _STRENGTHS = {"regParam": [1e-4, 1e-2, 0.1, 1.0]}
-# By the start of the name. Most cost little more than one setting does.
+# A grid applies to the estimators whose names start with its key. Most grids cost little more than
+# one setting does. A Param with a single value is set on the estimator instead of being searched.
 _GRIDS: dict[str, dict[str, list[Any]]] = {
     **dict.fromkeys(["Logistic", "LinearSVC", "Ridge", "Lasso"], _STRENGTHS),
     "GBT": {"maxIter": [50, 70, 100]},
@@ -58,8 +59,12 @@ _GRIDS: dict[str, dict[str, list[Any]]] = {
     "KernelRidge": {"standardization": [True]},
 }
 
+# An entry is an estimator's row of the leaderboard, and its validator's model if it finished.
+type _Entry = tuple[dict[str, Any], Any]
+
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Add the command's options to its parser."""
     shared.add_files(parser)
     shared.add_fitting(parser)
     shared.add_folds(parser)
@@ -76,113 +81,91 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=shared.positive_number,
         default=600,
         metavar="SECONDS",
-        help="for the race; by default %(default)s",
+        help="for the comparison; by default %(default)s",
     )
     add(
         "--race-rows",
         type=int,
         default=200_000,
         metavar="N",
-        help="race on a sample of about so many; by default %(default)s",
+        help="compare on a sample of about N rows; by default %(default)s",
     )
 
 
 def run(spark: SparkSession, options: Namespace) -> None:
+    """Compare the estimators that the options name, or else the default ones."""
     given = list(map(build_estimator, options.estimators))
 
     def fit(problem: Problem) -> Result:
-        entrants = given or map(
-            build_estimator, _CLASSIFIERS if problem.data.is_class else _REGRESSORS
-        )
-        return _race(problem, [_with_fixed_params(problem.aimed(own)) for own in entrants])
+        defaults = _CLASSIFIERS if problem.data.is_class else _REGRESSORS
+        return _compare(problem, list(map(problem.aimed, given or map(build_estimator, defaults))))
 
     run_fitting(spark, options, given, fit)
 
 
-def _values_for(estimator: Any) -> dict[Any, list[Any]]:
-    grid = next(
-        (own for start, own in _GRIDS.items() if type(estimator).__name__.startswith(start)), {}
-    )
-    return {estimator.getParam(name): values for name, values in grid.items()}
+def _grid_for(estimator: Any) -> dict[Any, list[Any]]:
+    name = type(estimator).__name__
+    grid = next((grid for prefix, grid in _GRIDS.items() if name.startswith(prefix)), {})
+    return {estimator.getParam(param): values for param, values in grid.items()}
 
 
 def _with_fixed_params(estimator: Any) -> Any:
-    return estimator.copy(
-        {p: values[0] for p, values in _values_for(estimator).items() if len(values) == 1}
-    )
+    return estimator.copy({p: v[0] for p, v in _grid_for(estimator).items() if len(v) == 1})
 
 
-def _race(problem: Problem, entrants: list[Any]) -> Result:
-    options, evaluator = problem.options, problem.evaluator(entrants)
-    entries: list[tuple[dict[str, Any], Any]] = []
+def _compare(problem: Problem, estimators: list[Any]) -> Result:
+    """Cross-validate the estimators within the time budget, and fit the best on all the rows."""
+    estimators = list(map(_with_fixed_params, estimators))
+    options, evaluator, entries = problem.options, problem.evaluator(estimators), list[_Entry]()
     with derived_columns.cached(at_most(problem.train, options.race_rows, options.seed)) as rows:
         count, end = rows.count(), time.monotonic() + options.budget
-        for place, estimator in enumerate(entrants):
-            # Up to twice an even share of what is left; and no limit until one has finished.
-            limit = (end - time.monotonic()) * min(1, 2 / (len(entrants) - place))
-            has_leader = any(tuned for _, tuned in entries)
-            entries.append(
-                _enter(estimator, evaluator, rows, options, limit if has_leader else None)
-            )
+        for index, estimator in enumerate(estimators):
+            # Each gets up to twice an even share of the time left, but no limit until one finishes.
+            share = (end - time.monotonic()) * min(1, 2 / (len(estimators) - index))
+            limit = share if any(tuned for _, tuned in entries) else None
+            entries.append(_cross_validate(estimator, evaluator, rows, options, limit))
     sign = -1 if evaluator.isLargerBetter() else 1
-    entries.sort(key=lambda pair: (pair[1] is None, sign * (pair[0]["score"] or 0)))
-    board = [entry for entry, _ in entries]
-    notes = [f"The race was run on {count:,} of the training rows, in {options.folds} folds."]
-    for entry, tuned in entries:
+    entries.sort(key=lambda entry: (entry[1] is None, sign * (entry[0]["score"] or 0)))
+    model, tuned = _fit_winner(entries, problem.train)
+    leaderboard = [row for row, _ in entries]
+    table = pd.DataFrame(leaderboard).drop(columns="metric")
+    table = table.rename(columns={"score": evaluator.getMetricName()})
+    print(table.to_string(index=False, max_colwidth=60, float_format="{:.4g}".format, na_rep=""))
+    note = f"The comparison was run on {count:,} of the training rows, in {options.folds} folds."
+    return Result(model, Extras([note], tuned, leaderboard))
+
+
+def _fit_winner(entries: list[_Entry], train: DataFrame) -> tuple[Any, Any]:
+    """Fit the first entry that works on all the rows, and return its model and its scores."""
+    for row, tuned in entries:
         if tuned:
+            row["status"], setting = "winner", tuned.getEstimatorParamMaps()[tuned.bestIndex]
             try:
-                model = tuned.getEstimator().fit(
-                    problem.train, tuned.getEstimatorParamMaps()[tuned.bestIndex]
-                )
-            except InputError as error:  # as where all the rows are past a learner's limit
-                entry["status"] = f"failed on all the rows: {error}"
-                continue
-            entry["status"] = "winner"
-            table = (
-                pd.DataFrame(board)
-                .drop(columns="metric")
-                .rename(columns={"score": entry["metric"]})
-            )
-            print(
-                table.to_string(
-                    index=False, max_colwidth=60, float_format="{:.4g}".format, na_rep=""
-                )
-            )
-            return Result(model, Extras(notes, tuned, board))
-    raise InputError(f"No estimator could be fitted. {board[0]['estimator']} {board[0]['status']}")
+                return tuned.getEstimator().fit(train, setting), tuned
+            except InputError as error:  # for example, the full data is beyond an estimator's limit
+                row["status"] = f"failed on all the rows: {error}"
+    first, _ = entries[0]
+    raise InputError(f"No estimator could be fitted. {first['estimator']} {first['status']}")
 
 
-def _enter(
+def _cross_validate(
     estimator: Any, evaluator: Any, rows: DataFrame, options: Namespace, limit: float | None
-) -> tuple[dict[str, Any], Any]:
-    """Its row of the leaderboard, and its scores if it finished."""
-    name, started, tuned = type(estimator).__name__, time.monotonic(), None
-    entry = {
-        "estimator": name,
-        "metric": evaluator.getMetricName(),
-        "score": None,
-        "standardError": None,
-        "params": {},
-    }
-    values = {param: own for param, own in _values_for(estimator).items() if len(own) > 1}
-    search_of = validator(estimator, values, evaluator, options)
+) -> _Entry:
+    """Search one estimator's grid, for at most `limit` seconds."""
+    name, metric, started = type(estimator).__name__, evaluator.getMetricName(), time.monotonic()
+    row = {"estimator": name, "metric": metric, "score": None, "standardError": None, "params": {}}
+    grid = {param: values for param, values in _grid_for(estimator).items() if len(values) > 1}
+    search, tuned = validator(estimator, grid, evaluator, options), None
     try:
         with time_limit(rows.sparkSession, limit), warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # the winner's own fit will say
-            tuned = fit_without_refit(search_of, rows)
+            warnings.simplefilter("ignore", ConvergenceWarning)  # the winner's final fit will warn
+            tuned = fit_without_refit(search, rows)
         best = tuned.results.iloc[tuned.bestIndex]
-        entry |= {
-            "score": float(best[entry["metric"]]),
-            "standardError": float(best["standardError"]),
-        }
-        entry, status = entry | {"params": tuned.bestParams}, "finished"
+        row |= {"score": float(best[metric]), "standardError": float(best["standardError"])}
+        row["params"], status = tuned.bestParams, "finished"
     except OutOfTime:
         status = "out of time"
-    except Exception as error:  # whatever it is, the others may still do well
+    except Exception as error:  # whatever it is, the other estimators may still do well
         tuned, status = None, f"failed: {input_fault(error) or repr(error)[:300]}"
-    _log.info(
-        "%s: %s",
-        name,
-        status if entry["score"] is None else f"{entry['metric']} {entry['score']:.5g}",
-    )
-    return entry | {"seconds": round(time.monotonic() - started, 1), "status": status}, tuned
+    _log.info("%s: %s", name, status if row["score"] is None else f"{metric} {row['score']:.5g}")
+    return row | {"seconds": round(time.monotonic() - started, 1), "status": status}, tuned

@@ -1,4 +1,4 @@
-"""Without an evaluator, a regressor is judged by its own loss."""
+"""Without an evaluator, a regressor is scored by the metric that matches its loss."""
 
 import numpy as np
 import pytest

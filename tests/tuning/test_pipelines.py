@@ -77,18 +77,20 @@ def test_training_rows_see_no_held_out_value(sales):
 
 
 def test_a_share_or_a_bag_of_the_rows_keeps_its_lags(sales):
-    how = {"fractions": [0.3], "timeCol": "week", "numFolds": 2}
+    options = {"fractions": [0.3], "timeCol": "week", "numFolds": 2}
     beforehand = LAGS.transform(sales)
-    assert_allclose(learning_curve(LAGGED, sales, **how), learning_curve(RIDGE, beforehand, **how))
+    assert_allclose(
+        learning_curve(LAGGED, sales, **options), learning_curve(RIDGE, beforehand, **options)
+    )
     bagging = R.BaggingRegressor(numEstimators=1, idCol="row")
-    within, plain = (
+    within, expected = (
         bagging.setEstimator(member).fit(rows).models[0]
         for member, rows in ((LAGGED, sales), (RIDGE, beforehand))
     )
-    assert_allclose(within.stages[-1].coefficients, plain.coefficients)
+    assert_allclose(within.stages[-1].coefficients, expected.coefficients)
 
 
-def test_inspection_leaves_no_gaps_in_the_lags(sales):
+def test_inspection_leaves_no_missing_values_in_the_lags(sales):
     sales = sales.selectExpr("*", "label AS sold")
     model = Pipeline(stages=[LAGS.copy().setInputCols(["sold"]), RIDGE]).fit(sales)
     whole, limited = (
@@ -106,11 +108,11 @@ def data(spark):
 
 
 @pytest.mark.parametrize(
-    "how",
+    "options",
     [{"numFolds": 2}, {"selection": "aic"}, {"leaveOneOut": True}],
     ids=["folds", "aic", "leaveOneOut"],
 )
-def test_each_list_of_stages_in_a_grid_gets_its_own_score(data, how, tmp_path):
+def test_each_list_of_stages_in_a_grid_gets_its_own_score(data, options, tmp_path):
     assembler, ridge = VectorAssembler(outputCol="features"), R.RidgeRegression()
     lists = [
         [assembler.copy({assembler.inputCols: [name]}), ridge.copy({ridge.regParam: strength})]
@@ -118,16 +120,18 @@ def test_each_list_of_stages_in_a_grid_gets_its_own_score(data, how, tmp_path):
     ]
     inner = Pipeline(stages=[])
     validator = CrossValidator(
-        estimator=Pipeline(stages=[inner]) if "selection" in how else inner,
+        estimator=Pipeline(stages=[inner]) if "selection" in options else inner,
         estimatorParamMaps=[{inner.stages: stages} for stages in lists],
-        **how,
+        **options,
     )
     model = validator.fit(data)
-    alone = [CrossValidator(estimator=Pipeline(stages=own), **how).fit(data) for own in lists]
-    assert_allclose(model.avgMetrics, [own.avgMetrics[0] for own in alone])
+    alone = [
+        CrossValidator(estimator=Pipeline(stages=stages), **options).fit(data) for stages in lists
+    ]
+    assert_allclose(model.avgMetrics, [m.avgMetrics[0] for m in alone])
     assert len(set(model.avgMetrics)) == 3
     assert model.bestIndex == 2
-    if "numFolds" in how:
+    if "numFolds" in options:
         model.save(str(tmp_path / "model"))
         assert CrossValidatorModel.load(str(tmp_path / "model")).bestIndex == 2
 

@@ -48,21 +48,21 @@ def data(spark):
 
 def grid_of(estimator, **values):
     builder = ParamGridBuilder()
-    for name, own in values.items():
-        builder.addGrid(estimator.getParam(name), own)
+    for name, choices in values.items():
+        builder.addGrid(estimator.getParam(name), choices)
     return builder.build()
 
 
 def refitted(validator, data, is_timed=False):
-    """By hand: folds x settings."""
-    parted, found = validator.assignFolds(data).cache(), []
+    """Return the (folds, settings) scores of fitting each setting on each split by itself."""
+    assigned, results = validator.assignFolds(data).cache(), []
     for fold in range(validator.getNumFolds() if validator.hasParam("numFolds") else 1):
-        train = parted.where(F.col("fold") < fold if is_timed else F.col("fold") != fold)
-        models = (validator.getEstimator().copy(own).fit(train) for own in validator._grid())
-        test = parted.where(F.col("fold") == fold)
-        found.append([validator._evaluator().evaluate(m.transform(test)) for m in models])
-    parted.unpersist()
-    return np.array(found)
+        train = assigned.where(F.col("fold") < fold if is_timed else F.col("fold") != fold)
+        models = (validator.getEstimator().copy(s).fit(train) for s in validator._grid())
+        test = assigned.where(F.col("fold") == fold)
+        results.append([validator._evaluator().evaluate(m.transform(test)) for m in models])
+    assigned.unpersist()
+    return np.array(results)
 
 
 @pytest.mark.parametrize("kind", [CrossValidator, TrainValidationSplit])
@@ -129,12 +129,12 @@ def test_distributed_scores_are_those_of_plain_refitting(data, estimator, values
     execution = "barrier" if isinstance(estimator, C.GBTClassifier) else "jobs"
     model = validator.fit(data, {estimator.execution: execution})
     assert (model.method, model.bestModel.fitReport.execution) == ("staged", execution)
-    for found in model, local:
-        assert_allclose(found.avgMetrics, expected.mean(axis=0), rtol=2e-5)
-        assert_allclose(found.stdMetrics, expected.std(axis=0), atol=2e-5)
+    for tuned in model, local:
+        assert_allclose(tuned.avgMetrics, expected.mean(axis=0), rtol=2e-5)
+        assert_allclose(tuned.stdMetrics, expected.std(axis=0), atol=2e-5)
     assert len(set(model.avgMetrics)) == 2
-    plain = estimator.fit(data, grid[model.bestIndex])
-    assert_allclose(column_of(model.transform(data)), column_of(plain.transform(data)), atol=1e-4)
+    direct = estimator.fit(data, grid[model.bestIndex])
+    assert_allclose(column_of(model.transform(data)), column_of(direct.transform(data)), atol=1e-4)
 
 
 @pytest.mark.parametrize("roles", [{"groupCol": "team"}, {"timeCol": "row"}, {"foldCol": "given"}])
@@ -248,7 +248,7 @@ def test_stages_that_learn_nothing_run_once(data):
 
 
 def test_other_libraries_get_the_same_folds(spark, tmp_path):
-    data, found = frame(spark, *problem()), []
+    data, results = frame(spark, *problem()), []
     for kind in mllib.LogisticRegression, C.LogisticRegression:
         estimator = kind()
         validator = TrainValidationSplit(
@@ -256,24 +256,24 @@ def test_other_libraries_get_the_same_folds(spark, tmp_path):
             estimatorParamMaps=grid_of(estimator, regParam=[0.01, 1.0]),
             parallelism=2,
         )
-        found.append(validator.fit(data))
-    assert [model.method for model in found] == ["refitted", "staged"]
-    assert_allclose(*(model.validationMetrics for model in found), rtol=1e-4)
-    found[0].save(str(tmp_path))
+        results.append(validator.fit(data))
+    assert [model.method for model in results] == ["refitted", "staged"]
+    assert_allclose(*(model.validationMetrics for model in results), rtol=1e-4)
+    results[0].save(str(tmp_path))
     assert (
         TrainValidationSplitModel.load(str(tmp_path)).bestModel.coefficients
-        == found[0].bestModel.coefficients
+        == results[0].bestModel.coefficients
     )
     means = KMeans(maxIter=2, seed=0)
-    how = {
+    options = {
         "evaluator": mllib_evaluation.ClusteringEvaluator(),
         "collectSubModels": True,
         "numFolds": 2,
     }
-    model = CrossValidator(estimator=means, estimatorParamMaps=grid_of(means, k=[3]), **how).fit(
-        data
-    )
-    assert [[own.getK() for own in fold] for fold in model.subModels] == [[3], [3]]
+    model = CrossValidator(
+        estimator=means, estimatorParamMaps=grid_of(means, k=[3]), **options
+    ).fit(data)
+    assert [[m.getK() for m in fold] for fold in model.subModels] == [[3], [3]]
 
 
 @pytest.mark.parametrize("kind", [C.NaiveBayes, mllib.DecisionTreeClassifier])
@@ -295,14 +295,14 @@ def test_leave_one_out_equals_refitting(spark, execution):
     model = CrossValidator(
         estimator=ridge, estimatorParamMaps=grid_of(ridge, regParam=[0.0, 0.5]), leaveOneOut=True
     ).fit(data)
-    guesses = [
+    predictions = [
         model_selection.cross_val_predict(linear_model.Ridge(59 * a), x, y, cv=each)
         for a in (0, 0.5)
     ]
-    assert_allclose(model.avgMetrics, np.sqrt(((guesses - y) ** 2).mean(axis=1)))
+    assert_allclose(model.avgMetrics, np.sqrt(((predictions - y) ** 2).mean(axis=1)))
     knn = C.KNNClassifier(labelCol="late", execution=execution)
-    how = {"evaluator": ClassificationEvaluator(labelCol="late"), "leaveOneOut": True}
-    model = CrossValidator(estimator=knn, estimatorParamMaps=grid_of(knn, k=[1, 7]), **how).fit(
+    options = {"evaluator": ClassificationEvaluator(labelCol="late"), "leaveOneOut": True}
+    model = CrossValidator(estimator=knn, estimatorParamMaps=grid_of(knn, k=[1, 7]), **options).fit(
         data
     )
     scores = [
@@ -348,13 +348,13 @@ def test_the_one_standard_error_rule_takes_a_simpler_model(data):
 def test_pysparks_validator_shares_our_staging(spark, data):
     logistic = C.LogisticRegression(**RAW, execution="jobs")
     grid = grid_of(logistic, regParam=[0.01, 0.03, 0.1, 0.3])
-    with counting_jobs(spark) as run_concurrently:
+    with counting_jobs(spark) as shared:
         models = logistic.fit(data, grid)
     with counting_jobs(spark) as apart:
-        alone = [logistic.fit(data, own) for own in grid]
-    assert 2 * len(run_concurrently) < len(apart)
-    assert_allclose(*([m.coefficients for m in own] for own in (models, alone)), atol=1e-5)
-    how = {
+        alone = [logistic.fit(data, setting) for setting in grid]
+    assert 2 * len(shared) < len(apart)
+    assert_allclose(*([m.coefficients for m in fits] for fits in (models, alone)), atol=1e-5)
+    options = {
         "estimatorParamMaps": grid,
         "evaluator": ClassificationEvaluator(metricName="logLoss"),
         "parallelism": 4,
@@ -362,7 +362,7 @@ def test_pysparks_validator_shares_our_staging(spark, data):
     assert (
         len(
             set(
-                mllib_tuning.TrainValidationSplit(estimator=logistic, **how)
+                mllib_tuning.TrainValidationSplit(estimator=logistic, **options)
                 .fit(data)
                 .validationMetrics
             )

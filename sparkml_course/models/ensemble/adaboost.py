@@ -53,13 +53,21 @@ class _AdaBoostModel(MixtureModel, TreeEnsembleModel):
 class AdaBoostClassifierModel(
     AdaBoostClassifierParams, _AdaBoostModel, ExplainedModel, ClassificationModel
 ):
-    """This model is fitted by `AdaBoostClassifier`."""
+    """This model, fitted by `AdaBoostClassifier`, predicts by a weighted vote of its members.
+
+    If an `estimator` was boosted, use `models` and `memberWeights`. The attributes that describe
+    trees then raise an error.
+    """
 
     _tree_type = DecisionTreeClassificationModel
 
 
 class AdaBoostRegressorModel(AdaBoostRegressorParams, _AdaBoostModel):
-    """This model is fitted by `AdaBoostRegressor`."""
+    """This model, fitted by `AdaBoostRegressor`, predicts the weighted median of its members.
+
+    If an `estimator` was boosted, use `models` and `memberWeights`. The attributes that describe
+    trees then raise an error.
+    """
 
     _tree_type = DecisionTreeRegressionModel
 
@@ -84,7 +92,10 @@ class _AdaBoost[M: SupervisedModel](AdaBoostParams, EnsembleEstimator[M]):
 
 
 class AdaBoostClassifier(AdaBoostClassifierParams, _AdaBoost[AdaBoostClassifierModel]):
-    """SAMME: small trees, or any `estimator`, that vote; each has more weight on earlier misses.
+    """This classifier boosts small trees, or any `estimator`, with the SAMME algorithm.
+
+    Each round fits a member with more weight on the rows that earlier members got wrong, and the
+    members then take a weighted vote. The tree Params apply only if `estimator` is unset.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])
@@ -96,7 +107,10 @@ class AdaBoostClassifier(AdaBoostClassifierParams, _AdaBoost[AdaBoostClassifierM
 
 
 class AdaBoostRegressor(AdaBoostRegressorParams, _AdaBoost[AdaBoostRegressorModel]):
-    """AdaBoost.R2: the weighted median of trees, or of any `estimator`, that stress large errors.
+    """This regressor boosts trees, or any `estimator`, with the AdaBoost.R2 algorithm.
+
+    Each round fits a member with more weight on the rows that had large errors. The prediction is
+    the members' weighted median. The tree Params apply only if `estimator` is unset.
 
     >>> rows = [([i * 1.0], i // 10) for i in range(30)]
     >>> frame = spark.createDataFrame(rows, ["features", "label"])

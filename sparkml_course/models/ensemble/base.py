@@ -37,7 +37,7 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
 
     @abstractmethod
     def _algorithm(self) -> EnsembleAlgorithm:
-        """Turn this ensemble's own Params into the function that fits and combines its members."""
+        """Turn this ensemble's Params into the function that fits and combines its members."""
 
     def _make_learner(self) -> Learner | None:
         if not can_share_rows(self):
@@ -50,6 +50,7 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
         return holdout_by(shared.get("groupCol"), shared.get("timeCol"))
 
     def _fold_plan(self) -> FoldPlan:
+        """Return the plan of the out-of-fold predictions. The fit adds the seed and the strata."""
         return FoldPlan(self.getOrDefault("numFolds"), 0, self._folds_column())
 
     def _check_outputs(self) -> None:
@@ -82,9 +83,8 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
         with FitRun(self) as run, derived_columns.cached(keyed) as rows:
             fitter = FrameMemberFitter(learner, members, rows, schema, execution, run)
             state = algorithm(fitter)
-            result = FitResult(
-                state, "refitting", (), next(filter(None, run.convergence_messages), None)
-            )
+            message = next(filter(None, run.convergence_messages), None)
+            result = FitResult(state, "refitting", (), message)
             fitted = run.fitted(result, fitter.data_stats, fitter.classes, fitter.execution)
         model = self._model(replace(fitted, has_fixed_columns=True), dataset)
         model._restore_parts(fitter.foreign_models)
@@ -98,5 +98,5 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
         features = columns.raw_schema(dataset, names) if names else FeatureSchema((), True)
         resolved = with_members_columns(self)
         target = columns.target_of(dataset, resolved.getLabelCol(), self._is_classifier)
-        weight, identity = resolved.getWeightCol() or None, resolved.getIdCol() or None
-        return TrainingSchema(features, target, weight, identity).carrying(self._folds_column())
+        weight, id_name = resolved.getWeightCol() or None, resolved.getIdCol() or None
+        return TrainingSchema(features, target, weight, id_name).carrying(self._folds_column())

@@ -1,7 +1,9 @@
-"""Fit an ensemble's members one DataFrame at a time: MLlib's, pipelines, or ours on other columns.
+"""This module fits an ensemble's members one at a time, each on a DataFrame.
 
-Another library's model joins as a `GivenState`: it transforms the DataFrame first, and its output
-column is one more feature of the ensemble.
+That serves members that cannot share one reading of the rows: MLlib's estimators, Pipelines, and
+estimators of ours that read different columns. A foreign model, one that has no learner, joins as a
+`GivenState`. It transforms the DataFrame first, and its output column becomes one more feature of
+the ensemble.
 """
 
 import uuid
@@ -36,7 +38,10 @@ from sparkml_course.models.ensemble.core.member_fitter import (
 )
 from sparkml_course.models.ensemble.core.state import GivenState, Member
 
-GIVEN = "__sparkml_course_given_"
+# This starts the name of a foreign member's output column. Saved models hold such names.
+FOREIGN_PREFIX = "__sparkml_course_given_"
+# Of these, an ensemble reads the first that a foreign classifier has.
+OUTPUT_PARAMS = ("probabilityCol", "rawPredictionCol", "predictionCol")
 _LABEL, _FACTOR, _WEIGHT = (f"__sparkml_course_{name}" for name in ("label", "factor", "weight"))
 
 
@@ -59,14 +64,17 @@ class FrameMemberFitter(MemberFitter):
         execution: str,
         run: FitRun,
     ) -> None:
-        """`frame` has keys and is cached. `schema` has every column that a member of ours reads."""
+        """Take a cached frame with row keys, and a schema of every column that our members read."""
         self._ensemble, self._estimators, self._run = ensemble, estimators, run
         self._rows, self._scored, self._execution = frame, frame, execution
-        self._base, self._schema = schema.features, replace(schema, id_name=schema.id_name or KEY)
+        self._input_features, self._schema = (
+            schema.features,
+            replace(schema, id_name=schema.id_name or KEY),
+        )
         self._models: dict[str, Any] = {}
         self.foreign_models: dict[str, Any] = {}  # those that `finish` kept, by their column
         self.estimator_count, self.seed = len(estimators), ensemble.seed
-        fit_frame(frame, self._readable, self._find_classes, execution, run.progress)
+        fit_frame(frame, self._scored_schema, self._find_classes, execution, run.progress)
 
     def _find_classes(self, training: TrainingData) -> None:
         weighted, self.classes = self._ensemble.prepare(training)
@@ -74,19 +82,21 @@ class FrameMemberFitter(MemberFitter):
         self.data_stats, self.execution = training.data_stats, training.rows.execution
 
     @property
-    def _readable(self) -> TrainingSchema:
-        has_features = self._schema.features.features
-        return (
-            self._schema
-            if has_features
-            else replace(self._schema, features=derived_columns.NO_FEATURES)
-        )
+    def _scored_schema(self) -> TrainingSchema:
+        """This schema reads the inputs of our members and the outputs of the foreign ones."""
+        return self._schema if self._schema.features.features else self._featureless_schema
+
+    @property
+    def _featureless_schema(self) -> TrainingSchema:
+        return replace(self._schema, features=derived_columns.NO_FEATURES)
 
     def on_rows[T](self, work: Callable[[TrainingData], T]) -> T:
         def learn(training: TrainingData) -> T:
             return work(self._ensemble.prepare(training, self.classes)[0])
 
-        return fit_frame(self._scored, self._readable, learn, self._execution, self._run.progress)
+        return fit_frame(
+            self._scored, self._scored_schema, learn, self._execution, self._run.progress
+        )
 
     def count_columns(self) -> int:
         if not (name := value_of(self._estimators[0], "featuresCol")):  # as in a Pipeline
@@ -96,15 +106,14 @@ class FrameMemberFitter(MemberFitter):
     def fit(self, specs: Sequence[MemberSpec]) -> list[Member]:
         return list(map(self._fit_member, specs))
 
-    def _weighted(self, spec: MemberSpec) -> DataFrame:
-        weighting, rows = spec.weighting, self._rows.withColumn(_FACTOR, F.lit(1.0))
-        if weighting and weighting.is_whole:  # it needs no feature, and no member's output
-            light = replace(self._schema, features=derived_columns.NO_FEATURES)
-            rows = derived_columns.with_number(self._rows, _FACTOR, light, weighting.factors)
-        elif weighting:
-            rows = derived_columns.with_number(
-                self._scored, _FACTOR, self._readable, weighting.factors
-            )
+    def _weighted(self, weighting: Weighting | None) -> DataFrame:
+        """Return the rows with the weighting's factor in `_FACTOR`, and the weight in `_WEIGHT`."""
+        rows = self._rows.withColumn(_FACTOR, F.lit(1.0))
+        if weighting:
+            rows, schema = self._scored, self._scored_schema
+            if weighting.is_integer:  # it needs no feature, and no member's output
+                rows, schema = self._rows, self._featureless_schema
+            rows = derived_columns.with_number(rows, _FACTOR, schema, weighting.factors)
         weight = weight_of(self._schema.weight_name) * F.col(_FACTOR)
         if self._class_factors is not None:
             weight *= F.get(F.lit(self._class_factors.tolist()), self._label)
@@ -123,56 +132,67 @@ class FrameMemberFitter(MemberFitter):
         learner, schema = learners[0].reseeded(spec.seed_offset), estimator._schema(self._rows)
         schema = replace(schema, weight_name=_WEIGHT, id_name=schema.id_name or KEY)
         fit = partial(self._run.fit, learner, known_classes=self.classes)
-        rows = self._weighted(spec).where(F.col(_WEIGHT) > 0)
+        rows = self._weighted(spec.weighting).where(F.col(_WEIGHT) > 0)
         state = fit_frame(rows, schema, fit, estimator.getExecution(), self._run.progress).state
-        return Member(state, Selection.of_features(self._base, state.schema), learner.decision)
+        return Member(
+            state, Selection.of_features(self._input_features, state.schema), learner.decision
+        )
 
     def _fit_foreign(self, estimator: Any, spec: MemberSpec) -> Member:
-        name, stages = GIVEN + uuid.uuid4().hex[:8], stages_of(estimator)
+        """Fit a foreign estimator, and add its model's output to the rows that `on_rows` reads."""
+        name, stages = FOREIGN_PREFIX + uuid.uuid4().hex[:8], stages_of(estimator)
         last, before = stages[-1].copy(), stages[:-1]
         if spec.seed_offset and last.hasParam("seed"):
             last._set(seed=(last.getSeed() + spec.seed_offset) % 2**63)
-        outputs = [
-            p for p in ("probabilityCol", "rawPredictionCol", "predictionCol") if last.hasParam(p)
-        ]
-        wanted = outputs[0] if self.classes else "predictionCol"
-        if self.classes and wanted == "predictionCol":
-            raise InputError(f"{type(last).__name__} is not a classifier.")
-        last._set(labelCol=_LABEL, **{p: name if p == wanted else f"{name}_{p}" for p in outputs})
+        output_param = self._redirect_columns(last, name)
         if spec.columns is not None:
             slicer = VectorSlicer(inputCol=last.getFeaturesCol(), outputCol=f"{name}_in")
             before = [slicer.setIndices(spec.columns.tolist())]
             last._set(featuresCol=f"{name}_in")
         nominal = {"ml_attr": {"type": "nominal", "num_vals": max(2, len(self.classes))}}
         label = self._label.cast("double").alias(_LABEL, metadata=nominal if self.classes else {})
-        subset = Subset.of(self._weighted(spec).select("*", label), F.col(_WEIGHT) > 0)
+        subset = Subset.of(self._weighted(spec.weighting).select("*", label), F.col(_WEIGHT) > 0)
         fitted = subset.fit(before)
         rows = self._with_weights_for(last, spec.weighting, subset.transformed(fitted))
         model = PipelineModel([*fitted, last.fit(rows)])
         self._models[name], self._scored = model, with_output(self._scored, name, model)
         schema = FeatureSchema((Feature(name, "vector", len(self.classes) or 1),), False)
         features = (*self._schema.features.features, *schema.features)
-        self._schema = replace(self._schema, features=replace(self._base, features=features))
-        state = GivenState(schema, wanted == "probabilityCol")
+        self._schema = replace(
+            self._schema, features=replace(self._input_features, features=features)
+        )
+        state = GivenState(schema, output_param == "probabilityCol")
         return Member(state, Selection.of_features(self._schema.features, schema))
 
+    def _redirect_columns(self, estimator: Any, name: str) -> str:
+        """Make the estimator read `_LABEL` and write `name`, and return that output's Param."""
+        outputs = list(filter(estimator.hasParam, OUTPUT_PARAMS))
+        used = outputs[0] if self.classes else "predictionCol"
+        if self.classes and used == "predictionCol":
+            raise InputError(f"{type(estimator).__name__} is not a classifier.")
+        names = {param: name if param == used else f"{name}_{param}" for param in outputs}
+        estimator._set(labelCol=_LABEL, **names)
+        return used
+
     def _with_weights_for(
-        self, learner: Any, weighting: Weighting | None, rows: DataFrame
+        self, estimator: Any, weighting: Weighting | None, rows: DataFrame
     ) -> DataFrame:
-        if learner.hasParam("weightCol"):
-            learner._set(weightCol=_WEIGHT)
+        """Give the estimator the weights, or repeat the rows if it has no `weightCol`."""
+        if estimator.hasParam("weightCol"):
+            estimator._set(weightCol=_WEIGHT)
             return rows
         is_weighted = self._schema.weight_name or self._class_factors is not None
-        if is_weighted or (weighting and not weighting.is_whole):
-            raise InputError(f"{type(learner).__name__} takes no weights, and this fit needs them.")
-        return rows.withColumn(
-            _FACTOR, F.explode(F.array_repeat(F.lit(1), F.col(_FACTOR).cast("int")))
-        )
+        if is_weighted or (weighting and not weighting.is_integer):
+            raise InputError(
+                f"{type(estimator).__name__} takes no weights, and this fit needs them."
+            )
+        copies = F.array_repeat(F.lit(1), F.col(_FACTOR).cast("int"))
+        return rows.withColumn(_FACTOR, F.explode(copies))
 
     def finish(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
-        given = [m.state.schema.features[0] for m in members if isinstance(m.state, GivenState)]
-        self.foreign_models = {feature.name: self._models[feature.name] for feature in given}
-        schema = replace(self._base, features=(*self._base.features, *given))
+        foreign = [m.state.schema.features[0] for m in members if isinstance(m.state, GivenState)]
+        self.foreign_models = {feature.name: self._models[feature.name] for feature in foreign}
+        schema = replace(self._input_features, features=(*self._input_features.features, *foreign))
         return schema, tuple(
             replace(m, selection=Selection.of_features(schema, m.state.schema)) for m in members
         )

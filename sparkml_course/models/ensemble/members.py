@@ -25,9 +25,10 @@ from sparkml_course.models.trees.estimators import (
     RandomForestRegressor,
 )
 
-FEATURE_PARAMS = ("featuresCol", "featureCols")
+_FEATURE_PARAMS = ("featuresCol", "featureCols")
 # An ensemble and its members agree on these: whichever has one set lends it to the others.
-_SHARED_PARAMS = ("labelCol", "weightCol", "idCol", "groupCol", "timeCol")
+_FOREIGN_SHARED_PARAMS = ("labelCol", "weightCol")
+_SHARED_PARAMS = (*_FOREIGN_SHARED_PARAMS, "idCol", "groupCol", "timeCol")
 _EXTRA_OUTPUTS = ("contributionsCol", "leafCol", "varianceCol", "neighborsCol", "projectionCol")
 
 
@@ -41,36 +42,28 @@ def members_of(stage: Any) -> list[Any]:
 
     The list is empty for a stage that is no ensemble, and for AdaBoost over its own trees.
     """
-    if not isinstance(stage, OneMemberParams | SeveralMembersParams):
-        return []
-    if given := value_of(stage, "estimator"):
-        return [given]
     if isinstance(stage, SeveralMembersParams):
+        if estimators := stage._value(stage.estimators):
+            return estimators
         if stage._is_classifier:
-            return stage._value(stage.estimators) or [
-                LogisticRegression(regParam=1e-3),
-                RandomForestClassifier(),
-            ]
-        return stage._value(stage.estimators) or [RidgeRegression(), RandomForestRegressor()]
+            return [LogisticRegression(regParam=1e-3), RandomForestClassifier()]
+        return [RidgeRegression(), RandomForestRegressor()]
+    if isinstance(stage, OneMemberParams) and (estimator := stage._value(stage.estimator)):
+        return [estimator]
     if isinstance(stage, BaggingParams):
-        return [
-            (DecisionTreeClassifier if stage._is_classifier else DecisionTreeRegressor)(maxDepth=-1)
-        ]
-    return (
-        [LinearSVC(loss="squaredHinge", regParam=1e-3)]
-        if isinstance(stage, CalibratedParams)
-        else []
-    )
+        tree = DecisionTreeClassifier if stage._is_classifier else DecisionTreeRegressor
+        return [tree(maxDepth=-1)]
+    if isinstance(stage, CalibratedParams):
+        return [LinearSVC(loss="squaredHinge", regParam=1e-3)]
+    return []
 
 
 def shared_columns(ensemble: SupervisedParams) -> dict[str, Any]:
     """Return the label, weight, id, group and time Params that the ensemble or a member sets."""
     agreed = set_values(ensemble, _SHARED_PARAMS)
     for member in members_of(ensemble):
-        is_ours = isinstance(member, SupervisedEstimator)
-        for name, value in set_values(
-            member, _SHARED_PARAMS if is_ours else _SHARED_PARAMS[:2]
-        ).items():
+        names = _SHARED_PARAMS if can_share_rows(member) else _FOREIGN_SHARED_PARAMS
+        for name, value in set_values(member, names).items():
             if agreed.setdefault(name, value) != value:
                 raise InputError(f"An ensemble has one {name}, not '{agreed[name]}' and '{value}'.")
     return agreed
@@ -86,7 +79,9 @@ def configured_members(ensemble: SupervisedParams) -> list[Any]:
             raise InputError(
                 f"{type(last).__name__} cannot be a member of {type(ensemble).__name__}."
             )
-        values = {} if set_values(member, FEATURE_PARAMS) else set_values(ensemble, FEATURE_PARAMS)
+        values = (
+            {} if set_values(member, _FEATURE_PARAMS) else set_values(ensemble, _FEATURE_PARAMS)
+        )
         if isinstance(member, SupervisedEstimator):
             seed = (member._value(member.seed) + ensemble._value(ensemble.seed)) % 2**63
             values |= shared | {"seed": seed}
@@ -112,16 +107,14 @@ def with_members_columns(stage: Any) -> Any:
     features = {}
     if can_share_rows(stage):
         first = with_members_columns(members[0])
-        features = dict.fromkeys(FEATURE_PARAMS) | set_values(first, FEATURE_PARAMS)
+        features = dict.fromkeys(_FEATURE_PARAMS) | set_values(first, _FEATURE_PARAMS)
     return stage.copy()._set(**shared_columns(stage), **features)
 
 
 def extra_columns(member: Any) -> list[str]:
     """List the output columns that a member was asked for, beyond its predictions."""
     stages = all_within(stages_of(member)[-1])
-    return [
-        name for stage in stages for param in _EXTRA_OUTPUTS if (name := value_of(stage, param))
-    ]
+    return [name for stage in stages for p in _EXTRA_OUTPUTS if (name := value_of(stage, p))]
 
 
 def clashing_columns(ensemble: SupervisedParams) -> list[str]:

@@ -1,7 +1,8 @@
-"""The fitted ensembles give their members as models, and score with any of another library."""
+"""These are the ensembles' fitted models. They hold any members of other libraries too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import cycle, starmap
 from typing import Any
 
 from pyspark.ml import PipelineModel
@@ -10,24 +11,15 @@ from pyspark.sql import DataFrame
 from sparkml_course.base.model import ClassificationModel, SupervisedModel
 from sparkml_course.core.state import Fitted
 from sparkml_course.errors import InputError
+from sparkml_course.models.ensemble import params
 from sparkml_course.models.ensemble.core.state import GivenState, Member
-from sparkml_course.models.ensemble.frame_fitter import GIVEN, with_output
+from sparkml_course.models.ensemble.frame_fitter import FOREIGN_PREFIX, OUTPUT_PARAMS, with_output
 from sparkml_course.models.ensemble.members import (
     clashing_columns,
     configured_members,
     extra_columns,
     members_of,
 )
-from sparkml_course.models.ensemble.params import (
-    BaggingParams,
-    CalibratedParams,
-    OutOfFoldParams,
-    SeveralMembersParams,
-    VotingClassifierParams,
-    VotingParams,
-)
-
-_USUAL_OUTPUTS = ("predictionCol", "rawPredictionCol", "probabilityCol")
 
 
 class EnsembleModel(SupervisedModel):
@@ -45,28 +37,33 @@ class EnsembleModel(SupervisedModel):
 
     @property
     def featureNames(self) -> list[str]:
-        return [name for name in super().featureNames if not name.startswith(GIVEN)]
+        """These are the names of the features that the members of this library read."""
+        return [name for name in super().featureNames if not name.startswith(FOREIGN_PREFIX)]
 
     @property
     def numFeatures(self) -> int:
+        """This is the number of features that the members of this library read."""
         return len(self.featureNames) if self._foreign else super().numFeatures
 
     @property
     def models(self) -> list[Any]:
-        """The fitted members. One that took some slots of a vector expects only those."""
-        members, estimators = self._fitted.state.members, configured_members(self)  # type: ignore[attr-defined]
-        return [
-            self._member_model(m, estimators[n % len(estimators)]) for n, m in enumerate(members)
-        ]
+        """These are the fitted members, each as a model that can be used alone.
+
+        A member that was fitted on only some slots of a vector expects a vector of only those.
+        """
+        return list(starmap(self._member_model, self._members_with_estimators()))
+
+    def _members_with_estimators(self) -> Iterable[tuple[Member, Any]]:
+        members = self._fitted.state.members  # type: ignore[attr-defined]
+        return zip(members, cycle(configured_members(self)))
 
     def _member_model(self, member: Member, estimator: Any) -> Any:
         names = [feature.name for feature in member.state.schema.features]
         if isinstance(member.state, GivenState):
             stages = self._foreign[names[0]].stages
             return stages[0] if len(stages) == 1 else self._foreign[names[0]]
-        model = estimator._model(
-            replace(self._fitted, state=member.state, has_fixed_columns=False), None
-        )
+        fitted = replace(self._fitted, state=member.state, has_fixed_columns=False)
+        model = estimator._model(fitted, None)
         return model.setFeatureCols(names) if model.getFeatureCols() else model
 
     def _score_one(self, value: Any, extras: Sequence[str] = ()) -> Any:
@@ -78,8 +75,7 @@ class EnsembleModel(SupervisedModel):
         ours, kept = [], {}
         # A model that 0.3.0 fitted may have clashing columns, and still scores without them.
         if any(map(extra_columns, members_of(self))) and not clashing_columns(self):
-            members = self._fitted.state.members  # type: ignore[attr-defined]
-            for member, estimator in zip(members, configured_members(self), strict=True):
+            for member, estimator in self._members_with_estimators():
                 if isinstance(member.state, GivenState):
                     kept[member.state.schema.features[0].name] = extra_columns(estimator)
                 elif extra_columns(estimator):
@@ -90,47 +86,45 @@ class EnsembleModel(SupervisedModel):
 
     def _for_extra_columns(self, member: Member, estimator: Any) -> Any:
         """Return the member's model without its predictions, on the columns that are read now."""
-        features = zip(
-            self._fitted.state.schema.features, self._feature_schema().features, strict=True
-        )
-        renamed = {fitted.name: present.name for fitted, present in features}
+        fitted, current = self._fitted.state.schema.features, self._feature_schema().features
+        renamed = {old.name: new.name for old, new in zip(fitted, current, strict=True)}
         model = self._member_model(member, estimator)
         model.setFeatureCols([renamed[feature.name] for feature in member.state.schema.features])
-        return model._set(**{name: "" for name in _USUAL_OUTPUTS if model.hasParam(name)})
+        return model._set(**{name: "" for name in OUTPUT_PARAMS if model.hasParam(name)})
 
 
 class MixtureModel(EnsembleModel):
+    """This is the base of the fitted ensembles that give each member a weight."""
+
     @property
     def memberWeights(self) -> list[float]:
         """These are the members' weights, in the order of `models`."""
         return self._fitted.state.weights.tolist()  # type: ignore[attr-defined]
 
 
-class BaggingClassifierModel(BaggingParams, MixtureModel, ClassificationModel):
-    """This model is fitted by `BaggingClassifier`."""
+class BaggingClassifierModel(params.BaggingParams, MixtureModel, ClassificationModel):
+    """This model, fitted by `BaggingClassifier`, averages its members' probabilities or votes."""
 
 
-class BaggingRegressorModel(BaggingParams, MixtureModel):
-    """This model is fitted by `BaggingRegressor`."""
+class BaggingRegressorModel(params.BaggingParams, MixtureModel):
+    """This model, fitted by `BaggingRegressor`, averages its members' predictions."""
 
 
-class VotingClassifierModel(VotingClassifierParams, MixtureModel, ClassificationModel):
-    """This model is fitted by `VotingClassifier`."""
+class VotingClassifierModel(params.VotingClassifierParams, MixtureModel, ClassificationModel):
+    """This model, fitted by `VotingClassifier`, averages probabilities or votes by weight."""
 
 
-class VotingRegressorModel(VotingParams, MixtureModel):
-    """This model is fitted by `VotingRegressor`."""
+class VotingRegressorModel(params.VotingParams, MixtureModel):
+    """This model, fitted by `VotingRegressor`, predicts the weighted mean of its members."""
 
 
-class StackingClassifierModel(
-    SeveralMembersParams, OutOfFoldParams, MixtureModel, ClassificationModel
-):
-    """This model is fitted by `StackingClassifier`."""
+class StackingClassifierModel(params.StackingParams, MixtureModel, ClassificationModel):
+    """This model, fitted by `StackingClassifier`, mixes probabilities by learnt weights."""
 
 
-class StackingRegressorModel(SeveralMembersParams, OutOfFoldParams, MixtureModel):
-    """This model is fitted by `StackingRegressor`."""
+class StackingRegressorModel(params.StackingParams, MixtureModel):
+    """This model, fitted by `StackingRegressor`, mixes predictions by learnt weights."""
 
 
-class CalibratedClassifierModel(CalibratedParams, EnsembleModel, ClassificationModel):
-    """This model is fitted by `CalibratedClassifier`."""
+class CalibratedClassifierModel(params.CalibratedParams, EnsembleModel, ClassificationModel):
+    """This model, fitted by `CalibratedClassifier`, turns scores into probabilities."""

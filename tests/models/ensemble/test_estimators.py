@@ -66,9 +66,9 @@ def test_stacking_finds_the_best_mixture_out_of_fold():
     y = 1.0 * (y > np.median(y))
     members = [C.LogisticRegression(), C.KNNClassifier()]
     peers = linear_model.LogisticRegression(alpha=0, tol=1e-9), neighbors.KNeighborsClassifier()
-    how = {"cv": inner_folds(x, y, True), "method": "predict_proba"}
+    options = {"cv": inner_folds(x, y, True), "method": "predict_proba"}
     one, other = (
-        model_selection.cross_val_predict(p, x, y, **how)[np.arange(400), y.astype(int)]
+        model_selection.cross_val_predict(p, x, y, **options)[np.arange(400), y.astype(int)]
         for p in peers
     )
     share = optimize.minimize_scalar(
@@ -95,19 +95,19 @@ def test_adaboost_over_an_estimator_is_samme():
 def test_adaboost_over_a_regression_tree_equals_its_own_trees():
     x, y = problem(200, classes=0)
     x, y = np.tile(x, (3, 1)), np.tile(y, 3)  # on fewer rows, its own trees draw samples
-    own = learn(R.AdaBoostRegressor(maxDepth=3, maxIter=6), x, y)
+    built_in = learn(R.AdaBoostRegressor(maxDepth=3, maxIter=6), x, y)
     given = learn(
         R.AdaBoostRegressor(estimator=R.DecisionTreeRegressor(maxDepth=3), maxIter=6), x, y
     )
-    assert_allclose(given.weights, own.weights, rtol=1e-5)
-    assert_allclose(raw_of(given, x), raw_of(own, x), atol=1e-5)
+    assert_allclose(given.weights, built_in.weights, rtol=1e-5)
+    assert_allclose(raw_of(given, x), raw_of(built_in, x), atol=1e-5)
 
 
 def test_bags_draw_rows_and_columns():
     x, y = problem(4000, width=10, classes=0)
     for bootstrap, distinct in (False, 0.5), (True, 1 - np.exp(-0.5)):
-        how = {"subsamplingRate": 0.5, "bootstrap": bootstrap, "featureFraction": 0.3}
-        members = learn(R.BaggingRegressor(estimator=R.KNNRegressor(), **how), x, y).members
+        options = {"subsamplingRate": 0.5, "bootstrap": bootstrap, "featureFraction": 0.3}
+        members = learn(R.BaggingRegressor(estimator=R.KNNRegressor(), **options), x, y).members
         assert np.mean([m.state.points.rows for m in members]) == pytest.approx(
             4000 * distinct, rel=0.02
         )
@@ -115,6 +115,22 @@ def test_bags_draw_rows_and_columns():
         assert len({tuple(m.selection.numeric) for m in members}) > 5
         assert all(np.isin(m.state.points.values, x[:, m.selection.numeric]).all() for m in members)
         assert {m.state.width for m in members} == {3}
+
+
+def test_an_ensemble_in_a_bag_gets_other_seeds_in_each_bag():
+    """The outer bags take every row, so only the seeds can make their members differ."""
+    x, y = problem(100, classes=0)
+
+    def predictions(inner):
+        bagging = R.BaggingRegressor(estimator=inner, numEstimators=3, bootstrap=False, seed=10)
+        return [raw_of(member.state, x) for member in learn(bagging, x, y).members]
+
+    bags = R.BaggingRegressor(estimator=R.LinearRegression(), numEstimators=2)
+    for inner in bags, R.VotingRegressor(estimators=[bags]):
+        by_bag = predictions(inner)
+        assert len({prediction.tobytes() for prediction in by_bag}) == 3
+        for number, prediction in enumerate(by_bag):
+            assert_allclose(prediction, raw_of(learn(inner.copy().setSeed(10 + number), x, y), x))
 
 
 @pytest.mark.parametrize(
@@ -132,15 +148,13 @@ def test_bags_draw_rows_and_columns():
     ],
     ids=type,
 )
-def test_members_on_raw_columns_fit_on_jobs_save_and_score_in_one_crossing(
-    spark, tmp_path, estimator
-):
+def test_members_on_raw_columns_fit_on_jobs_save_and_score_in_one_udf(spark, tmp_path, estimator):
     x, y = problem()
     data = frame(
         spark, x, y, kind=np.where(x[:, 0] > 0, "a", None), u=np.where(y > x[:, 1], np.nan, x[:, 2])
     )
     estimator = estimator.copy().setParams(featureCols=["kind", "features", "u"], idCol="row")
-    local, model = (estimator.setExecution(how).fit(data) for how in ("local", "jobs"))
+    local, model = (estimator.setExecution(options).fit(data) for options in ("local", "jobs"))
     assert model.fitReport.execution == "jobs"
     model.save(str(tmp_path))
     loaded = type(model).load(str(tmp_path))
@@ -199,14 +213,14 @@ def test_mllibs_members_give_what_ours_do(spark, kind, params, name):
     assert_allclose(scores_of(theirs, data), scores_of(ours, data), atol=2e-2 if is_class else 1e-6)
 
 
-def test_a_learner_without_weights_is_bagged_by_copies_but_not_boosted(spark):
-    plain = mllib.MultilayerPerceptronClassifier(layers=[4, 2], maxIter=40, seed=0)
+def test_an_estimator_without_weights_is_bagged_by_copies_but_not_boosted(spark):
+    unweighted = mllib.MultilayerPerceptronClassifier(layers=[4, 2], maxIter=40, seed=0)
     classes = frame(spark, *problem())
-    model = C.BaggingClassifier(estimator=plain, numEstimators=2).fit(classes)
+    model = C.BaggingClassifier(estimator=unweighted, numEstimators=2).fit(classes)
     assert model.models[0].weights != model.models[1].weights
     assert model.summary.accuracy > 0.6
     with pytest.raises(InputError, match="takes no weights"):
-        C.AdaBoostClassifier(estimator=plain).fit(classes)
+        C.AdaBoostClassifier(estimator=unweighted).fit(classes)
 
 
 @pytest.mark.parametrize(
@@ -237,8 +251,8 @@ def test_class_weights_reach_the_member_and_leave_the_probabilities_real(spark, 
     x = rng.normal(size=(3000, 2))
     y = 1.0 * (x[:, 0] + rng.logistic(size=3000) > 3.5)
     data, member = frame(spark, x, y), C.LogisticRegression()
-    how = {"method": method, "numFolds": 2, "classWeight": "balanced", "execution": execution}
-    model = C.CalibratedClassifier(estimator=member, **how).fit(data)
+    options = {"method": method, "numFolds": 2, "classWeight": "balanced", "execution": execution}
+    model = C.CalibratedClassifier(estimator=member, **options).fit(data)
     assert raw_of(model._fitted.state, x)[:, 1].mean() == pytest.approx(y.mean(), rel=0.1)
     peer = linear_model.LogisticRegression(alpha=0, class_weight="balanced", tol=1e-9).fit(x, y)
     assert model.models[0].intercept == pytest.approx(peer.intercept_[0], abs=1e-3)

@@ -1,1 +1,1 @@
-"""Models made of other models, whatever those are."""
+"""These are the ensembles' algorithms and fitted states. They do not depend on Spark."""

@@ -1,4 +1,9 @@
-"""AdaBoost over any learner that takes weights, by the rules of `trees.adaboost`."""
+"""This module runs AdaBoost (SAMME for classes, R2 for numbers) over any estimator with weights.
+
+The rules are those of `trees/core/adaboost.py`. The driver runs the rounds. Each round fits a
+member, and then executors sum its weighted error in one pass. Regression takes another pass first,
+for the largest error.
+"""
 
 import math
 import uuid
@@ -20,81 +25,98 @@ from sparkml_course.numerics.matrices import Array
 
 
 class _Round(NamedTuple):
+    """A round holds one member, and the numbers with which its errors change the rows' weights."""
+
     member: Member
-    largest_miss: float = 1.0
-    say: float = 0.0
+    max_error: float = 1.0  # regression errors are divided by this; zero leaves them unscaled
+    weight: float = 0.0  # the member's weight in the ensemble
     shift: float = 0.0  # keeps the total weight near what it was
 
 
 @dataclass(frozen=True)
-class _Emphasis(Weighting):
-    """A row's score, the logarithm of its factor, is kept beside its block from round to round."""
+class _BoostingWeights(Weighting):
+    """This weighting multiplies each row's weight by a factor that grows with past rounds' errors.
+
+    The factors' logarithms are cached beside each block, so a round need score only one member.
+    """
 
     classes: tuple[Any, ...]
     loss: str
-    name: str
+    cache_key: str  # unique to this fit
     rounds: tuple[_Round, ...] = ()
-    is_whole = False
+    is_integer = False
 
-    def misses(self, block: RawBlock, turn: _Round) -> Array:
+    def errors(self, block: RawBlock, round_: _Round) -> Array:
+        """Return each row's loss under the round's member: 0 or 1 for a classifier."""
         if self.classes:
-            return 1.0 * (turn.member.choice(block.features) != class_numbers(self.classes, block))
-        sizes = np.abs(turn.member.raw(block.features) - block.label)[:, 0]
-        return (
-            r2_losses(self.loss, (sizes / turn.largest_miss).clip(0, 1))
-            if turn.largest_miss
-            else sizes
-        )
+            return 1.0 * (
+                round_.member.choice(block.features) != class_numbers(self.classes, block)
+            )
+        residuals = np.abs(round_.member.raw(block.features) - block.label)[:, 0]
+        if not round_.max_error:
+            return residuals
+        return r2_losses(self.loss, (residuals / round_.max_error).clip(0, 1))
 
-    def _scores(self, block: RawBlock, first: int = 0) -> Array:
-        steps = (turn.say * self.misses(block, turn) + turn.shift for turn in self.rounds[first:])
+    def _log_factors(self, block: RawBlock, first: int = 0) -> Array:
+        """Return the sum for each row over the rounds from `first` on."""
+        steps = (r.weight * self.errors(block, r) + r.shift for r in self.rounds[first:])
         return sum(steps, np.zeros(len(block)))
 
     def factors(self, block: RawBlock) -> Array:
-        return np.exp(self._scores(block))
+        return np.exp(self._log_factors(block))
 
-    def of_shard(self, shard: Shard[RawBlock]) -> Iterator[RawBlock]:
+    def apply_to_shard(self, shard: Shard[RawBlock]) -> Iterator[RawBlock]:
         done, scratch = len(self.rounds), shard.scratch
         for number, block in enumerate(shard):
-            now, before = (f"{self.name}-{number}-{step}" for step in (done, done - 1))
-            if (kept := scratch.find(now)) is None:
+            now, before = (f"{self.cache_key}-{number}-{step}" for step in (done, done - 1))
+            if (cached := scratch.find(now)) is None:
                 (old,) = scratch.find(before) or [None]
-                scores = self._scores(block) if old is None else old + self._scores(block, done - 1)
-                kept = scratch.keep(now, partial(list, [scores]))
+                logs = self._log_factors(block, 0 if old is None else done - 1)
+                cached = scratch.keep(now, partial(list, [logs if old is None else old + logs]))
                 scratch.drop(before)
-            (scores,) = kept
-            yield replace(block, w=block.w * np.exp(scores))
+            (logs,) = cached
+            yield replace(block, w=block.w * np.exp(logs))
 
 
 def fit_member_adaboost(rounds: int, step: float, loss: str, fitter: MemberFitter) -> MixtureState:
-    emphasis = _Emphasis(fitter.classes, loss, uuid.uuid4().hex[:12])
+    """Fit up to `rounds` members in turn, each with more weight on the earlier ones' errors."""
+    weighting = _BoostingWeights(fitter.classes, loss, uuid.uuid4().hex[:12])
+    other_classes = max(1, len(fitter.classes) - 1)
     for number in range(rounds):
-        (member,) = fitter.fit([MemberSpec(0, emphasis, seed_offset=number)])
+        (member,) = fitter.fit([MemberSpec(0, weighting, seed_offset=number)])
         if not fitter.classes:
             check_one_output(member.state.outputs)
-        turn, error = fitter.on_rows(partial(_judge, emphasis, member))
-        say, is_last = verdict(error, max(1, len(fitter.classes) - 1), step, is_first=not number)
-        if say:
-            emphasis = replace(emphasis, rounds=(*emphasis.rounds, turn._replace(say=say)))
+        round_, error = fitter.on_rows(partial(_evaluate_member, weighting, member))
+        weight, is_last = verdict(error, other_classes, step, is_first=not number)
+        if weight:
+            round_ = round_._replace(weight=weight)
+            weighting = replace(weighting, rounds=(*weighting.rounds, round_))
         if is_last:
             break
-    schema, members = fitter.finish([turn.member for turn in emphasis.rounds])
-    says = np.array([turn.say for turn in emphasis.rounds])
-    return MixtureState(schema, members, says, "samme" if fitter.classes else "median")
+    schema, members = fitter.finish([round_.member for round_ in weighting.rounds])
+    weights = np.array([round_.weight for round_ in weighting.rounds])
+    return MixtureState(schema, members, weights, "samme" if fitter.classes else "median")
 
 
-def _judge(emphasis: _Emphasis, member: Member, training: TrainingData) -> tuple[_Round, float]:
-    rows, turn = training.rows.stream(emphasis.of_shard), _Round(member)  # type: ignore[arg-type]
-    if not emphasis.classes:
-        sizes = rows.reduce(partial(_largest_miss, emphasis, _Round(member, 0.0)))
-        turn = _Round(member, max(sizes) or 1.0)
-    weight, missed = rows.reduce(partial(_missed_weight, emphasis, turn))
-    return turn._replace(shift=math.log(training.data_stats.weight / weight)), missed / weight
+def _evaluate_member(
+    weighting: _BoostingWeights, member: Member, training: TrainingData
+) -> tuple[_Round, float]:
+    """Return a new member's round, still without its weight, and its weighted mean error."""
+    rows, round_ = training.rows.stream(weighting.apply_to_shard), _Round(member)  # type: ignore[arg-type]
+    if not weighting.classes:
+        maxima = rows.reduce(partial(_max_error, weighting, _Round(member, 0.0)))
+        round_ = _Round(member, max(maxima) or 1.0)
+    weight, error = rows.reduce(partial(_weighted_error, weighting, round_))
+    return round_._replace(shift=math.log(training.data_stats.weight / weight)), error / weight
 
 
-def _largest_miss(emphasis: _Emphasis, turn: _Round, blocks: Iterable[RawBlock]) -> list[float]:
-    return [max(float(emphasis.misses(b, turn)[b.w > 0].max(initial=0)) for b in blocks)]
+def _max_error(
+    weighting: _BoostingWeights, round_: _Round, blocks: Iterable[RawBlock]
+) -> list[float]:
+    return [max(float(weighting.errors(b, round_)[b.w > 0].max(initial=0)) for b in blocks)]
 
 
-def _missed_weight(emphasis: _Emphasis, turn: _Round, blocks: Iterable[RawBlock]) -> Array:
-    return np.sum([(b.w.sum(), b.w @ emphasis.misses(b, turn)) for b in blocks], axis=0)
+def _weighted_error(
+    weighting: _BoostingWeights, round_: _Round, blocks: Iterable[RawBlock]
+) -> Array:
+    return np.sum([(b.w.sum(), b.w @ weighting.errors(b, round_)) for b in blocks], axis=0)

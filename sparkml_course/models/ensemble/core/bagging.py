@@ -1,4 +1,8 @@
-"""Members on random rows (with or without replacement) and random columns, averaged."""
+"""Bagging averages members that are each fitted on random rows and random columns.
+
+A bag is a weight for each row, which executors compute from a hash of the row's key. Drawing bags
+therefore takes no pass and copies no rows. The driver draws the columns.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,19 +19,23 @@ from sparkml_course.models.trees.core.targets import Sampling
 from sparkml_course.numerics.hashing import draw
 from sparkml_course.numerics.matrices import Array
 
-_SALT = 0xBA66  # a member's own draws, such as a forest's, must not follow the bag's
+_SALT = 0xBA66  # a member's draws, such as a forest's, must not follow the bag's
 
 
 @dataclass(frozen=True)
 class BagSettings:
-    members: int
-    row_share: float
+    """These settings give the number of bags, and how each draws its rows and columns."""
+
+    member_count: int
+    row_fraction: float
     bootstrap: bool
-    column_share: float
+    column_fraction: float
 
 
 @dataclass(frozen=True)
 class _Bag(Weighting):
+    """A bag weights each row by the number of times that it is drawn."""
+
     sampling: Sampling
     key: int
 
@@ -36,13 +44,16 @@ class _Bag(Weighting):
 
 
 def fit_bagging(settings: BagSettings, fitter: MemberFitter) -> MixtureState:
+    """Fit a member on each bag, and give them all the same weight."""
     width, rng = fitter.count_columns(), np.random.default_rng(fitter.seed % 2**64)
-    taken = max(1, round(settings.column_share * width))
+    kept_columns = max(1, round(settings.column_fraction * width))
     specs = [
         MemberSpec(
             0,
             None if bag.sampling.takes_all else bag,
-            np.sort(rng.choice(width, taken, replace=False)) if settings.column_share < 1 else None,
+            np.sort(rng.choice(width, kept_columns, replace=False))
+            if settings.column_fraction < 1
+            else None,
             number,
         )
         for number, bag in enumerate(fitter.on_rows(partial(_draw_bags, settings, fitter.seed)))
@@ -54,9 +65,9 @@ def fit_bagging(settings: BagSettings, fitter: MemberFitter) -> MixtureState:
 
 
 def _draw_bags(settings: BagSettings, seed: int, training: TrainingData) -> list[_Bag]:
-    """Of few rows, a bag may come out empty; the next is then taken instead."""
-    sampling = Sampling.of(settings.row_share, settings.bootstrap)
+    """Return a bag for each member. A bag that comes out empty, as on few rows, is skipped."""
+    sampling = Sampling.of(settings.row_fraction, settings.bootstrap)
     bags: Iterable[_Bag] = (_Bag(sampling, draw((seed + _SALT) % 2**63, n)) for n in count())
     if training.sample.rate == 1:
         bags = (bag for bag in bags if any(bag(block).w.any() for block in training.sample.blocks))
-    return list(islice(bags, settings.members))
+    return list(islice(bags, settings.member_count))

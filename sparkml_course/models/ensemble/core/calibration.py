@@ -1,6 +1,8 @@
-"""Turn a classifier's scores into probabilities, each class against the rest.
+"""Calibration turns a classifier's scores into probabilities, for each class against the rest.
 
-One pass counts the out-of-fold scores in fine bins, and the curves are fitted to those counts.
+After the members are fitted, executors count the out-of-fold scores in fine histograms, in one
+pass. The driver fits a curve to each histogram: a sigmoid that minimises cross-entropy, or a
+non-decreasing function that minimises squared error.
 """
 
 from collections.abc import Iterable
@@ -21,22 +23,23 @@ from sparkml_course.models.ensemble.core.state import CalibratedState, Member, S
 from sparkml_course.numerics.histogram import FineHistogram, in_bulk
 from sparkml_course.numerics.matrices import Array
 
-_MIN_PROBABILITY = 1e-6  # a step that is certain would make one surprise cost without limit
+_MIN_PROBABILITY = 1e-6  # a probability of 0 or 1 would give one wrong row infinite log loss
 
 
 def fit_calibration(
-    folding: FoldPlan, method: str, class_weight: Any, fitter: MemberFitter
+    fold_plan: FoldPlan, method: str, class_weight: Any, fitter: MemberFitter
 ) -> CalibratedState:
+    """Fit the member, and a curve for each class (with two classes, only for the second)."""
     count = len(fitter.classes)
-    judged = [1] if count == 2 else list(range(count))
+    class_indices = [1] if count == 2 else list(range(count))
 
-    def tally(rows: Rows[Block]) -> list[FineHistogram]:
-        size = 24 * FineHistogram.max_bins * len(judged)
-        return rows.reduce(partial(_tally, judged), size).values
+    def count_scores(rows: Rows[Block]) -> list[FineHistogram]:
+        size = 24 * FineHistogram.max_bins * len(class_indices)
+        return rows.reduce(partial(_count_scores, class_indices), size).values
 
-    final, histograms = learn_out_of_fold(fitter, folding, _scores, tally, class_weight)
-    schema, (member,) = fitter.finish(final)
-    curve = _sigmoid if method == "sigmoid" else _steps
+    members, histograms = learn_out_of_fold(fitter, fold_plan, _scores, count_scores, class_weight)
+    schema, (member,) = fitter.finish(members)
+    curve = _fit_sigmoid if method == "sigmoid" else _fit_isotonic
     curves = (curve(np.sinh(h.starts + h.bin_width / 2), *h.weights.T) for h in histograms)
     return CalibratedState(schema, (member,), tuple(curves))
 
@@ -45,37 +48,42 @@ def _scores(member: Member, features: RawFeatures, y: Array) -> Array:
     return np.arcsinh(member.scores(features))  # so that a few far scores do not widen the bins
 
 
-def _tally(judged: list[int], blocks: Iterable[Block]) -> ResultList:
-    histograms = [FineHistogram.empty(2) for _ in judged]
-    for x, y, w in in_bulk(((b.x, b.y, b.w) for b in blocks), (1 << 20) // len(judged)):
-        each = zip(histograms, x.T, judged, strict=True)
-        histograms = [h.with_rows(scores, 1 * (y == place), w) for h, scores, place in each]
+def _count_scores(class_indices: list[int], blocks: Iterable[Block]) -> ResultList:
+    """Return a histogram of each class's scores, with the weights of negatives and positives."""
+    histograms = [FineHistogram.empty(2) for _ in class_indices]
+    for x, y, w in in_bulk(((b.x, b.y, b.w) for b in blocks), (1 << 20) // len(class_indices)):
+        columns = zip(histograms, x.T, class_indices, strict=True)
+        histograms = [h.with_rows(scores, 1 * (y == index), w) for h, scores, index in columns]
     return ResultList(histograms)
 
 
-def _sigmoid(scores: Array, others: Array, own: Array) -> Sigmoid:
-    """Platt's, whose softened targets keep it finite where the scores separate the classes."""
-    yes = own * (own.sum() + 1) / (own.sum() + 2) + others / (others.sum() + 2)
-    yes, no = np.array([yes, own + others - yes]) / (own + others).sum()
+def _fit_sigmoid(scores: Array, negatives: Array, positives: Array) -> Sigmoid:
+    """Fit Platt's sigmoid. Its soft targets keep it finite if the scores separate the classes."""
+    pos = positives * (positives.sum() + 1) / (positives.sum() + 2) + negatives / (
+        negatives.sum() + 2
+    )
+    pos, neg = np.array([pos, positives + negatives - pos]) / (positives + negatives).sum()
     # A class that some fold's member never saw has scores far out, which must not set the scale.
-    unit = float(np.median(np.abs(scores))) or 1.0
-    x = np.column_stack([scores / unit, np.ones(len(scores))])
+    scale = float(np.median(np.abs(scores))) or 1.0
+    x = np.column_stack([scores / scale, np.ones(len(scores))])
 
     def objective(point: Array) -> tuple[float, Array]:
         z = x @ point
-        return -yes @ log_expit(z) - no @ log_expit(-z), (no * expit(z) - yes * expit(-z)) @ x
+        return -pos @ log_expit(z) - neg @ log_expit(-z), (neg * expit(z) - pos * expit(-z)) @ x
 
     def hessian(point: Array) -> Array:
-        return x.T * ((yes + no) * expit(x @ point) * expit(-x @ point)) @ x + 1e-12 * np.eye(2)
+        return x.T * ((pos + neg) * expit(x @ point) * expit(-x @ point)) @ x + 1e-12 * np.eye(2)
 
-    start = np.array([0, np.log(yes.sum() / no.sum())])
-    found = optimize.minimize(
+    start = np.array([0, np.log(pos.sum() / neg.sum())])
+    result = optimize.minimize(
         objective, start, jac=True, hess=hessian, method="trust-exact", tol=1e-9
     )
-    return Sigmoid(float(found.x[0] / unit), float(found.x[1]))
+    return Sigmoid(float(result.x[0] / scale), float(result.x[1]))
 
 
-def _steps(scores: Array, others: Array, own: Array) -> Steps:
-    found = optimize.isotonic_regression(own / (own + others), weights=own + others)
-    ends = np.union1d(found.blocks[:-1], found.blocks[1:] - 1)
-    return Steps(scores[ends], found.x[ends].clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
+def _fit_isotonic(scores: Array, negatives: Array, positives: Array) -> Steps:
+    result = optimize.isotonic_regression(
+        positives / (positives + negatives), weights=positives + negatives
+    )
+    ends = np.union1d(result.blocks[:-1], result.blocks[1:] - 1)
+    return Steps(scores[ends], result.x[ends].clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))

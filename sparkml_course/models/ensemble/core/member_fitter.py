@@ -20,18 +20,20 @@ from sparkml_course.numerics.matrices import Array, ratio
 
 
 class Weighting(ABC):
-    """Changes the rows' weights for one member."""
+    """A weighting changes the rows' weights for one member."""
 
-    is_whole = True  # the factors count copies, which a learner without weights can be given
-    holds_out = False  # the rows that it leaves without weight will judge the member
+    is_integer = True  # the factors count copies, which an estimator without weights can be given
+    holds_out = False  # the rows that it leaves without weight will validate the member
 
     @abstractmethod
-    def factors(self, block: RawBlock) -> Array: ...
+    def factors(self, block: RawBlock) -> Array:
+        """Return the factor by which each row's weight is multiplied."""
 
     def __call__(self, block: RawBlock) -> RawBlock:
         return replace(block, w=block.w * self.factors(block))
 
-    def of_shard(self, shard: Shard[RawBlock]) -> Iterable[RawBlock]:
+    def apply_to_shard(self, shard: Shard[RawBlock]) -> Iterable[RawBlock]:
+        """Yield the shard's blocks with their new weights."""
         return map(self, shard)
 
 
@@ -61,7 +63,7 @@ class MemberFitter(ABC):
 
     classes: tuple[Any, ...]  # empty for regression
     estimator_count: int
-    seed: int  # the ensemble's own
+    seed: int  # the ensemble's
 
     @abstractmethod
     def fit(self, specs: Sequence[MemberSpec]) -> list[Member]:

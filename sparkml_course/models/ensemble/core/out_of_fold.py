@@ -1,4 +1,9 @@
-"""Members' outputs on rows that they have not seen, for learning how far to trust them."""
+"""This module computes members' outputs on rows that they were not fitted on.
+
+Stacking and calibration learn from these outputs. Each estimator is fitted once for each fold and
+once on all the rows. Executors then score each row with the members that held it out, and cache the
+result, with the members' outputs side by side as its features.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,13 +30,13 @@ from sparkml_course.numerics.matrices import Array
 
 _NESTED_SALT = 0x0FF01D  # these folds may lie inside a validator's
 
-# Of a member, on some rows with their labels.
+# This computes a member's output, (rows,) or (rows, k), from some rows' features and labels.
 type Output = Callable[[Member, RawFeatures, Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
-class _Trained(Weighting):
-    """The training rows of a split, or else all the rows, under any class weights."""
+class _TrainingRows(Weighting):
+    """This weighting keeps a split's training rows, or all rows, and applies any class weights."""
 
     split: Split | None
     classes: tuple[Any, ...]
@@ -39,19 +44,19 @@ class _Trained(Weighting):
     holds_out = True
 
     @property
-    def is_whole(self) -> bool:  # type: ignore[override]
+    def is_integer(self) -> bool:  # type: ignore[override]
         return self.class_factors is None
 
     def factors(self, block: RawBlock) -> Array:
-        chosen = self.split.trains(block) if self.split else np.ones(len(block))
+        is_training = self.split.trains(block) if self.split else np.ones(len(block))
         if self.class_factors is None:
-            return chosen
-        return chosen * self.class_factors[labels_of(self.classes, block)]
+            return is_training
+        return is_training * self.class_factors[labels_of(self.classes, block)]
 
 
 def learn_out_of_fold[T](
     fitter: MemberFitter,
-    folding: FoldPlan,
+    fold_plan: FoldPlan,
     output: Output,
     learn: Callable[[Rows[Block]], T],
     class_weight: Any = None,
@@ -60,26 +65,26 @@ def learn_out_of_fold[T](
 
     `class_weight` applies to the members' rows, and not to those that `learn` is given.
     """
-    folding = replace(folding, seed=fitter.seed + _NESTED_SALT, strata=fitter.classes)
+    fold_plan = replace(fold_plan, seed=fitter.seed + _NESTED_SALT, strata=fitter.classes)
     count = fitter.estimator_count
 
     def prepare(training: TrainingData) -> tuple[list[Split], Array | None]:
         weighted = weigh_classes(training, fitter.classes, class_weight)
-        return folding.cut(training).splits, class_factors(training, weighted, fitter.classes)
+        return fold_plan.cut(training).splits, class_factors(training, weighted, fitter.classes)
 
     splits, factors = fitter.on_rows(prepare)
-    weightings = [None if factors is None else _Trained(None, fitter.classes, factors)]
-    weightings += [_Trained(split, fitter.classes, factors) for split in splits]
+    weightings = [None if factors is None else _TrainingRows(None, fitter.classes, factors)]
+    weightings += [_TrainingRows(split, fitter.classes, factors) for split in splits]
     fitted = fitter.fit(
         [MemberSpec(index, weighting) for weighting in weightings for index in range(count)]
     )
-    final, *by_split = map(list, batched(fitted, count, strict=True))
+    members, *by_split = map(list, batched(fitted, count, strict=True))
 
     def on_rows(training: TrainingData) -> T:
         shared = training.rows.share(by_split)
         return learn(training.rows.keep(partial(_outputs, fitter.classes, splits, shared, output)))
 
-    return final, fitter.on_rows(on_rows)
+    return members, fitter.on_rows(on_rows)
 
 
 def _outputs(
@@ -90,9 +95,9 @@ def _outputs(
     blocks: Iterable[RawBlock],
 ) -> Iterator[Block]:
     for block in blocks:
-        parts = splits[0].folds(block)
+        folds = splits[0].folds(block)
         for split, members in zip(splits, shared(), strict=True):
-            if len(own := block.take(np.flatnonzero((parts == split.judged) & (block.w > 0)))):
-                y = labels_of(classes, own)
-                x = np.column_stack([output(member, own.features, y) for member in members])
-                yield Block(x, y, own.w, own.key)
+            if len(held_out := block.take(np.flatnonzero((folds == split.judged) & (block.w > 0)))):
+                y = labels_of(classes, held_out)
+                x = np.column_stack([output(member, held_out.features, y) for member in members])
+                yield Block(x, y, held_out.w, held_out.key)

@@ -1,4 +1,10 @@
-"""Mixtures: weights that are given, or the ones with the least loss out of fold."""
+"""Voting and stacking both take a weighted mean of their members.
+
+Voting is given its weights. Stacking finds the non-negative weights, summing to one, that minimise
+the out-of-fold cross-entropy or squared error. The driver runs SLSQP. Cross-entropy takes a pass
+over the cached outputs for each evaluation. Squared error takes one pass in all, for the (members,
+members) matrix of the residuals' products.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -15,7 +21,7 @@ from sparkml_course.models.ensemble.core.out_of_fold import learn_out_of_fold
 from sparkml_course.models.ensemble.core.state import Member, MixtureState
 from sparkml_course.numerics.matrices import Array
 
-_MIN_LIKELIHOOD = 1e-6  # keeps the slope finite where a member is sure and wrong
+_MIN_LIKELIHOOD = 1e-6  # keeps the gradient finite where a member is sure and wrong
 
 
 def fit_voting(weights: Array, rule: str, fitter: MemberFitter) -> MixtureState:
@@ -24,16 +30,19 @@ def fit_voting(weights: Array, rule: str, fitter: MemberFitter) -> MixtureState:
     return MixtureState(schema, members, weights / weights.sum(), rule)
 
 
-def fit_stacking(folding: FoldPlan, fitter: MemberFitter) -> MixtureState:
+def fit_stacking(fold_plan: FoldPlan, fitter: MemberFitter) -> MixtureState:
     """Fit one member for each estimator, and mix them by the weights of least out-of-fold loss."""
-    output, mix = (_likelihood, _likeliest) if fitter.classes else (_residual, _least_squares)
-    final, weights = learn_out_of_fold(
-        fitter, folding, output, partial(mix, fitter.estimator_count)
+    output, mix = (
+        (_likelihood, _least_cross_entropy) if fitter.classes else (_residual, _least_squares)
     )
-    return MixtureState(*fitter.finish(final), weights, "soft" if fitter.classes else "mean")
+    members, weights = learn_out_of_fold(
+        fitter, fold_plan, output, partial(mix, fitter.estimator_count)
+    )
+    return MixtureState(*fitter.finish(members), weights, "soft" if fitter.classes else "mean")
 
 
 def _likelihood(member: Member, features: RawFeatures, y: Array) -> Array:
+    """Return the probability that the member gives to each row's true class."""
     return member.probability(features)[np.arange(len(y)), y] + _MIN_LIKELIHOOD
 
 
@@ -41,16 +50,16 @@ def _residual(member: Member, features: RawFeatures, y: Array) -> Array:
     return member.raw(features) - y
 
 
-def _likeliest(count: int, rows: Rows[Block]) -> Array:
+def _least_cross_entropy(count: int, rows: Rows[Block]) -> Array:
     def objective(weights: Array) -> tuple[float, Array]:
-        sums = rows.reduce(partial(_surprise, weights))
+        sums = rows.reduce(partial(_cross_entropy_sums, weights))
         return sums[1] / sums[0], sums[2:] / sums[0]
 
-    return _on_simplex(objective, count)
+    return _minimize_on_simplex(objective, count)
 
 
-def _surprise(weights: Array, blocks: Iterable[Block]) -> Array:
-    """The weight, the loss and its gradient."""
+def _cross_entropy_sums(weights: Array, blocks: Iterable[Block]) -> Array:
+    """Return one array of the rows' total weight, their loss, and its gradient."""
     sums = np.zeros(2 + len(weights))
     for block in blocks:
         mixed = block.x @ weights
@@ -61,7 +70,9 @@ def _surprise(weights: Array, blocks: Iterable[Block]) -> Array:
 def _least_squares(count: int, rows: Rows[Block]) -> Array:
     gram = rows.reduce(partial(_residual_products, count))
     gram /= gram.diagonal().min() or gram.max() or 1
-    return _on_simplex(lambda weights: (weights @ gram @ weights, 2 * gram @ weights), count)
+    return _minimize_on_simplex(
+        lambda weights: (weights @ gram @ weights, 2 * gram @ weights), count
+    )
 
 
 def _residual_products(count: int, blocks: Iterable[Block]) -> Array:
@@ -70,9 +81,11 @@ def _residual_products(count: int, blocks: Iterable[Block]) -> Array:
     return sum(products, np.zeros((count, count)))
 
 
-def _on_simplex(objective: Callable[[Array], tuple[float, Array]], count: int) -> Array:
-    whole = optimize.LinearConstraint(np.ones(count), 1, 1)
-    start, how = np.full(count, 1 / count), {"method": "SLSQP", "jac": True, "tol": 1e-10}
-    found = optimize.minimize(objective, start, bounds=[(0, 1)] * count, constraints=whole, **how).x
-    found *= found > 1e-9
-    return found / found.sum()
+def _minimize_on_simplex(objective: Callable[[Array], tuple[float, Array]], count: int) -> Array:
+    """Return the non-negative weights, summing to one, at which the objective is least."""
+    sum_is_one = optimize.LinearConstraint(np.ones(count), 1, 1)
+    options = {"method": "SLSQP", "jac": True, "tol": 1e-10, "bounds": [(0, 1)] * count}
+    start = np.full(count, 1 / count)
+    weights = optimize.minimize(objective, start, constraints=sum_is_one, **options).x
+    weights *= weights > 1e-9
+    return weights / weights.sum()

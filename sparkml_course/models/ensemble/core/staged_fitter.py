@@ -65,8 +65,9 @@ class _StagedMemberFitter(MemberFitter):
     def fit(self, specs: Sequence[MemberSpec]) -> list[Member]:
         rows, data_stats = self._training.rows, self._training.data_stats
         if len(specs) == 1 and (weighting := specs[0].weighting):
-            # Outside the fit's own scratch, so that what it keeps is there for the next member.
-            rows = rows.stream(weighting.of_shard)  # type: ignore[arg-type]
+            # Weight the rows outside the fit's scratch space, so that what the weighting caches
+            # is still there for the next member.
+            rows = rows.stream(weighting.apply_to_shard)  # type: ignore[arg-type]
             return run_concurrently(rows, [partial(self._fit_member, specs[0], True)], 1)
         limits = [self._learners[spec.estimator].max_concurrent_fits(data_stats) for spec in specs]
         members: dict[int, Member] = {}
@@ -76,6 +77,7 @@ class _StagedMemberFitter(MemberFitter):
         return [members[index] for index in range(len(specs))]
 
     def _fit_member(self, spec: MemberSpec, is_weighted: bool, rows: Rows[RawBlock]) -> Member:
+        """Fit one member. `is_weighted` tells that `rows` already carry the spec's weighting."""
         training, weigh = replace(self._training, rows=rows), spec.weighting or itself
         schema, selection, select = training.data_stats.schema, None, itself
         if spec.columns is not None:

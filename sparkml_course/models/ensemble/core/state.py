@@ -1,4 +1,4 @@
-"""Fitted ensembles. Their members are states too, so one crossing to Python scores them all."""
+"""These are the fitted ensembles. Their members are states too, so one UDF scores them all."""
 
 from dataclasses import dataclass
 
@@ -14,15 +14,15 @@ from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array, in_form, weighted_median
 from sparkml_course.optim.losses import softmax
 
-RULES = ("soft", "hard", "samme", "mean", "median")
+_RULES = ("soft", "hard", "samme", "mean", "median")
 
 
 @dataclass(frozen=True)
 class GivenState(ColumnsState):
-    """Stands for another library's model, whose outputs arrive as one vector of features."""
+    """This state stands for another library's model, whose outputs arrive as a feature vector."""
 
     probabilistic: bool
-    has_vote_shares = True  # for all that is known
+    has_vote_shares = True  # it may have, so `Member.scores` allows for probabilities of zero
 
     @property
     def outputs(self) -> int:
@@ -41,44 +41,54 @@ class GivenState(ColumnsState):
 
 @dataclass(frozen=True)
 class Member:
+    """A member is a fitted state, with its columns and its rule for choosing a class."""
+
     state: State
-    selection: Selection | None = None  # None is all the ensemble's columns
+    selection: Selection | None = None  # None stands for all the ensemble's columns
     decision: Decision = Decision()
 
-    def check(self, whole: FeatureSchema, outputs: int) -> None:
+    def check(self, ensemble: FeatureSchema, outputs: int) -> None:
+        """Raise an error unless the member suits an ensemble with these features and outputs."""
         if self.selection:
-            self.selection.check(whole, self.state.schema)
+            self.selection.check(ensemble, self.state.schema)
         if self.state.outputs != outputs or not (
-            self.selection or self.state.schema.features == whole.features
+            self.selection or self.state.schema.features == ensemble.features
         ):
             raise InputError("A member does not match its ensemble.")
 
     def raw(self, features: RawFeatures) -> Array:
+        """Return the member's (rows, outputs) raw scores, given the ensemble's features."""
         if self.selection:
             features = self.selection(features)
             check_finite(self.state.schema, features)
         return self.state.raw(features)
 
     def probability(self, features: RawFeatures) -> Array:
+        """Return the member's (rows, classes) probabilities."""
         return self.state.probability(self.raw(features))
 
     def choice(self, features: RawFeatures) -> Array:
+        """Return the index of the class that the member predicts for each row."""
         raw, state = self.raw(features), self.state
         return self.decision.choose(raw, state.probability(raw) if state.has_probability else None)
 
     def scores(self, features: RawFeatures) -> Array:
-        """For each class, or the second of two, a margin or log-odds against the rest."""
+        """Return each class's margin or log-odds against the rest; of two classes, the second's."""
         raw = self.raw(features)
         if self.state.has_probability:
             p, floor = self.state.probability(raw), 0.01 if self.state.has_vote_shares else 1e-15
-            rest = p[:, ::-1] if p.shape[1] == 2 else (1 - p).clip(0)
-            raw = np.log(p + floor) - np.log(rest + floor)
+            p_rest = p[:, ::-1] if p.shape[1] == 2 else (1 - p).clip(0)
+            raw = np.log(p + floor) - np.log(p_rest + floor)
         return (raw[:, 1:] - raw[:, :1]) / 2 if raw.shape[1] == 2 else raw
 
 
 @dataclass(frozen=True)
 class MixtureState(ColumnsState):
-    """A weighted mean of probabilities (soft), votes (hard) or numbers; or AdaBoost's rules."""
+    """A mixture combines its members' outputs by their weights.
+
+    The rule "soft" averages probabilities, "hard" averages votes and "mean" averages predicted
+    numbers. AdaBoost uses "samme", a softmax of the summed votes, or "median", a weighted median.
+    """
 
     members: tuple[Member, ...]
     weights: Array
@@ -86,7 +96,9 @@ class MixtureState(ColumnsState):
     has_vote_shares = True
 
     def __post_init__(self) -> None:
-        if not (self.members and self.weights.shape == (len(self.members),) and self.rule in RULES):
+        if not (
+            self.members and self.weights.shape == (len(self.members),) and self.rule in _RULES
+        ):
             raise InputError("The members do not match their weights.")
         for member in self.members:
             member.check(self.features, self.outputs)
@@ -107,9 +119,8 @@ class MixtureState(ColumnsState):
             if weight and self.rule in ("hard", "samme"):
                 total[np.arange(len(total)), member.choice(features)] += weight
             elif weight:
-                total += weight * (member.probability if self.rule == "soft" else member.raw)(
-                    features
-                )
+                output = member.probability if self.rule == "soft" else member.raw
+                total += weight * output(features)
         return total
 
     def probability(self, raw: Array) -> Array:
@@ -118,6 +129,8 @@ class MixtureState(ColumnsState):
 
 @dataclass(frozen=True)
 class Sigmoid:
+    """This calibration curve is the logistic function of a linear function of the score."""
+
     slope: float
     intercept: float
 
@@ -127,6 +140,8 @@ class Sigmoid:
 
 @dataclass(frozen=True)
 class Steps:
+    """This calibration curve interpolates between the points of an isotonic regression."""
+
     scores: Array
     probabilities: Array
 
@@ -136,6 +151,8 @@ class Steps:
 
 @dataclass(frozen=True)
 class CalibratedState(ColumnsState):
+    """A calibrated state passes its one member's scores through curves, to give probabilities."""
+
     members: tuple[Member]
     curves: tuple[Sigmoid | Steps, ...]  # one for each of the member's `scores`
 

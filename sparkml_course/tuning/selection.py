@@ -1,4 +1,4 @@
-"""Which setting wins."""
+"""This module selects a grid's setting from the scores, which are (splits, settings)."""
 
 import math
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ _SIMPLER_WHEN_SMALLER = (
 )
 
 
-def best_place(scores: Array, is_larger_better: bool) -> int:
-    """`scores` are splits x settings. Ties go to the first."""
+def best_index(scores: Array, is_larger_better: bool) -> int:
+    """Return the index of the setting with the best mean score. A tie goes to the first."""
     means = scores.mean(axis=0)
     if np.isnan(means).all():
         raise InputError(
@@ -30,17 +30,19 @@ def best_place(scores: Array, is_larger_better: bool) -> int:
 
 
 def within_one_error(scores: Array, is_larger_better: bool, grid: Sequence[dict[Any, Any]]) -> int:
-    """The simplest setting whose mean is within a standard error of the best one's."""
-    best, means = best_place(scores, is_larger_better), scores.mean(axis=0)
-    gaps = np.abs(means - means[best])
-    near = np.flatnonzero(gaps <= scores[:, best].std(ddof=1) / math.sqrt(len(scores))).tolist()
-    if not any(_complexity(grid[place]) for place in near):
+    """Return the index of the simplest setting within a standard error of the best mean."""
+    best, means = best_index(scores, is_larger_better), scores.mean(axis=0)
+    distances = np.abs(means - means[best])
+    near = np.flatnonzero(
+        distances <= scores[:, best].std(ddof=1) / math.sqrt(len(scores))
+    ).tolist()
+    if not any(_complexity(grid[index]) for index in near):
         return near[0]
-    return min(near, key=lambda place: (_complexity(grid[place]), gaps[place]))
+    return min(near, key=lambda index: (_complexity(grid[index]), distances[index]))
 
 
 def _complexity(setting: dict[Any, Any]) -> list[float]:
-    """The grid's first Param counts most."""
+    """Return a key that sorts simpler settings first. The grid's first Param counts most."""
     sizes = []
     for param, value in setting.items():
         if isinstance(value, list):
