@@ -34,7 +34,7 @@ from sparkml_course.tuning.grids import StageGroup
 from sparkml_course.tuning.plan import SearchPlan, SearchResult, SplitScores
 from sparkml_course.tuning.staged import search_staged, staged_schema
 
-FOLD, _DRAW, _SIDE = (f"__sparkml_course_{name}" for name in ("fold", "draw", "side"))
+FOLD, _DRAW, _SIDE = (f"__sparkml_course_{name}" for name in ("part", "draw", "side"))
 # A staged search of one split takes these folds: `_SIDE` is 1 in training rows, 0 in held-out ones.
 _BY_SIDE = Folds(FoldPlan(2, column=Holdout(_SIDE, "number")), np.arange(2), np.arange(2))
 
