@@ -19,7 +19,7 @@ from sklearn.datasets import load_svmlight_files
 from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
 from sparkml_course.engine.frames.vectors import vector_array
-from sparkml_course.numerics.matrices import Array, in_best_form
+from sparkml_course.numerics.matrices import Array, to_best_format
 
 FOLDER = Path(os.environ.get("SPARKML_COURSE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
@@ -126,7 +126,7 @@ def fashion() -> Table:
 def _libsvm(name: str, metric: str) -> Table:
     files = [str(FOLDER / "libsvm" / f"{name}_{part}.libsvm.gz") for part in ("train", "test")]
     x, y, test_x, test_y = load_svmlight_files(files)
-    labels, both = 1.0 * (np.append(y, test_y) > 0), in_best_form(sparse.vstack([x, test_x]))
+    labels, both = 1.0 * (np.append(y, test_y) > 0), to_best_format(sparse.vstack([x, test_x]))
     return Table(both, labels, np.arange(len(labels)) >= len(y), metric)
 
 

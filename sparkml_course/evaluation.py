@@ -30,7 +30,7 @@ from sparkml_course.engine.frames.scoring import classes_of
 from sparkml_course.errors import InputError
 from sparkml_course.metrics import classification, regression
 from sparkml_course.metrics.classification import ClassificationMetric, ClassificationTotals
-from sparkml_course.metrics.predictions import NO_ROWS_MESSAGE, Predicted
+from sparkml_course.metrics.predictions import NO_ROWS_MESSAGE, PredictionBatch
 from sparkml_course.metrics.regression import RegressionMetric
 
 __all__ = [
@@ -104,19 +104,19 @@ class RegressionEvaluator(_Evaluator):
 
     def metrics(self, dataset: DataFrame) -> dict[str, float]:
         """Return rmse, mse, mae, var and `metricName` by name, and r2 if the label varies."""
-        return self._judge().figures(self._totals(dataset))
+        return self._make_metric().all_values(self._totals(dataset))
 
-    def _judge(self, classes: Sequence[Any] = ()) -> RegressionMetric:
+    def _make_metric(self, classes: Sequence[Any] = ()) -> RegressionMetric:
         """Return the Spark-free metric. `classes` is unused, but tuning passes it to both kinds."""
         names = "metricName", "throughOrigin", "quantile", "epsilon"
         return RegressionMetric(*(value_of(self, name) for name in names))
 
     def _totals(self, dataset: DataFrame) -> regression.RegressionTotals:
-        frame, metric = check_frame(dataset), self._judge()
-        return evaluate_frame(frame, metric, Predicted, self._columns(), is_class=False)
+        frame, metric = check_frame(dataset), self._make_metric()
+        return evaluate_frame(frame, metric, PredictionBatch, self._columns(), is_class=False)
 
     def _evaluate(self, dataset: DataFrame) -> float:
-        return self._judge().value(self._totals(dataset))
+        return self._make_metric().value(self._totals(dataset))
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class ClassificationReport:
     @property
     def metrics(self) -> dict[str, float]:
         """Every metric that the model's outputs allow, by name."""
-        return self._metric.figures(self._totals)
+        return self._metric.all_values(self._totals)
 
     @property
     def positiveLabel(self) -> Any:
@@ -163,7 +163,7 @@ class ClassificationReport:
 
     def _require(self, name: str) -> ClassificationTotals:
         """Return the totals, or raise the error that says what they lack for this metric."""
-        replace(self._metric, metric=name).value(self._totals)
+        replace(self._metric, name=name).value(self._totals)
         return self._totals
 
     @property
@@ -256,7 +256,7 @@ class ClassificationEvaluator(_Evaluator):
         """Return every metric that the DataFrame's columns allow, by name."""
         return self.report(dataset).metrics
 
-    def _judge(self, classes: Sequence[Any]) -> ClassificationMetric:
+    def _make_metric(self, classes: Sequence[Any]) -> ClassificationMetric:
         """Return the Spark-free metric for these classes."""
         names = "metricName", "positiveLabel", "costMatrix", "beta", "numBins", "eps"
         return ClassificationMetric(tuple(classes), *(value_of(self, name) for name in names))
@@ -276,8 +276,8 @@ class ClassificationEvaluator(_Evaluator):
         classes = self._value(self.classes) or classes_of(prediction)
         if vector and not classes:
             classes = _default_classes(dataset, vector[1])
-        wanted = replace(self._judge(classes), metric=metric_name)
-        return wanted, evaluate_frame(dataset, wanted, Predicted, names, is_class=True)
+        wanted = replace(self._make_metric(classes), name=metric_name)
+        return wanted, evaluate_frame(dataset, wanted, PredictionBatch, names, is_class=True)
 
     def _evaluate(self, dataset: DataFrame) -> float:
         metric, totals = self._compute_totals(dataset, self._value(self.metricName))

@@ -86,19 +86,27 @@ def scores_of(model, data):
 
 
 def training(
-    x, y, is_class, w=None, shards=3, block_rows=5000, levels=None, keys=None, marks=(None, None)
+    x,
+    y,
+    is_class,
+    w=None,
+    shards=3,
+    block_rows=5000,
+    levels=None,
+    keys=None,
+    auxiliary=(None, None),
 ):
     """Return the rows as `TrainingData` in this process.
 
-    `levels` maps each nominal column to its number of levels. `marks` is a validation column and
-    its values.
+    `levels` maps each nominal column to its number of levels. `auxiliary` is a validation column
+    and    its values.
     """
     w = np.ones(len(y)) if w is None else w
-    keys, (holdout, mark) = np.arange(len(y)) if keys is None else keys, marks
+    keys, (holdout, mark) = np.arange(len(y)) if keys is None else keys, auxiliary
     features = FeatureSchema((Feature("x", "vector"),), allows_missing=bool(np.isnan(x.sum())))
     nominals = tuple(Nominal(c, tuple(map(str, range(n)))) for c, n in (levels or {}).items())
     schema = TrainingSchema(
-        features, Target("y", "number", is_class), holdout=holdout, nominals=nominals
+        features, Target("y", "number", is_class), validation_column=holdout, nominals=nominals
     )
 
     def block(rows):

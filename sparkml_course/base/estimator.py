@@ -20,7 +20,7 @@ from sparkml_course.base.running import fit_learners, with_shared_params
 from sparkml_course.base.shared_params import SupervisedParams
 from sparkml_course.core.learner import Learner
 from sparkml_course.core.state import Fitted
-from sparkml_course.data.columns.reader import UnknownWidth
+from sparkml_course.data.columns.features_from_arrow import UnknownWidth
 from sparkml_course.data.columns.schema import FeatureSchema, TrainingSchema, common_schema
 from sparkml_course.engine.execution.loops import check_barrier
 from sparkml_course.engine.frames import columns
@@ -95,7 +95,12 @@ class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Esti
             columns.find_field(dataset.schema, name)
         weight, id_name = self._value(self.weightCol) or None, self._value(self.idCol) or None
         schema = TrainingSchema(
-            features, target, weight, id_name, learner.holdout, keeps_ids=learner.keeps_ids
+            features,
+            target,
+            weight,
+            id_name,
+            learner.validation_column,
+            keeps_ids=learner.keeps_ids,
         )
         if not learner.reads_missing_and_nominal_slots:
             return schema

@@ -12,18 +12,18 @@ from pyspark.ml.linalg import DenseMatrix, DenseVector, VectorUDT
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from sparkml_course.base.nesting import value_of, values_by_name
+from sparkml_course.base.nesting import param_values, value_of
 from sparkml_course.base.persistence import Persistent
 from sparkml_course.base.pyspark_bases import Model
 from sparkml_course.base.shared_params import ClassifierParams, SupervisedParams
 from sparkml_course.base.summary import ClassificationSummary, RegressionSummary, Summary
 from sparkml_course.core.scoring import Scorer, input_schema, score_shared
 from sparkml_course.core.state import FitReport, Fitted, State
-from sparkml_course.data.columns.record import named, read_record
+from sparkml_course.data.columns.features_from_python import read_record, values_by_name
 from sparkml_course.data.columns.schema import FeatureSchema, TrainingSchema
 from sparkml_course.engine.frames.columns import check_frame, check_label_order
-from sparkml_course.engine.frames.scoring import Output, score_frame
-from sparkml_course.engine.runtime.sharing import share
+from sparkml_course.engine.frames.scoring import OutputColumn, score_frame
+from sparkml_course.engine.runtime.broadcasts import share
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array
 
@@ -60,7 +60,7 @@ class FittedModel[S: State = Any](Persistent, Model):
         return cast(S, self._fitted.state)
 
     @abstractmethod
-    def _outputs(self) -> list[Output]:
+    def _outputs(self) -> list[OutputColumn]:
         """List the columns that the model can write. One with an empty name is left out."""
 
     def _values_per_row(self) -> int:
@@ -76,11 +76,11 @@ class FittedModel[S: State = Any](Persistent, Model):
         self._fitted, self._session = fitted, _SessionCache()
 
     def _scorer(self) -> Scorer:
-        defaults, explicit = values_by_name(self._defaultParamMap), values_by_name(self._paramMap)
+        defaults, explicit = param_values(self._defaultParamMap), param_values(self._paramMap)
         return Scorer.from_params(self._fitted, defaults, explicit)
 
     def _feature_schema(self) -> FeatureSchema:
-        return input_schema(self._fitted, values_by_name(self.extractParamMap()))
+        return input_schema(self._fitted, param_values(self.extractParamMap()))
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         outputs = [output for output in self._outputs() if output.name]
@@ -148,18 +148,18 @@ class SupervisedModel[S: State = Any](SupervisedParams, FittedModel[S]):
 
     def _score_one(self, value: Any, extras: Sequence[str] = ()) -> dict[str, Array]:
         schema = self._fitted.state.schema
-        features = read_record(schema, named(schema, value))
+        features = read_record(schema, values_by_name(schema, value))
         return replace(self._scorer(), extras=extras).score(features)
 
-    def _outputs(self) -> list[Output]:
+    def _outputs(self) -> list[OutputColumn]:
         name, fitted = self._value(self.predictionCol), self._fitted
         data_type = _PREDICTION_TYPES[fitted.target.kind]
-        return [Output("prediction", name, data_type, classes=fitted.classes)]
+        return [OutputColumn("prediction", name, data_type, classes=fitted.classes)]
 
     def _training_schema(self) -> TrainingSchema:
         target = replace(self._fitted.target, name=self._value(self.labelCol))
         weight = self._value(self.weightCol) or None
-        return TrainingSchema(self._feature_schema(), target, weight, is_fitted=True)
+        return TrainingSchema(self._feature_schema(), target, weight, has_known_classes=True)
 
     def __repr__(self) -> str:
         facts = [f"uid={self.uid}"]
@@ -189,10 +189,10 @@ class ExplainedModel[S: State = Any](SupervisedModel[S]):
         """
         return [*self._fitted.state.schema.column_names(), "(baseline)"]
 
-    def _outputs(self) -> list[Output]:
+    def _outputs(self) -> list[OutputColumn]:
         name = value_of(self, "contributionsCol")
         size = len(self.contributionNames) * self._explained_outputs if name else 0
-        return [*super()._outputs(), Output("contributions", name, VectorUDT(), size)]
+        return [*super()._outputs(), OutputColumn("contributions", name, VectorUDT(), size)]
 
 
 class ClassificationModel(ClassifierParams, SupervisedModel):
@@ -219,10 +219,10 @@ class ClassificationModel(ClassifierParams, SupervisedModel):
         raw = np.atleast_2d(self.predictRaw(value).toArray())
         return DenseVector(self._fitted.state.probability(raw)[0])
 
-    def _outputs(self) -> list[Output]:
+    def _outputs(self) -> list[OutputColumn]:
         size = self.numClasses
-        vectors = [Output("raw", self._value(self.rawPredictionCol), VectorUDT(), size)]
+        vectors = [OutputColumn("raw", self._value(self.rawPredictionCol), VectorUDT(), size)]
         if self._fitted.state.has_probability:
             name = self._value(self.probabilityCol)
-            vectors.append(Output("probability", name, VectorUDT(), size))
+            vectors.append(OutputColumn("probability", name, VectorUDT(), size))
         return vectors + super()._outputs()

@@ -10,18 +10,18 @@ from sparkml_course.base.params import DeclaredParams
 from sparkml_course.base.shared_params import ClassifierParams
 
 
-def an_estimator(value: Any) -> Estimator[Any]:
+def check_estimator(value: Any) -> Estimator[Any]:
     """Check that a Param's value is an estimator."""
     if not isinstance(value, Estimator):
         raise ValueError("must be an estimator, such as LogisticRegression()")
     return value
 
 
-def some_estimators(value: Any) -> list[Estimator[Any]]:
+def check_estimators(value: Any) -> list[Estimator[Any]]:
     """Check that a Param's value is a list of one or more estimators."""
     if not (isinstance(value, list | tuple) and value):
         raise ValueError("must be a list of one or more estimators")
-    return list(map(an_estimator, value))
+    return list(map(check_estimator, value))
 
 
 def stages_of(stage: Any) -> list[Any]:
@@ -37,16 +37,16 @@ def value_of(stage: Params, name: str) -> Any:
     return stage.getOrDefault(name) if stage.hasParam(name) and stage.isDefined(name) else None
 
 
-def all_within(stage: Params) -> Iterator[Params]:
+def nested_stages(stage: Params) -> Iterator[Params]:
     """Yield the stage and, recursively, every stage that its Params hold."""
     yield stage
     for value in stage._paramMap.values():
         for inner in value if isinstance(value, list | tuple) else [value]:
             if isinstance(inner, Params):
-                yield from all_within(inner)
+                yield from nested_stages(inner)
 
 
-class Nesting(DeclaredParams):
+class NestedStageParams(DeclaredParams):
     """This is the base of the stages whose Params hold other stages, such as ensembles."""
 
     def copy(self, extra: Any = None) -> Self:
@@ -68,6 +68,6 @@ def gives_probabilities(estimator: Any) -> bool:
     return last.hasParam("probabilityCol")
 
 
-def values_by_name(param_map: Mapping[Param[Any], Any]) -> dict[str, Any]:
+def param_values(param_map: Mapping[Param[Any], Any]) -> dict[str, Any]:
     """Return a map of Params' values, keyed by the Params' names."""
     return {param.name: value for param, value in param_map.items()}

@@ -29,7 +29,7 @@ from sparkml_course.base import replacing
 from sparkml_course.base.params import DeclaredParams
 from sparkml_course.base.saved_params import describe, our_class, public_name, rebuild
 from sparkml_course.core.state import Fitted
-from sparkml_course.engine.runtime import exchange, files
+from sparkml_course.engine.runtime import files, task_results
 from sparkml_course.errors import InputError
 from sparkml_course.format import archive, codec
 from sparkml_course.numerics import chunks
@@ -153,11 +153,11 @@ def _write_parts(
 
 def _write_state(spark: SparkSession, fitted: Fitted, path: str) -> dict[str, Any]:
     """Write the state's buffers as Parquet, and return their digest and size."""
-    buffers = archive.buffers_of(fitted)
+    buffers = archive.to_buffers(fitted)
     rows: Iterator[dict[str, Any]] = (
         {"buffer": number, "start": start, "bytes": part}
         for number, buffer in enumerate(buffers)
-        for start, part in chunks.cut(buffer)
+        for start, part in chunks.split(buffer)
     )
     ends = np.cumsum([0, *map(len, buffers)])
     # A file at a time, since the driver's JVM holds several copies of what passes through it.
@@ -183,7 +183,7 @@ def _explain_damage(path: str) -> Iterator[None]:
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:
-        if not files.is_damage(error):
+        if not files.is_corrupt_file(error):
             raise
         raise InputError(
             f"The model at {path} is damaged: one of its files is cut short or altered."
@@ -206,7 +206,7 @@ class _Reader(MLReader[Any]):
             raise InputError(
                 f"{path} holds a {metadata.get('class')}, not a {public_name(self._stage_type)}."
             )
-        with archive.opening(path, metadata, PySparkException), _explain_damage(path):
+        with archive.explain_load_errors(path, metadata, PySparkException), _explain_damage(path):
             parts = metadata.get("parts", {})
 
             def load_part(name: str) -> Any:
@@ -231,9 +231,9 @@ def load_stage(spark: SparkSession, path: str) -> Any:
 
 
 def _read_state(spark: SparkSession, path: str, state: dict[str, Any]) -> Fitted:
-    reader = spark.read.schema(exchange.CHUNK_SCHEMA)
-    patterns = [files.literal(f"{path}/{state['folder']}")]
-    if state.get("bytes", 0) > exchange.DRIVER_BYTES:  # a file at a time, as it was written
-        patterns = [files.literal(file) for file in files.list_files(spark, patterns[0])]
+    reader = spark.read.schema(task_results.CHUNK_SCHEMA)
+    patterns = [files.escape_glob(f"{path}/{state['folder']}")]
+    if state.get("bytes", 0) > task_results.DRIVER_BYTES:  # a file at a time, as it was written
+        patterns = [files.escape_glob(file) for file in files.list_files(spark, patterns[0])]
     tables = (reader.parquet(each).toArrow() for each in patterns)
-    return archive.fitted_from(list(chunks.joined(tables)), state["sha256"])
+    return archive.from_buffers(list(chunks.join(tables)), state["sha256"])

@@ -21,7 +21,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkml_course.engine.runtime import files
-from sparkml_course.engine.runtime.layout import is_connect
+from sparkml_course.engine.runtime.deployment import is_connect
 from sparkml_course.errors import InputError
 from sparkml_course.format import archive
 
@@ -112,7 +112,7 @@ class _Folder:
         try:
             return files.read_lines(self.spark, f"{self.path}/{name}", limit)
         except (Py4JJavaError, PySparkException) as error:
-            if files.is_damage(error):
+            if files.is_corrupt_file(error):
                 return []
             raise
 

@@ -13,14 +13,14 @@ import pyspark
 from pyspark.sql import DataFrame
 
 import sparkml_course
-from sparkml_course.base.nesting import gives_probabilities, value_of, values_by_name
+from sparkml_course.base.nesting import gives_probabilities, param_values, value_of
 from sparkml_course.base.shared_params import SupervisedParams
 from sparkml_course.core.learner import Learner, common_accumulator
 from sparkml_course.core.scoring import Decision
 from sparkml_course.core.state import FitReport, FitResult, Fitted
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.columns.schema import Holdout, TrainingSchema
-from sparkml_course.data.folds import holdout_by
+from sparkml_course.data.columns.schema import AuxiliaryColumn, TrainingSchema
+from sparkml_course.data.folds import group_or_time_column
 from sparkml_course.data.rows.base import Rows
 from sparkml_course.data.rows.concurrent_fits import run_concurrently
 from sparkml_course.data.statistics import DataStatistics
@@ -104,18 +104,18 @@ def with_shared_params[L: Learner](stage: SupervisedParams, learner: L) -> L:
     return replace(
         learner,
         seed=stage._value(stage.seed),
-        holdout=_holdout(stage),
+        validation_column=_holdout(stage),
         class_weight=value_of(stage, "classWeight") if stage._applies_class_weight else None,
-        decision=Decision.from_params(values_by_name(stage._paramMap), has_probability),
+        decision=Decision.from_params(param_values(stage._paramMap), has_probability),
         gives_probabilities=has_probability,
     )
 
 
-def _holdout(stage: SupervisedParams) -> Holdout | None:
+def _holdout(stage: SupervisedParams) -> AuxiliaryColumn | None:
     """Return the column that decides which rows are held out for early stopping, if one does."""
     indicator = value_of(stage, "validationIndicatorCol")
     if not value_of(stage, "validationFraction"):
-        return Holdout(indicator, "indicator") if indicator else None
+        return AuxiliaryColumn(indicator, "indicator") if indicator else None
     if indicator:
         raise InputError("Set validationIndicatorCol or validationFraction, not both.")
-    return holdout_by(stage._value(stage.groupCol), stage._value(stage.timeCol))
+    return group_or_time_column(stage._value(stage.groupCol), stage._value(stage.timeCol))

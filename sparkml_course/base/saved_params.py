@@ -7,7 +7,7 @@ from typing import Any
 from pyspark.ml.linalg import DenseMatrix, Vector
 from pyspark.ml.param import Param, Params
 
-from sparkml_course.base.nesting import all_within
+from sparkml_course.base.nesting import nested_stages
 from sparkml_course.base.params import DeclaredParams
 from sparkml_course.errors import InputError
 from sparkml_course.format.names import PUBLIC_MODULES
@@ -73,7 +73,7 @@ def rebuild(stage_type: Any, described: dict[str, Any], load_part: Callable[[str
         if _STAGE in value:
             return rebuild(our_class(value[_STAGE]["class"]), value[_STAGE], load_part)
         if _GRID in value:
-            owners = {inner.uid: inner for inner in all_within(stage)}
+            owners = {inner.uid: inner for inner in nested_stages(stage)}
             return {owners[uid].getParam(name): decoded(item) for uid, name, item in value[_GRID]}
         return load_part(value[_PART]) if _PART in value else value
 

@@ -13,13 +13,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.engine.evaluation import evaluate_frame
-from sparkml_course.engine.frames import measures
+from sparkml_course.engine.frames import sql_metrics
 from sparkml_course.engine.frames.columns import column
 from sparkml_course.errors import InputError
 from sparkml_course.metrics.classification import ClassificationMetric
-from sparkml_course.metrics.confusion import Ranking
 from sparkml_course.metrics.confusion_matrix import ConfusionMatrix
-from sparkml_course.metrics.predictions import Predicted
+from sparkml_course.metrics.predictions import PredictionBatch
+from sparkml_course.metrics.ranking import Ranking
 from sparkml_course.metrics.regression import RegressionMetric, RegressionTotals, adjusted_r2
 from sparkml_course.numerics.matrices import Array
 
@@ -71,7 +71,7 @@ class Summary:
     def _compute_totals(self, metric: Any) -> Any:
         names = {"label": self.labelCol, "prediction": self.predictionCol, "w": self.weightCol}
         is_class = isinstance(metric, ClassificationMetric)
-        return evaluate_frame(self.predictions, metric, Predicted, names, is_class)
+        return evaluate_frame(self.predictions, metric, PredictionBatch, names, is_class)
 
     def _table(self, **columns: Any) -> DataFrame:
         return self._rows.sparkSession.createDataFrame(pa.table(columns))
@@ -156,10 +156,10 @@ class ClassificationSummary(Summary):
     def _ranking(self) -> Ranking:
         if len(self.labels) != 2:
             raise InputError(f"The curves need two classes, and there are {len(self.labels)}.")
-        label, weight = column(self.labelCol), measures.weight_of(self.weightCol)
+        label, weight = column(self.labelCol), sql_metrics.weight_of(self.weightCol)
         score = vector_to_array(column(self.scoreCol))[1]
-        index = measures.class_place(label, self.labels)
-        return measures.ranking(self.predictions, score, index == 1, weight)
+        index = sql_metrics.class_index(label, self.labels)
+        return sql_metrics.ranking(self.predictions, score, index == 1, weight)
 
     @property
     def areaUnderROC(self) -> float:
@@ -259,7 +259,7 @@ class RegressionSummary(Summary):
         """The smallest and the largest residual, each times the square root of its row's weight."""
         is_array = self._model._fitted.target.kind == "vector"
         residuals = self._residuals if is_array else F.array(self._residuals)
-        root = F.sqrt(measures.weight_of(self.weightCol))
+        root = F.sqrt(sql_metrics.weight_of(self.weightCol))
         extremes = F.min(root * F.array_min(residuals)), F.max(root * F.array_max(residuals))
         return list(self.predictions.agg(*extremes).collect()[0])
 

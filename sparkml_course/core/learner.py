@@ -13,8 +13,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from sparkml_course.core.scoring import Decision
 from sparkml_course.core.state import FitResult
-from sparkml_course.data.columns.schema import Holdout, TrainingSchema
-from sparkml_course.data.labels import find_classes, weigh_classes
+from sparkml_course.data.columns.schema import AuxiliaryColumn, TrainingSchema
+from sparkml_course.data.labels import apply_class_weights, find_classes
 from sparkml_course.data.statistics import DataStatistics
 from sparkml_course.data.training import AccumulatorFactory, TrainingData
 
@@ -52,7 +52,9 @@ class Learner(ABC):
     uses_barrier: ClassVar[bool] = False
 
     seed: int = 0
-    holdout: Holdout | None = None  # the column that chooses the rows for early stopping
+    validation_column: AuxiliaryColumn | None = (
+        None  # the column that chooses the rows for early stopping
+    )
     class_weight: str | Sequence[Any] | None = None
     decision: Decision = Decision()
     gives_probabilities: bool = True
@@ -88,14 +90,14 @@ class Learner(ABC):
         The rows may serve other learners too, so their schema is pointed at this one's holdout.
         """
         data_stats = training.data_stats
-        if data_stats.schema.holdout != self.holdout:
-            schema = replace(data_stats.schema, holdout=self.holdout)
+        if data_stats.schema.validation_column != self.validation_column:
+            schema = replace(data_stats.schema, validation_column=self.validation_column)
             training = replace(training, data_stats=replace(data_stats, schema=schema))
         if not data_stats.schema.target.is_class:
             return training, ()
         classes = tuple(sorted({*known_classes, *find_classes(data_stats)}))
         self.decision.check(classes, self.gives_probabilities)
-        return weigh_classes(training, classes, self.class_weight), classes
+        return apply_class_weights(training, classes, self.class_weight), classes
 
 
 def concurrent_fits_of_small_models(data_stats: DataStatistics) -> int:

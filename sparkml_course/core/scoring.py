@@ -12,8 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from sparkml_course.core.state import Fitted
+from sparkml_course.data.columns.features_from_arrow import (
+    count_bad_features,
+    raise_for_bad_rows,
+    read_features,
+)
 from sparkml_course.data.columns.raw import RawFeatures
-from sparkml_course.data.columns.reader import feature_faults, raise_faults, read_features
 from sparkml_course.data.columns.schema import FeatureSchema
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array, stored_values
@@ -22,7 +26,7 @@ from sparkml_course.numerics.matrices import Array, stored_values
 def check_finite(schema: FeatureSchema, features: RawFeatures) -> None:
     """Refuse an infinite value, or a missing one that the schema forbids, and name its column."""
     if not np.isfinite(stored_values(features.x)).all():
-        raise_faults(feature_faults(schema, features.x))
+        raise_for_bad_rows(count_bad_features(schema, features.x))
 
 
 @dataclass(frozen=True)

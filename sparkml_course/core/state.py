@@ -9,8 +9,8 @@ import numpy as np
 
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import FeatureSchema, Target
-from sparkml_course.data.encoding import Encoding
-from sparkml_course.data.scaling import FeatureScaler
+from sparkml_course.data.feature_encoding import Encoding
+from sparkml_course.data.feature_scaling import FeatureScaler
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array
 

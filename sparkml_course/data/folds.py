@@ -15,24 +15,24 @@ from typing import Any
 import numpy as np
 
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.columns.schema import Holdout
+from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.data.labels import class_numbers
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.hashing import uniform, xxhash64
-from sparkml_course.numerics.histogram import FineHistogram, in_bulk
+from sparkml_course.numerics.histogram import FineHistogram, rebatch
 from sparkml_course.numerics.matrices import Array
 
 # With this many rows, unstratified random folds are even enough without counting the rows.
-ROWS_FOR_CHANCE = 20_000
+MIN_ROWS_FOR_RANDOM_FOLDS = 20_000
 # A draw has this many bits, so that a class number plus a draw is exact in a double.
 DRAW_BITS = 38
 _SUBSAMPLE_SALT = 0x5BA2E5EED
 # Up to this many intervals, comparing with each start is quicker than a binary search.
-FEW_STRETCHES = 32
+MAX_SCANNED_INTERVALS = 32
 
 
-def holdout_by(group: str | None, time: str | None) -> Holdout | None:
+def group_or_time_column(group: str | None, time: str | None) -> AuxiliaryColumn | None:
     """Return the auxiliary column for groupCol or timeCol, or None if neither is set."""
     if group and time:
         raise InputError(
@@ -40,8 +40,8 @@ def holdout_by(group: str | None, time: str | None) -> Holdout | None:
             "foldCol or a validationIndicatorCol."
         )
     if group:
-        return Holdout(group, "group")
-    return Holdout(time, "time") if time else None
+        return AuxiliaryColumn(group, "group")
+    return AuxiliaryColumn(time, "time") if time else None
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ class FoldPlan:
 
     folds: int
     seed: int = 0
-    column: Holdout | None = None  # holds groups, times or fold numbers
+    column: AuxiliaryColumn | None = None  # holds groups, times or fold numbers
     strata: Sequence[Any] = ()  # the classes to spread evenly, if there is no column
-    train_share: float | None = None  # if set, there is one train-test split instead of `folds`
+    train_ratio: float | None = None  # if set, there is one train-test split instead of `folds`
 
     @property
     def kind(self) -> str:
@@ -62,8 +62,8 @@ class FoldPlan:
     @property
     def fractions(self) -> Array:
         """The fraction of the rows that each fold should have."""
-        if self.train_share:
-            return np.array([self.train_share, 1 - self.train_share])
+        if self.train_ratio:
+            return np.array([self.train_ratio, 1 - self.train_ratio])
         count = self.folds + (self.kind == "time")  # the earliest fold is never a test fold
         return np.full(count, 1 / count)
 
@@ -75,19 +75,19 @@ class FoldPlan:
         draws = (xxhash64(self.seed, keys) >> np.uint64(64 - DRAW_BITS)) * 2.0**-DRAW_BITS
         return draws + class_numbers(self.strata, block) if self.kind == "class" else draws
 
-    def by_chance(self) -> Folds:
+    def random_folds(self) -> Folds:
         """Return folds whose sizes are right only in expectation, which takes no pass."""
         starts = np.append(0, np.cumsum(self.fractions)[:-1])
         return Folds(self, starts, np.arange(len(starts)))
 
-    def cut(self, training: TrainingData, may_trust_chance: bool = False) -> Folds:
+    def make_folds(self, training: TrainingData, may_skip_counting: bool = False) -> Folds:
         """Return folds that are balanced by counting the rows that have weight, in one pass.
 
         With `may_skip_counting`, unstratified folds of many rows are left to chance instead.
         """
-        has_many_rows = training.data_stats.rows >= ROWS_FOR_CHANCE
-        if may_trust_chance and self.kind == "row" and has_many_rows:
-            return self.by_chance()
+        has_many_rows = training.data_stats.rows >= MIN_ROWS_FOR_RANDOM_FOLDS
+        if may_skip_counting and self.kind == "row" and has_many_rows:
+            return self.random_folds()
         by_class = training.rows.reduce(partial(_count_coordinates, self), 1 << 18).by_class
         method = {"group": self._by_group, "number": self._as_given}.get(self.kind, self._by_rank)
         starts, folds = method(by_class)
@@ -144,8 +144,8 @@ class FoldPlan:
 
     def _sizes(self, rows: int) -> Array:
         """Return how many of the first `rows` rows each fold gets."""
-        if self.train_share:
-            return np.diff([0, int(rows * self.train_share + 0.5), rows])
+        if self.train_ratio:
+            return np.diff([0, int(rows * self.train_ratio + 0.5), rows])
         count = len(self.fractions)
         return (rows + count - 1 - np.arange(count)) // count
 
@@ -161,11 +161,11 @@ class _Histograms:
         return _Histograms(left | right | {n: left[n] + right[n] for n in left if n in right})
 
 
-def _count_coordinates(folding: FoldPlan, blocks: Iterable[RawBlock]) -> _Histograms:
+def _count_coordinates(fold_plan: FoldPlan, blocks: Iterable[RawBlock]) -> _Histograms:
     total = _Histograms({})
-    for (coordinates,) in in_bulk((folding.coordinates(block)[block.w > 0],) for block in blocks):
+    for (coordinates,) in rebatch((fold_plan.coordinates(block)[block.w > 0],) for block in blocks):
         coordinates, by_class = np.sort(coordinates), {}
-        classes = len(folding.strata) if folding.kind == "class" else 1
+        classes = len(fold_plan.strata) if fold_plan.kind == "class" else 1
         edges = np.searchsorted(coordinates, np.arange(1, classes))
         for number, values in enumerate(np.split(coordinates, edges)):
             if len(values):
@@ -179,59 +179,59 @@ def _count_coordinates(folding: FoldPlan, blocks: Iterable[RawBlock]) -> _Histog
 class Folds:
     """Folds, called on a block, return the fold of each row."""
 
-    folding: FoldPlan
+    fold_plan: FoldPlan
     starts: Array  # the coordinate at which each interval starts, in increasing order
-    parts: Array  # the fold of each interval
+    interval_folds: Array  # the fold of each interval
 
     def __call__(self, block: RawBlock) -> Array:
-        coordinates = self.folding.coordinates(block)
-        if len(self.starts) > FEW_STRETCHES:
-            return self.parts[np.searchsorted(self.starts[1:], coordinates, side="right")]
+        coordinates = self.fold_plan.coordinates(block)
+        if len(self.starts) > MAX_SCANNED_INTERVALS:
+            return self.interval_folds[np.searchsorted(self.starts[1:], coordinates, side="right")]
         intervals = np.zeros(len(coordinates), np.uint8)  # several times quicker than a search
         for start in self.starts[1:]:
             intervals += coordinates >= start
-        return self.parts[intervals]
+        return self.interval_folds[intervals]
 
-    def draws(self, block: RawBlock) -> Array:
+    def subsample_draws(self, block: RawBlock) -> Array:
         """Return a uniform draw for each row, by which a learning curve subsamples them."""
-        return uniform(block.key, self.folding.seed + _SUBSAMPLE_SALT)
+        return uniform(block.key, self.fold_plan.seed + _SUBSAMPLE_SALT)
 
     @property
     def count(self) -> int:
         """The number of folds."""
-        return len(self.folding.fractions)
+        return len(self.fold_plan.fractions)
 
     @cached_property
-    def splits(self) -> list[Split]:
+    def splits(self) -> list[TrainTestSplit]:
         """The train-test splits. With time folds or a single split, only earlier folds train."""
         folds = range(self.count)
-        if self.folding.train_share or self.folding.kind == "time":
-            return [Split(self, tuple(folds[:fold]), fold) for fold in folds[1:]]
-        return [Split(self, tuple(p for p in folds if p != fold), fold) for fold in folds]
+        if self.fold_plan.train_ratio or self.fold_plan.kind == "time":
+            return [TrainTestSplit(self, tuple(folds[:fold]), fold) for fold in folds[1:]]
+        return [TrainTestSplit(self, tuple(p for p in folds if p != fold), fold) for fold in folds]
 
 
 @dataclass(frozen=True)
-class Split:
+class TrainTestSplit:
     """A train-test split trains on some folds, and evaluates on one other."""
 
     folds: Folds
-    trained: tuple[int, ...]
-    judged: int
+    training_folds: tuple[int, ...]
+    test_fold: int
     # The fraction of the training folds' rows that is used. A larger one includes a smaller.
-    share: float = 1.0
+    fraction: float = 1.0
 
-    def trains(self, block: RawBlock) -> Array:
+    def is_training(self, block: RawBlock) -> Array:
         """Return a mask of the block's training rows."""
-        is_training_fold = np.bincount(self.trained, minlength=self.folds.count) > 0
+        is_training_fold = np.bincount(self.training_folds, minlength=self.folds.count) > 0
         chosen = is_training_fold[self.folds(block)]
-        if self.share < 1:
-            chosen &= self.folds.draws(block) < self.share
+        if self.fraction < 1:
+            chosen &= self.folds.subsample_draws(block) < self.fraction
         return chosen
 
-    def judges(self, block: RawBlock) -> Array:
+    def is_test(self, block: RawBlock) -> Array:
         """Return a mask of the block's test rows."""
-        return self.folds(block) == self.judged
+        return self.folds(block) == self.test_fold
 
-    def for_training(self, block: RawBlock) -> RawBlock:
+    def mask_for_training(self, block: RawBlock) -> RawBlock:
         """Return the block with zero weight on all but its training rows."""
-        return replace(block, w=block.w * self.trains(block))
+        return replace(block, w=block.w * self.is_training(block))

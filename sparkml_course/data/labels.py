@@ -51,12 +51,12 @@ def class_numbers(classes: Sequence[Any], block: RawBlock) -> Array:
     return block.label.indices_in(classes, default=0)
 
 
-def labels_of(classes: Sequence[Any], block: RawBlock) -> Array:
+def encode_labels(classes: Sequence[Any], block: RawBlock) -> Array:
     """Return class numbers shaped (rows,), or a regression's labels shaped (rows, outputs)."""
     return class_numbers(classes, block) if isinstance(block.label, Categorical) else block.label
 
 
-def weigh_classes(
+def apply_class_weights(
     training: TrainingData, classes: Sequence[Any], weights: str | Sequence[Any] | None
 ) -> TrainingData:
     """Return the data with each row's weight multiplied by its class's, which takes one pass.

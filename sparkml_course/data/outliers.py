@@ -11,7 +11,7 @@ import numpy as np
 
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.training import TrainingData
-from sparkml_course.numerics.matrices import Array, Matrix, in_form, is_dense, ratio, stack_rows
+from sparkml_course.numerics.matrices import Array, Matrix, is_dense, ratio, stack_rows, to_format
 from sparkml_course.numerics.moments import ColumnAccumulator, ColumnMoments, is_rounding_error
 
 # Outliers dominate a column when they multiply its standard deviation by more than this.
@@ -57,7 +57,7 @@ def _robust_moments(
         return exact
     x, w = stack_rows(parts), np.concatenate([block.w for block in blocks])
     columns = _columns_to_trim(x, exact.variance)
-    trimmed = _trimmed_moments(in_form(False, x[:, columns]), w)
+    trimmed = _trimmed_moments(to_format(False, x[:, columns]), w)
     variance = trimmed.variance
     is_dominated = (variance > 0) & (exact.variance[columns] > MAX_INFLATION**2 * variance)
     dominated, mean, squares = columns[is_dominated], exact.mean.copy(), exact.squares.copy()
@@ -74,11 +74,11 @@ def _columns_to_trim(x: Matrix, variances: Array) -> Array:
     counts = (x != 0).sum(axis=0)
     is_common = counts >= max(_MIN_VALUES, _RARE_FRACTION * x.shape[0])
     rare = np.flatnonzero((counts >= _MIN_VALUES) & ~is_common)
-    likely = rare[variances[rare] > MAX_INFLATION**2 * bulk_variances(x[:, rare])]
+    likely = rare[variances[rare] > MAX_INFLATION**2 * inlier_variances(x[:, rare])]
     return np.append(np.flatnonzero(is_common), likely[:_MAX_RARE_COLUMNS])
 
 
-def bulk_variances(x: Matrix) -> Array:
+def inlier_variances(x: Matrix) -> Array:
     """Estimate roughly, from a few rows, the variances that the columns have without outliers."""
     rows, width = x.shape
     if is_dense(x):

@@ -33,9 +33,9 @@ class Sample:
         It may grow to twice `budget` bytes before it is thinned, so that it is seldom copied.
         """
         grown = self + Sample((block,), 1.0, block.nbytes)
-        return grown.within(budget) if grown.nbytes > 2 * budget else grown
+        return grown.limited_to(budget) if grown.nbytes > 2 * budget else grown
 
-    def within(self, budget: int) -> Sample:
+    def limited_to(self, budget: int) -> Sample:
         """Return the sample, thinned to about `budget` bytes if it is larger."""
         return self.thinned(self.rate * budget / self.nbytes) if self.nbytes > budget else self
 

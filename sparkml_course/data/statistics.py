@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from sparkml_course.data.columns.raw import Categorical, RawBlock
-from sparkml_course.data.columns.reader import (
+from sparkml_course.data.columns.features_from_arrow import (
     BadRowCounts,
-    feature_faults,
-    raise_faults,
-    unequal_sizes,
+    count_bad_features,
+    raise_for_bad_rows,
+    size_mismatch_error,
 )
+from sparkml_course.data.columns.raw import Categorical, RawBlock
 from sparkml_course.data.columns.schema import Feature, FeatureSchema, TrainingSchema
 from sparkml_course.errors import InputError
-from sparkml_course.numerics.matrices import Array, in_form, stored_values
+from sparkml_course.numerics.matrices import Array, stored_values, to_format
 from sparkml_course.numerics.moments import ColumnAccumulator, ColumnMoments
 
 MAX_LEVELS = 1_000_000
@@ -45,7 +45,7 @@ class DataStatistics:
     stored_values: int  # the entries that the numeric matrix stores, plus the categorical codes
     weight: float  # the sum of the rows' weights
     squared_weight: float  # the sum of their squares
-    faults: BadRowCounts
+    bad_rows: BadRowCounts
     columns: ColumnMoments  # the weighted moments of each numeric column, without missing values
     missing: Array  # whether each numeric column has a missing value
     levels: tuple[WeightByLevel, ...]  # one for each category
@@ -64,7 +64,7 @@ class DataStatistics:
             self.stored_values + other.stored_values,
             self.weight + other.weight,
             self.squared_weight + other.squared_weight,
-            self.faults + other.faults,
+            self.bad_rows + other.bad_rows,
             self.columns + other.columns,
             self.missing | other.missing,
             levels,
@@ -101,7 +101,7 @@ class DataStatistics:
 
     def check(self) -> None:
         """Refuse data that has invalid rows, no weight, or values too large to square."""
-        raise_faults(self.faults)
+        raise_for_bad_rows(self.bad_rows)
         if not self.weight > 0:
             raise InputError("Every row has a weight of zero.")
         all_moments = [self.columns, *([] if isinstance(self.label, Counter) else [self.label])]
@@ -111,10 +111,10 @@ class DataStatistics:
                 "(beyond about 1e150). Rescale it."
             )
 
-    def check_label_is_no_id(self) -> None:
+    def check_label_is_not_id(self) -> None:
         """Refuse a label that is nearly all distinct. The statistics must be of all the rows."""
         if isinstance(self.label, Counter) and _looks_like_id(self.schema, self.label, self.rows):
-            raise label_is_id(self.schema.target.name, len(self.label), self.rows)
+            raise label_is_id_error(self.schema.target.name, len(self.label), self.rows)
 
 
 class DataStatisticsAccumulator:
@@ -142,15 +142,15 @@ class DataStatisticsAccumulator:
 
         self._expect_shape(x.shape[1], 0 if isinstance(label, Categorical) else label.shape[1])
         if not self._columns.add(x, w):
-            self._bad_rows += feature_faults(schema.features, x)
+            self._bad_rows += count_bad_features(schema.features, x)
         if times := len(self._time_spans):
-            positions = in_form(False, x[:, -times:])[w > 0]
+            positions = to_format(False, x[:, -times:])[w > 0]
             ends = [end.reduce(positions, initial=np.nan) for end in (np.fmin, np.fmax)]
             self._time_spans = _union_of_spans(self._time_spans, np.column_stack(ends))
         for by_level, column in zip(self._levels, block.features.categories, strict=True):
-            add_levels(by_level, column, w)
+            add_level_weights(by_level, column, w)
         if isinstance(label, Categorical):
-            add_levels(self._classes, label, w)
+            add_level_weights(self._classes, label, w)
         else:
             self._outputs.add(label, w)
         _check_counts(schema, self._levels, self._classes)
@@ -178,7 +178,7 @@ class DataStatisticsAccumulator:
         _check_same_shape(self._schema, self._shape, (width, outputs))
 
     @property
-    def is_faulty(self) -> bool:
+    def has_bad_rows(self) -> bool:
         """Whether an invalid row has been seen."""
         return any(self._bad_rows.values())
 
@@ -212,7 +212,7 @@ def compute_data_stats(schema: TrainingSchema, blocks: Iterable[RawBlock]) -> Da
     return accumulator.result()
 
 
-def add_levels(by_level: WeightByLevel, column: Categorical, w: Array) -> None:
+def add_level_weights(by_level: WeightByLevel, column: Categorical, w: Array) -> None:
     """Add the weight of each row to its level's entry, in place."""
     weights = np.bincount(column.codes + 1, w, minlength=len(column.levels) + 1).tolist()
     by_level.update(dict(zip(column.levels.to_pylist(), weights[1:], strict=True)))
@@ -238,7 +238,7 @@ def _with_span(feature: Feature, seen: Array) -> Feature:
 
 
 def _looks_like_id(schema: TrainingSchema, classes: WeightByLevel, rows: int) -> bool:
-    return is_nearly_all_distinct(len(classes), rows) and not schema.is_fitted
+    return is_nearly_all_distinct(len(classes), rows) and not schema.has_known_classes
 
 
 def is_nearly_all_distinct(classes: int, rows: int) -> bool:
@@ -246,7 +246,7 @@ def is_nearly_all_distinct(classes: int, rows: int) -> bool:
     return classes > max(_MAX_UNCHECKED_CLASSES, rows / _MIN_ROWS_PER_CLASS)
 
 
-def label_is_id(name: str, classes: int, rows: int) -> InputError:
+def label_is_id_error(name: str, classes: int, rows: int) -> InputError:
     """Return the error for a label column that looks like an id."""
     return InputError(
         f"Label column '{name}' looks like an id: it has {classes:,} distinct values in {rows:,} "
@@ -259,7 +259,7 @@ def _check_same_shape(schema: TrainingSchema, one: tuple[int, int], other: tuple
     names = schema.features.features[0].name, schema.target.name
     for name, size, other_size in zip(names, one, other, strict=True):
         if size != other_size:
-            raise unequal_sizes(name, size, other_size)
+            raise size_mismatch_error(name, size, other_size)
 
 
 def _check_counts(schema: TrainingSchema, levels: tuple[WeightByLevel, ...], label: Any) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.columns.schema import TrainingSchema
-from sparkml_course.data.constants import without_rounding_error
-from sparkml_course.data.encoding import Encoding
+from sparkml_course.data.constant_columns import without_rounding_error
+from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.data.rows.base import LocalRows, Rows
 from sparkml_course.data.sample import Sample
 from sparkml_course.data.statistics import DataStatistics, compute_data_stats
@@ -54,7 +54,7 @@ class TrainingData:
     sample: Sample
     accumulated: Any = None  # the merged result of the first pass's accumulators, if none gave up
     # A fit may leave a starting point here for later fits on the same rows.
-    notes: dict[Any, Any] = field(default_factory=dict)
+    warm_starts: dict[Any, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # Every learner takes its scales from these statistics, so constants are found once, here.
@@ -87,13 +87,13 @@ class TrainingData:
 
         The statistics are computed again, in one pass, so that nothing reflects the old weights.
         """
-        rows, schema = self.rows.derive(reweight), self.data_stats.schema
+        rows, schema = self.rows.map_blocks(reweight), self.data_stats.schema
         data_stats = rows.reduce(partial(compute_data_stats, schema), self.data_stats.nbytes)
         data_stats.check()
         sample = replace(self.sample, blocks=tuple(map(reweight, self.sample.blocks)))
         return TrainingData(rows, data_stats, sample)
 
-    def narrowed(
+    def subset(
         self,
         mask: Callable[[RawBlock], RawBlock],
         rows: Rows[RawBlock],
@@ -109,28 +109,28 @@ class TrainingData:
             task = partial(_stats_of_weighted_rows, schema or self.data_stats.schema)
             data_stats = rows.reduce(task, self.data_stats.nbytes)
         data_stats.check()
-        blocks = tuple(filter(len, map(with_weight, map(mask, self.sample.blocks))))
-        return TrainingData(compacted(rows), data_stats, replace(self.sample, blocks=blocks))
+        blocks = tuple(filter(len, map(drop_zero_weights, map(mask, self.sample.blocks))))
+        return TrainingData(compact_rows(rows), data_stats, replace(self.sample, blocks=blocks))
 
 
 def _sample_at(rate: float, blocks: Iterable[RawBlock]) -> Sample:
     return sum((Sample((block,), 1.0, block.nbytes) for block in blocks), Sample(rate=rate))
 
 
-def with_weight(block: RawBlock) -> RawBlock:
+def drop_zero_weights(block: RawBlock) -> RawBlock:
     """Return the block without its rows of zero weight."""
     return block if block.w.all() else block.take(np.flatnonzero(block.w))
 
 
-def compacted(rows: Rows[RawBlock]) -> Rows[RawBlock]:
+def compact_rows(rows: Rows[RawBlock]) -> Rows[RawBlock]:
     """Return local rows without those of zero weight, and staged rows as they are.
 
     Local rows are filtered once, whereas staged ones would be filtered again in every pass.
     """
     if rows.execution != "local":
         return rows
-    return LocalRows([list(filter(len, map(with_weight, rows.reduce(list))))], rows.monitor)
+    return LocalRows([list(filter(len, map(drop_zero_weights, rows.reduce(list))))], rows.monitor)
 
 
 def _stats_of_weighted_rows(schema: TrainingSchema, blocks: Iterable[RawBlock]) -> DataStatistics:
-    return compute_data_stats(schema, map(with_weight, blocks))
+    return compute_data_stats(schema, map(drop_zero_weights, blocks))

@@ -15,9 +15,9 @@ from pyspark.sql import types as T
 
 from sparkml_course.data.columns.raw import Categorical
 from sparkml_course.engine.frames.columns import column, find_field, kind_of
-from sparkml_course.engine.runtime import exchange
+from sparkml_course.engine.runtime import task_results
 from sparkml_course.engine.runtime.cluster_errors import explain_cluster_errors
-from sparkml_course.engine.runtime.layout import count_slots
+from sparkml_course.engine.runtime.deployment import count_slots
 from sparkml_course.engine.runtime.workers import Batches, map_batches, partition_id
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array
@@ -41,9 +41,9 @@ def evaluate_frame(
     slots = count_slots(frame.sparkSession)
     selected = selected.coalesce(4 * slots) if slots else selected
     task = partial(_compute_totals, metric, make_batch, is_class)
-    results = map_batches(selected, task, exchange.RESULT_SCHEMA)
+    results = map_batches(selected, task, task_results.RESULT_SCHEMA)
     count = 4 * slots if slots else _ASSUMED_PARTITIONS
-    return exchange.merge_results(results, count, metric.result_bytes) or metric.totals([])
+    return task_results.merge_results(results, count, metric.result_bytes) or metric.totals([])
 
 
 def _sql_column(role: str, field: T.StructField, is_class: bool) -> Column:
@@ -71,7 +71,7 @@ def _compute_totals(metric: Any, make_batch: Any, is_class: bool, batches: Batch
         result = metric.totals(read_batches())
     except InputError as error:
         result = error
-    yield from exchange.result_batches(partition_id(), result)
+    yield from task_results.result_batches(partition_id(), result)
 
 
 def _read_column(role: str, values: pa.Array, is_class: bool) -> Categorical | Array:

@@ -65,7 +65,7 @@ def fit_frame[T](
             summary = rows.run_first_pass(MAX_LOCAL_BYTES if is_local else None)
             data_stats, sample = summary.data_stats, summary.sample
             data_stats.check()
-            data_stats.check_label_is_no_id()
+            data_stats.check_label_is_not_id()
             summary.ids.check(schema.id_name)
             if summary.deferred_columns:
                 result_bytes = 25 * summary.deferred_columns  # three moments and a flag each

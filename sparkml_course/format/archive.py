@@ -21,14 +21,14 @@ def digest(buffers: list[bytes]) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(b).digest() for b in buffers)).hexdigest()
 
 
-def buffers_of(fitted: Fitted) -> list[bytes]:
+def to_buffers(fitted: Fitted) -> list[bytes]:
     """Return a fitted model as buffers: its JSON description, and then each of its arrays."""
     buffers = [b""]
     buffers[0] = json.dumps(codec.encode(fitted, buffers)).encode()
     return buffers
 
 
-def fitted_from(buffers: list[bytes], sha256: str) -> Fitted:
+def from_buffers(buffers: list[bytes], sha256: str) -> Fitted:
     """Return the fitted model in these buffers, after verifying their checksum."""
     if digest(buffers) != sha256:
         raise InputError("its state is incomplete or altered.")
@@ -57,11 +57,11 @@ def current_metadata(path: str, lines: Iterable[str]) -> dict[str, Any] | None:
         if all(other is metadata or _replaces(metadata, other) for other in saves):
             return metadata
     if saves:
-        raise several_models(path, len(saves))
+        raise several_models_error(path, len(saves))
     return None
 
 
-def several_models(path: str, count: int) -> InputError:
+def several_models_error(path: str, count: int) -> InputError:
     """Return the error for a folder that holds more than one saved model."""
     return InputError(
         f"{path} holds {'two' if count == 2 else count} saved models, as when one folder is "
@@ -79,7 +79,9 @@ def _replaces(new: dict[str, Any], old: dict[str, Any]) -> bool:
 
 
 @contextmanager
-def opening(path: str, metadata: dict[str, Any], *other_errors: type[Exception]) -> Iterator[None]:
+def explain_load_errors(
+    path: str, metadata: dict[str, Any], *other_errors: type[Exception]
+) -> Iterator[None]:
     """Refuse a newer format, and report any failure within the block as a damaged model.
 
     `other_errors` are further exception types that mean damage. The check for trusted code is in

@@ -14,23 +14,23 @@ from sparkml_course.numerics import chunks
 
 
 @dataclass(frozen=True)
-class Folder:
+class ModelFolder:
     """A model folder is a path on one of Arrow's file systems. `folder / name` is a child."""
 
     filesystem: Any
     path: str
 
     @classmethod
-    def at(cls, path: str) -> Folder:
+    def at(cls, path: str) -> ModelFolder:
         """Return the folder at a local path or a URI."""
         if "://" in path or path.startswith("file:"):
             return cls(*fs.FileSystem.from_uri(path))
         return cls(fs.LocalFileSystem(), str(Path(path).absolute()))
 
-    def __truediv__(self, name: str) -> Folder:
+    def __truediv__(self, name: str) -> ModelFolder:
         if "/" in name or name == "..":
             raise InputError(f"{name!r} leads out of the model's folder.")
-        return Folder(self.filesystem, f"{self.path.rstrip('/')}/{name}")
+        return ModelFolder(self.filesystem, f"{self.path.rstrip('/')}/{name}")
 
     def has(self, name: str) -> bool:
         """Return whether the folder has a file or folder of this name."""
@@ -51,7 +51,7 @@ class Folder:
         """The metadata of the one model that is saved here."""
         if self.has("metadata") and self.has("model") and (self / "model").has("metadata"):
             # One is a job's output, and the other was saved alone.
-            raise archive.several_models(self.path, 2)
+            raise archive.several_models_error(self.path, 2)
         lines = []
         for name in (self / "metadata").files():
             with self.filesystem.open_input_stream(name) as file:
@@ -66,7 +66,7 @@ class Folder:
         """Return the fitted model that is saved here, after verifying its checksum."""
         state = self.metadata["state"]
         tables = map(self._table, (self / state["folder"]).files())
-        return archive.fitted_from(list(chunks.joined(tables)), state["sha256"])
+        return archive.from_buffers(list(chunks.join(tables)), state["sha256"])
 
     def _table(self, name: str) -> Any:
         with self.filesystem.open_input_file(name) as file:

@@ -37,15 +37,16 @@ SAVED_TYPES = {
         "data.columns.schema.Feature", "name kind width slot_names indexed_slots uses_position span"
     ),
     "Encoding": SavedType(
-        "data.encoding.Encoding", "schema fill indicated levels weight fill_weight"
+        "data.feature_encoding.Encoding",
+        "schema fill indicated=missing_columns levels weight fill_weight",
     ),
-    "Levels": SavedType("data.encoding.Levels", "values shares"),
+    "Levels": SavedType("data.feature_encoding.Levels", "values shares=frequencies"),
     "LinearState": SavedType(
         "models.linear.core.state.LinearState",
         "encoding weights intercepts means binary probabilistic scale",
     ),
     "NaiveState": SavedType(
-        "models.bayes.core.naive.NaiveBayesState", "features classes settings tallies"
+        "models.bayes.core.naive.NaiveBayesState", "features classes settings tallies=statistics"
     ),
     "NaiveSettings": SavedType(
         "models.bayes.core.naive.NaiveBayesSettings",
@@ -91,15 +92,15 @@ SAVED_TYPES = {
     "TreeFeatures": SavedType(
         "models.trees.core.features.TreeFeatures", "schema vocabularies nominals"
     ),
-    "Vocabulary": SavedType("data.encoding.Vocabulary", "values"),
+    "Vocabulary": SavedType("data.feature_encoding.Vocabulary", "values"),
     "Nominal": SavedType("data.columns.schema.Nominal", "column names"),
     "Trees": SavedType(
         "models.trees.core.trees.Trees",
-        "column threshold missing_left listed weight gain levels values impurity",
+        "column threshold missing_left listed=level_count weight gain levels values impurity",
     ),
     "PruningPath": SavedType("models.trees.core.pruning.PruningPath", "alphas leaves impurities"),
     "Space": SavedType(
-        "data.scaling.FeatureScaler", "encoding centre=center inverse_scale tail_slopes"
+        "data.feature_scaling.FeatureScaler", "encoding centre=center inverse_scale tail_slopes"
     ),
     "StoredMatrix": SavedType("numerics.stored.StoredMatrix", "values indices starts width"),
     "NeighbourState": SavedType(
@@ -120,18 +121,20 @@ SAVED_TYPES = {
         "space=scaler network parameters offsets scales is_class validation_history",
     ),
     "Perceptron": SavedType(
-        "models.neural.core.perceptron.Perceptron", "sizes activation dropout input_energy"
+        "models.neural.core.perceptron.Perceptron",
+        "sizes activation dropout input_energy=mean_squared_norm",
     ),
     "DeepState": SavedType(
         "models.neural.core.deep.fit.DeepState",
         "space=scaler network parameters offsets scales is_class validation_history",
     ),
     "TorchNetwork": SavedType(
-        "models.neural.core.deep.network.TorchNetwork", "design outputs layout seed rest"
+        "models.neural.core.deep.network.TorchNetwork",
+        "design=config outputs layout seed rest=frozen_state",
     ),
     "Design": SavedType(
-        "models.neural.core.deep.network.Design",
-        "architecture shape channels blocks kernel heads dropout shift flips",
+        "models.neural.core.deep.network.ModuleConfig",
+        "architecture shape channels blocks kernel=kernel_size heads dropout shift=max_shift flips",
     ),
     "MixtureState": SavedType(
         "models.ensemble.core.state.MixtureState", "features members weights rule"
@@ -139,10 +142,10 @@ SAVED_TYPES = {
     "CalibratedState": SavedType(
         "models.ensemble.core.state.CalibratedState", "features members curves"
     ),
-    "GivenState": SavedType("models.ensemble.core.state.GivenState", "features probabilistic"),
+    "GivenState": SavedType("models.ensemble.core.state.ForeignState", "features probabilistic"),
     "Member": SavedType("models.ensemble.core.state.Member", "state selection decision"),
-    "Selection": SavedType("data.columns.selection.Selection", "numeric categories"),
+    "Selection": SavedType("data.columns.selection.ColumnSelection", "numeric categories"),
     "Decision": SavedType("core.scoring.Decision", "threshold thresholds costs"),
     "Sigmoid": SavedType("models.ensemble.core.state.Sigmoid", "slope intercept"),
-    "Steps": SavedType("models.ensemble.core.state.Steps", "scores probabilities"),
+    "Steps": SavedType("models.ensemble.core.state.IsotonicCurve", "scores probabilities"),
 }

@@ -33,7 +33,7 @@ def loading() -> AbstractContextManager[None]:
     return _set(_IS_LOADING, True)
 
 
-def require(path: str) -> None:
+def require_trusted(path: str) -> None:
     """Refuse to import `path` while a stage is being loaded, unless the caller trusts it."""
     if _IS_LOADING.get() and path not in _TRUSTED.get():
         raise UntrustedCode(

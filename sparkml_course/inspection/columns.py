@@ -99,7 +99,7 @@ def find_slots(model: Any, frame: DataFrame, requested: Any = None) -> list[Slot
     return [slots.get(n) or Slot(n, columns.find_field(frame.schema, n).name) for n in names]
 
 
-def at_most(frame: DataFrame, rows: int | None, seed: int) -> DataFrame:
+def sample_at_most(frame: DataFrame, rows: int | None, seed: int) -> DataFrame:
     """Return a uniform sample of about `rows` rows, or the whole frame if it has no more."""
     count = frame.count() if rows else 0
     return frame.sample(fraction=rows / count, seed=seed) if rows and count > rows else frame

@@ -16,11 +16,17 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkml_course.base.nesting import value_of
-from sparkml_course.base.subsets import reads_other_rows
+from sparkml_course.base.selected_rows import reads_other_rows
 from sparkml_course.engine.frames.columns import column
-from sparkml_course.engine.frames.measures import weight_of
+from sparkml_course.engine.frames.sql_metrics import weight_of
 from sparkml_course.errors import InputError
-from sparkml_course.inspection.columns import Slot, at_most, best_model, final_model, find_slots
+from sparkml_course.inspection.columns import (
+    Slot,
+    best_model,
+    final_model,
+    find_slots,
+    sample_at_most,
+)
 
 _POINT = "__sparkml_course_point"
 
@@ -54,7 +60,7 @@ def partial_dependence(
             "This model makes lags, so one row's values cannot be varied alone. Pass its last "
             "stage, and the rows that the earlier stages give."
         )
-    rows = at_most(dataset, maxRows, seed)
+    rows = sample_at_most(dataset, maxRows, seed)
     axes = [
         [None if pd.isna(value) else value for value in (values or {}).get(slot.name, ())]
         or _default_values(rows, slot, numValues)

@@ -21,20 +21,26 @@ from pyspark.sql import functions as F
 from scipy import sparse
 
 from sparkml_course.base.model import SupervisedModel
-from sparkml_course.base.subsets import reads_other_rows
+from sparkml_course.base.selected_rows import reads_other_rows
 from sparkml_course.core.state import State
-from sparkml_course.data.columns.raw import RawBlock, RawFeatures, joined_features
-from sparkml_course.data.columns.selection import Selection
+from sparkml_course.data.columns.raw import RawBlock, RawFeatures, concatenate_features
+from sparkml_course.data.columns.selection import ColumnSelection
 from sparkml_course.data.rows.base import Monitor
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.frames import derived_columns
 from sparkml_course.engine.frames.columns import KEY
 from sparkml_course.errors import InputError
-from sparkml_course.inspection.columns import Slot, at_most, best_model, final_model, find_slots
+from sparkml_course.inspection.columns import (
+    Slot,
+    best_model,
+    final_model,
+    find_slots,
+    sample_at_most,
+)
 from sparkml_course.numerics.hashing import uniform
-from sparkml_course.numerics.matrices import Array, in_form, is_dense, scale_columns
-from sparkml_course.tuning.evaluators import hearing_for, usual_evaluator, weights_of
+from sparkml_course.numerics.matrices import Array, is_dense, scale_columns, to_format
+from sparkml_course.tuning.evaluators import default_evaluator, evaluation_for, weight_column_of
 
 MAX_COLUMNS = 5000
 _DONOR_ROWS = 10_000
@@ -66,8 +72,8 @@ def permutation_importance(
     slots, model = find_slots(model, dataset, columns), best_model(model)
     if not (0 < len(slots) <= MAX_COLUMNS and repeats > 0):
         raise InputError(f"Name from 1 to {MAX_COLUMNS:,} columns, and 1 or more repeats.")
-    evaluator = evaluator or usual_evaluator(final_model(model))
-    rows = dataset if reads_other_rows(model) else at_most(dataset, maxRows, seed)
+    evaluator = evaluator or default_evaluator(final_model(model))
+    rows = dataset if reads_other_rows(model) else sample_at_most(dataset, maxRows, seed)
     trials = [(slot, seed + repeat) for slot in slots for repeat in range(repeats)]
     score = _score_staged if _can_stage(model, evaluator, slots) else _score_frames
     baseline, *scores = score(model, rows, evaluator, trials)
@@ -83,7 +89,7 @@ def _can_stage(model: Any, evaluator: Any, slots: Sequence[Slot]) -> bool:
     if not isinstance(model, SupervisedModel) or model._parts_to_save():
         return False
     features = set(model._feature_schema().column_names())
-    return bool(hearing_for(evaluator, model)) and all(slot.name in features for slot in slots)
+    return bool(evaluation_for(evaluator, model)) and all(slot.name in features for slot in slots)
 
 
 def _score_staged(
@@ -91,15 +97,17 @@ def _score_staged(
 ) -> list[float]:
     """Return the metric of the unchanged rows and then of each trial, from staged blocks."""
     fitted, schema = model._fitted, model._training_schema()
-    evaluation = hearing_for(evaluator, model)(fitted.classes)  # type: ignore[misc]
+    evaluation = evaluation_for(evaluator, model)(fitted.classes)  # type: ignore[misc]
     indices = {name: index for index, name in enumerate(schema.features.column_names())}
-    permutations = [(Selection(np.empty(0, int), ()), 0)] + [
-        (Selection.of_columns(schema.features, np.array([indices[slot.name]]))[0], seed)
+    permutations = [(ColumnSelection(np.empty(0, int), ()), 0)] + [
+        (ColumnSelection.of_columns(schema.features, np.array([indices[slot.name]]))[0], seed)
         for slot, seed in trials
     ]
 
     def evaluate_trials(training: TrainingData) -> list[float]:
-        donors = training.rows.share(joined_features([b.features for b in training.sample.blocks]))
+        donors = training.rows.share(
+            concatenate_features([b.features for b in training.sample.blocks])
+        )
         totals: list[Any] = []
         for start in range(0, len(permutations), _TRIALS_PER_PASS):
             batch = permutations[start : start + _TRIALS_PER_PASS]
@@ -107,15 +115,20 @@ def _score_staged(
             decisions = [model._scorer().decision] * len(batch)
             state = fitted.state.with_options(model._scorer().options)
             totals += evaluation.totals(training.rows, state, predict, decisions)
-        return list(map(evaluation.judge.value, totals))
+        return list(map(evaluation.metric.value, totals))
 
-    schema = replace(schema, weight_name=None, id_name=None).carrying(weights_of(evaluator))
+    schema = replace(schema, weight_name=None, id_name=None).with_auxiliary(
+        weight_column_of(evaluator)
+    )
     execution = "jobs" if model.getExecution() == "jobs" else "auto"
     return fit_frame(rows, schema, evaluate_trials, execution, Monitor())
 
 
 def _permuted_scores(
-    shared_donors: Any, permutations: Sequence[tuple[Selection, int]], state: State, block: RawBlock
+    shared_donors: Any,
+    permutations: Sequence[tuple[ColumnSelection, int]],
+    state: State,
+    block: RawBlock,
 ) -> Iterator[Array]:
     """Yield a block's raw scores once for each selection of columns and its seed."""
     donors, x = shared_donors(), block.features.x
@@ -125,7 +138,7 @@ def _permuted_scores(
         categories, indices = list(block.features.categories), selection.numeric
         for index in selection.categories:
             categories[index] = donors.categories[index].take(donor_rows)
-        values = in_form(False, donors.x[:, indices])[donor_rows]
+        values = to_format(False, donors.x[:, indices])[donor_rows]
         if scratch is not None:
             scratch[:, indices] = values
             yield state.raw(RawFeatures(scratch, tuple(categories)))
@@ -140,7 +153,7 @@ def _permuted_scores(
             (np.ones(len(indices)), indices, np.arange(len(indices) + 1)),
             (len(indices), x.shape[1]),
         )
-        permuted = in_form(True, others + sparse.csr_array(values) @ scatter)
+        permuted = to_format(True, others + sparse.csr_array(values) @ scatter)
         yield state.raw(RawFeatures(permuted, tuple(categories)))
 
 
@@ -150,7 +163,7 @@ def _score_frames(
     """Return the metric of the unchanged rows and then of each trial, with a Spark job each."""
     with derived_columns.cached(derived_columns.with_keys(rows, None)) as keyed:
         sample = keyed.orderBy(F.xxhash64(KEY)).limit(_DONOR_ROWS)
-        order = Window.partitionBy(derived_columns.NOTHING).orderBy(KEY)
+        order = Window.partitionBy(derived_columns.PLACEHOLDER).orderBy(KEY)
         numbered = sample.withColumn(_DONOR, F.row_number().over(order) - 1)
         with derived_columns.cached(numbered) as donors:
             scores, count = [evaluator.evaluate(model.transform(keyed))], donors.count()

@@ -37,7 +37,9 @@ def learning_curve(
     check_frame(dataset)
     validator = CrossValidator(estimator=estimator, **validation)
     splits = score_settings(validator, dataset, list(fractions)).by_split
-    scores = [(split.training_rows, split.trained[0], split.held_out[0]) for split in splits]
+    scores = [
+        (split.training_rows, split.training_scores[0], split.held_out[0]) for split in splits
+    ]
     table = np.reshape(scores, (len(fractions), -1, 3))  # fractions x folds x 3
     index = pd.Index(fractions, name="fraction")
     curve = pd.DataFrame(table.mean(axis=1), index, ["rows", "training", "heldOut"])

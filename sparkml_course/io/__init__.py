@@ -20,7 +20,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkml_course.errors import InputError
-from sparkml_course.io.faults import file_error_message
+from sparkml_course.io.error_messages import file_error_message
 from sparkml_course.io.formats import open_table
 from sparkml_course.io.read_options import ReadOptions
 

@@ -110,7 +110,7 @@ def open_delimited(source: FileSource, options: ReadOptions) -> DelimitedFile:
     path, encoding = source.pattern, options.encoding or "utf-8"
     is_utf16 = encoding == "utf-16"  # Spark finds its line ends only when it reads a file whole.
     reader = source.spark.read.options(sep="\x1f", quote="", encoding=encoding, multiLine=is_utf16)
-    first_rows = reader.csv(files.literal(source.files[0]), "line STRING").take(_HEAD_LINES)
+    first_rows = reader.csv(files.escape_glob(source.files[0]), "line STRING").take(_HEAD_LINES)
     lines = [(row.line or "").lstrip("\ufeff") + "\n" for row in first_rows]
     if not (text := "".join(lines)).strip():
         raise InputError(f"{path} is empty.")

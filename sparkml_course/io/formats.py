@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from sparkml_course.engine.runtime import files
-from sparkml_course.engine.runtime.layout import is_connect
+from sparkml_course.engine.runtime.deployment import is_connect
 from sparkml_course.errors import InputError
 from sparkml_course.io.delimited import STATUS, open_delimited
 from sparkml_course.io.json_records import read_json
@@ -60,7 +60,7 @@ def find_files(spark: SparkSession, path: str, file_format: str | None) -> tuple
     """
     if file_format == "table":
         return path, []
-    pattern = files.literal(path)
+    pattern = files.escape_glob(path)
     if (paths := files.list_files(spark, pattern)) or pattern == path:
         return pattern, paths
     return path, files.list_files(spark, path)

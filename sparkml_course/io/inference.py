@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.data.columns.spelling import MISSING
+from sparkml_course.data.columns.spelling import MISSING_MARKERS
 from sparkml_course.engine.frames.columns import quoted
 from sparkml_course.errors import InputError
 from sparkml_course.io.parsing import DATE_FORMATS, NUMBER_FORMATS, is_code, is_missing, parse
@@ -71,7 +71,7 @@ def obvious_type(name: str, texts: Sequence[str], kind: str | None) -> ColumnTyp
 
     This runs on the driver, and spares Spark compiling the SQL of every format.
     """
-    present = [text for text in map(str.strip, texts) if text.upper() not in MISSING]
+    present = [text for text in map(str.strip, texts) if text.upper() not in MISSING_MARKERS]
     if not present or _may_be_serial(name, present):
         return None
     if kind in (None, "number") and all(map(_OBVIOUS_NUMBER.fullmatch, present)):

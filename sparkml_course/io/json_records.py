@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkml_course.engine.frames.columns import quoted
-from sparkml_course.engine.runtime.layout import is_connect
+from sparkml_course.engine.runtime.deployment import is_connect
 from sparkml_course.errors import InputError
 from sparkml_course.io.read_options import ReadOptions
 from sparkml_course.io.source import FileSource

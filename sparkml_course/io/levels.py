@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.data.columns.spelling import Speller, usual_spellings
+from sparkml_course.data.columns.spelling import LevelMatcher, canonical_spellings
 from sparkml_course.engine.frames.columns import column, quoted
 from sparkml_course.errors import InputError
 from sparkml_course.io.read_options import ReadOptions
@@ -48,10 +48,12 @@ def normalize_spellings(
             )
         if known_levels is None:
             are_levels = len(counts) <= max(_FEW_LEVELS, _LEVELS_PER_ROW * sum(counts.values()))
-            replacements = usual_spellings(name, counts, policy if are_levels else "distinct")
+            replacements = canonical_spellings(name, counts, policy if are_levels else "distinct")
         else:
-            speller = Speller(known_levels.get(name, ()) if policy != "distinct" else ())
-            replacements = {level: speller(level) for level in counts if speller(level) != level}
+            level_matcher = LevelMatcher(known_levels.get(name, ()) if policy != "distinct" else ())
+            replacements = {
+                level: level_matcher(level) for level in counts if level_matcher(level) != level
+            }
         if replacements:
             examples = [f"{old!r} is read as {new!r}" for old, new in replacements.items()]
             _log.warning("In '%s', %s", name, ", ".join(examples[:5]))

@@ -6,9 +6,9 @@ import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 
-from sparkml_course.data.columns.reader import read_features
+from sparkml_course.data.columns.features_from_arrow import read_features
 from sparkml_course.engine.frames.columns import vector_schema
-from sparkml_course.engine.frames.scoring import Output, score_frame
+from sparkml_course.engine.frames.scoring import OutputColumn, score_frame
 from sparkml_course.io.source import FileSource
 from sparkml_course.numerics.matrices import Matrix
 
@@ -28,6 +28,6 @@ def read_libsvm(source: FileSource, width: int | None) -> tuple[DataFrame, int]:
         return {"x": read_features(schema, arrays).x[:, :width]}
 
     narrowed = score_frame(
-        frame, schema, narrow, [Output("x", "narrow", VectorUDT(), width)], lambda _: 1
+        frame, schema, narrow, [OutputColumn("x", "narrow", VectorUDT(), width)], lambda _: 1
     )
     return narrowed.drop("features").withColumnRenamed("narrow", "features"), width

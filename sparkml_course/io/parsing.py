@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import chain, product
 from string import ascii_lowercase, ascii_uppercase
 
-from sparkml_course.data.columns.spelling import MISSING
+from sparkml_course.data.columns.spelling import MISSING_MARKERS
 
 # "point" and "comma" name the decimal mark, and "grouped" allows a thousands separator too.
 # "flag" is "point" that also reads true and false as 1 and 0.
@@ -36,7 +36,7 @@ def _is_any(text: str, words: Sequence[str]) -> str:
 
 def is_missing(text: str) -> str:
     """Return SQL for whether the text is null, blank or a marker such as NA."""
-    return _is_any(f"nvl(trim({text}), '')", MISSING)
+    return _is_any(f"nvl(trim({text}), '')", MISSING_MARKERS)
 
 
 def _number(text: str) -> str:

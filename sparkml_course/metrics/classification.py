@@ -5,7 +5,7 @@ probabilities. The ranking is exact up to 16,384 distinct scores, and binned bey
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,10 @@ import pyarrow as pa
 from sparkml_course.data.columns.raw import Categorical
 from sparkml_course.data.statistics import MAX_CLASSES, add_weights
 from sparkml_course.errors import InputError
-from sparkml_course.metrics.confusion import Ranking
 from sparkml_course.metrics.confusion_matrix import ConfusionMatrix
-from sparkml_course.metrics.predictions import NO_ROWS_MESSAGE, Predicted
-from sparkml_course.numerics.histogram import FineHistogram, in_bulk
+from sparkml_course.metrics.predictions import NO_ROWS_MESSAGE, PredictionBatch
+from sparkml_course.metrics.ranking import Ranking
+from sparkml_course.numerics.histogram import FineHistogram, rebatch
 from sparkml_course.numerics.matrices import Array, ratio
 
 # Scores are binned by `arcsinh(score / _SCORE_UNIT)`, a signed logarithm of any larger score.
@@ -71,7 +71,7 @@ class ClassificationMetric:
     """A classification metric computes totals from predictions, and metrics from those totals."""
 
     classes: tuple[Any, ...]  # in the order of the vectors; empty if only predictions are known
-    metric: str | None = None  # with None, the totals serve every metric that the outputs allow
+    name: str | None = None  # with None, the totals serve every metric that the outputs allow
     positive: Any = None  # the positive label; by default, the second of two classes
     costs: Sequence[Sequence[float]] | None = None  # for bayesRisk, by [label][prediction]
     beta: float = 1.0
@@ -87,7 +87,7 @@ class ClassificationMetric:
 
     def wants(self, metrics: Sequence[str]) -> bool:
         """Return whether the totals must serve any of these metrics."""
-        return self.metric is None or self.metric in metrics
+        return self.name is None or self.name in metrics
 
     def positive_index(self, classes: Sequence[Any]) -> int | None:
         """Return the index of the positive class, or None if there is no such class."""
@@ -99,7 +99,7 @@ class ClassificationMetric:
             )
         return classes.index(self.positive)
 
-    def totals(self, batches: Iterable[Predicted]) -> ClassificationTotals:
+    def totals(self, batches: Iterable[PredictionBatch]) -> ClassificationTotals:
         """Return the totals of these batches, which merge with other shards' by `+`."""
         positive = self.positive_index(self.classes) if self.classes else None
         pairs: Counter[tuple[Any, Any]] = Counter()
@@ -125,7 +125,7 @@ class ClassificationMetric:
                     yield score[kept], 1 * (truth == positive)[kept], batch.w[kept]
 
         scores = FineHistogram.empty(2)
-        for part in in_bulk(scored()):
+        for part in rebatch(scored()):
             scores = scores.with_rows(*part)
         return ClassificationTotals(rows, pairs, losses, calibration, scores)
 
@@ -143,7 +143,7 @@ class ClassificationMetric:
         bins = np.searchsorted(np.linspace(0, 1, self.bins + 1)[1:-1], confidence)
         return np.array([np.bincount(bins, t, self.bins) for t in (w, w * confidence, w * hits)])
 
-    def _score(self, batch: Predicted, positive: int) -> Array:
+    def _score(self, batch: PredictionBatch, positive: int) -> Array:
         """Return the log-odds or margin, on a log scale so that bins suit scores of any size."""
         p, raw = batch.probability, batch.raw
         if p is not None and self.ranks_by != "raw":
@@ -169,7 +169,7 @@ class ClassificationMetric:
             raise InputError(NO_ROWS_MESSAGE)
         return labels, ConfusionMatrix(weights)
 
-    def figures(self, totals: ClassificationTotals) -> dict[str, float]:
+    def all_values(self, totals: ClassificationTotals) -> dict[str, float]:
         """Return every metric that the totals allow, by name."""
         labels, confusion = self.confusion(totals)
         values, weight = self._from_confusion(labels, confusion), confusion.weights.sum()
@@ -213,17 +213,17 @@ class ClassificationMetric:
 
     def value(self, totals: ClassificationTotals) -> float:
         """Return the value of this metric, or raise an error that says what it lacks."""
-        if (value := self.figures(totals).get(str(self.metric))) is not None:
+        if (value := self.all_values(totals).get(str(self.name))) is not None:
             return value
-        if self.metric == "bayesRisk":
+        if self.name == "bayesRisk":
             lacking = "a costMatrix"
-        elif self.metric in FROM_PROBABILITY:
+        elif self.name in FROM_PROBABILITY:
             lacking = "probabilities, and there are none"
         elif self.positive_index(self.classes) is None:
             lacking = f"two classes or a positiveLabel; there are {len(self.classes)} classes"
         else:
             lacking = "scores, and rows both of the positive class and of another, in every fold"
-        raise InputError(f"{self.metric} needs {lacking}.")
+        raise InputError(f"{self.name} needs {lacking}.")
 
 
 def _class_indices(labels: Categorical, classes: Sequence[Any]) -> Array:
@@ -234,7 +234,7 @@ def _class_indices(labels: Categorical, classes: Sequence[Any]) -> Array:
         raise InputError(f"The labels are not of the type of the classes {classes[:20]}.") from None
 
 
-def _add_pairs(pairs: Counter[tuple[Any, Any]], batch: Predicted) -> None:
+def _add_pairs(pairs: Counter[tuple[Any, Any]], batch: PredictionBatch) -> None:
     """Add each row's weight to its (label, prediction) pair, in place."""
     for name in ("label", "prediction"):
         if (getattr(batch, name).codes < 0).any():
@@ -259,3 +259,18 @@ def _labels_seen(pairs: Counter[tuple[Any, Any]]) -> set[Any]:
             f"More than {MAX_CLASSES:,} classes. For a quantity, use RegressionEvaluator."
         )
     return seen
+
+
+def baseline_metrics(class_weights: Mapping[Any, float], positive: Any) -> dict[str, float]:
+    """Return the metrics of the best constant prediction, which is the classes' frequencies."""
+    total = sum(class_weights.values())
+    shares = np.array([weight / total for weight in class_weights.values() if weight > 0])
+    metrics = {
+        "logLoss": -shares @ np.log(shares),
+        "brierScore": (1 - shares @ shares) / (2 if len(class_weights) == 2 else 1),
+        "accuracy": shares.max(),
+        "balancedAccuracy": 1 / len(shares),
+    }
+    if positive is not None:
+        metrics |= {"areaUnderROC": 0.5, "areaUnderPR": class_weights.get(positive, 0.0) / total}
+    return metrics

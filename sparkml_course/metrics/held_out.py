@@ -14,13 +14,13 @@ import numpy as np
 from sparkml_course.core.scoring import Decision
 from sparkml_course.core.state import State
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.columns.schema import Holdout
+from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.data.rows.base import ResultList, Rows
-from sparkml_course.metrics.predictions import Predicted
+from sparkml_course.metrics.predictions import PredictionBatch
 from sparkml_course.numerics.matrices import Array
 
 # A raw scorer takes a state and a block, and gives the raw scores of each model to evaluate.
-type Predict = Callable[[Any, RawBlock], Iterable[Array]]
+type RawScorer = Callable[[Any, RawBlock], Iterable[Array]]
 
 _MAX_BUFFERED_SCORES = 1 << 22
 
@@ -29,15 +29,15 @@ _MAX_BUFFERED_SCORES = 1 << 22
 class HeldOutEvaluation:
     """A held-out evaluation is an evaluator's metric and weights, in a form that needs no Spark."""
 
-    judge: Any  # a `ClassificationMetric` or a `RegressionMetric`
+    metric: Any  # a `ClassificationMetric` or a `RegressionMetric`
     classes: tuple[Any, ...]  # empty for regression
-    weights: Holdout | None  # the evaluator's weightCol, which may not be the learner's
+    weights: AuxiliaryColumn | None  # the evaluator's weightCol, which may not be the learner's
 
     def totals(
         self,
         rows: Rows[RawBlock],
         state: State,
-        predict: Predict,
+        predict: RawScorer,
         decisions: Sequence[Decision],
         mask: Callable[[RawBlock], Array] | None = None,
     ) -> list[Any]:
@@ -47,32 +47,32 @@ class HeldOutEvaluation:
         evaluate on; by default, all of them.
         """
         task = partial(self._shard_totals, rows.share(state), predict, decisions, mask)
-        return rows.reduce(task, len(decisions) * self.judge.result_bytes).values
+        return rows.reduce(task, len(decisions) * self.metric.result_bytes).values
 
     def _shard_totals(
         self,
         shared: Callable[[], State],
-        predict: Predict,
+        predict: RawScorer,
         decisions: Sequence[Decision],
         mask: Callable[[RawBlock], Array] | None,
         blocks: Iterable[RawBlock],
     ) -> ResultList:
         state, buffered = shared(), 0
-        pending: list[list[Predicted]] = [[] for _ in decisions]
-        total = ResultList([self.judge.totals([]) for _ in decisions])
+        pending: list[list[PredictionBatch]] = [[] for _ in decisions]
+        total = ResultList([self.metric.totals([]) for _ in decisions])
         for block in blocks:
             block = block.take(np.flatnonzero(mask(block))) if mask else block
             if not len(block):
                 continue
             w = block.auxiliary[self.weights] if self.weights else np.ones(len(block))
             for i, (raw, decision) in enumerate(zip(predict(state, block), decisions, strict=True)):
-                batch = Predicted.of(state, raw, block.label, w, self.classes, decision)
+                batch = PredictionBatch.of(state, raw, block.label, w, self.classes, decision)
                 pending[i].append(batch)
                 buffered += raw.size
             if buffered > _MAX_BUFFERED_SCORES:
-                total += ResultList(list(map(self.judge.totals, pending)))
+                total += ResultList(list(map(self.metric.totals, pending)))
                 pending, buffered = [[] for _ in decisions], 0
-        return total + ResultList(list(map(self.judge.totals, pending)))
+        return total + ResultList(list(map(self.metric.totals, pending)))
 
 
 def submodel_scores(options: Sequence[Any], state: State, block: RawBlock) -> list[Array]:

@@ -16,7 +16,7 @@ NO_ROWS_MESSAGE = "There are no rows with weight to measure on."
 
 
 @dataclass(frozen=True)
-class Predicted:
+class PredictionBatch:
     """A prediction batch holds the labels, weights and model outputs of some rows."""
 
     label: Any  # a `Categorical` of classes, or an array shaped (rows, outputs)
@@ -38,7 +38,7 @@ class Predicted:
         w: Array,
         classes: tuple[Any, ...],
         decision: Decision,
-    ) -> Predicted:
+    ) -> PredictionBatch:
         """Return the batch for a fitted state's raw scores. A regressor has no `classes`."""
         if not classes:
             return cls(label, w, raw)

@@ -11,13 +11,13 @@ from scipy.special import kl_div
 
 from sparkml_course.data.rows.base import Additive
 from sparkml_course.errors import InputError
-from sparkml_course.metrics.predictions import NO_ROWS_MESSAGE, Predicted
+from sparkml_course.metrics.predictions import NO_ROWS_MESSAGE, PredictionBatch
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import ColumnAccumulator, ColumnMoments, CrossMoments
 from sparkml_course.optim import losses
 
 # These metrics follow from means and covariances alone.
-OF_MOMENTS = ("rmse", "mse", "r2", "var")
+FROM_MOMENTS = ("rmse", "mse", "r2", "var")
 # Each of these is computed only when it is the metric that was asked for.
 LOSSES = ("pinballLoss", "poissonDeviance", "huberLoss", "logCoshLoss", "epsilonInsensitiveLoss")
 METRICS = ("rmse", "mse", "mae", "r2", "var", *LOSSES)
@@ -58,13 +58,13 @@ class RegressionTotals(Additive):
 class RegressionMetric:
     """A regression metric computes totals from predictions, and metrics from those totals."""
 
-    metric: str = "rmse"
+    name: str = "rmse"
     through_origin: bool = False  # whether r2 is about zero, not about the mean
     quantile: float = 0.5  # for pinballLoss
     epsilon: float = 1.0  # for huberLoss and epsilonInsensitiveLoss
     result_bytes = 0  # the totals are too small to matter
 
-    def totals(self, batches: Iterable[Predicted]) -> RegressionTotals:
+    def totals(self, batches: Iterable[PredictionBatch]) -> RegressionTotals:
         """Return the totals of these batches, which merge with other shards' by `+`."""
         rows, squared, absolute, loss = 0, 0.0, 0.0, 0.0
         moments: list[ColumnAccumulator] = []
@@ -79,13 +79,13 @@ class RegressionMetric:
             rows += len(batch.w)
             squared += float((batch.w @ errors**2).sum())
             absolute += float((batch.w @ errors).sum())
-            if self.metric in LOSSES:
+            if self.name in LOSSES:
                 loss += float(batch.w @ self._row_losses(batch.label, batch.prediction))
         labels, predictions = (each.result() for each in moments or [ColumnAccumulator(1)] * 2)
         return RegressionTotals(rows, squared, absolute, labels, predictions, loss)
 
     def _row_losses(self, label: Array, prediction: Array) -> Array:
-        if self.metric == "poissonDeviance":
+        if self.name == "poissonDeviance":
             deviances = 2 * kl_div(label, prediction).sum(axis=1)
             if not np.isfinite(deviances).all():
                 raise InputError(
@@ -97,10 +97,10 @@ class RegressionMetric:
             "huberLoss": losses.Huber(self.epsilon, self.epsilon),
             "logCoshLoss": losses.LogCosh(),
             "epsilonInsensitiveLoss": losses.EpsilonInsensitive(_NO_SMOOTHING, self.epsilon),
-        }[self.metric]
+        }[self.name]
         return loss.terms(label, prediction).value
 
-    def figures(self, totals: RegressionTotals) -> dict[str, float]:
+    def all_values(self, totals: RegressionTotals) -> dict[str, float]:
         """Return every metric that the totals allow, by name. A constant label has no `r2`."""
         labels, predictions, weight = totals.labels, totals.predictions, totals.labels.weight.sum()
         if not weight > 0:
@@ -110,13 +110,13 @@ class RegressionMetric:
         values = {"rmse": mse**0.5, "mse": mse, "mae": float(totals.absolute / weight)}
         if variance := float((labels.variance + self.through_origin * labels.mean**2).mean()):
             values["r2"] = 1 - mse / variance
-        if self.metric in LOSSES:
-            values[self.metric] = float(totals.loss / weight)
+        if self.name in LOSSES:
+            values[self.name] = float(totals.loss / weight)
         return values | {"var": float(explained)}
 
     def value(self, totals: RegressionTotals) -> float:
         """Return the value of this metric, or NaN if it is undefined."""
-        return self.figures(totals).get(self.metric, np.nan)
+        return self.all_values(totals).get(self.name, np.nan)
 
 
 def adjusted_r2(r2: float, total_dof: int, residual_dof: int) -> float:

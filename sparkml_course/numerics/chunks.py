@@ -7,14 +7,14 @@ from typing import Any
 CHUNK_BYTES = 4 << 20
 
 
-def cut(buffer: Any) -> Iterator[tuple[int, bytes]]:
+def split(buffer: Any) -> Iterator[tuple[int, bytes]]:
     """Yield each chunk of a buffer with its offset. An empty buffer yields one empty chunk."""
     view = memoryview(buffer)
     for start in range(0, len(view) or 1, CHUNK_BYTES):
         yield start, bytes(view[start : start + CHUNK_BYTES])
 
 
-def joined(tables: Iterable[Any]) -> Iterator[bytes]:
+def join(tables: Iterable[Any]) -> Iterator[bytes]:
     """Return the reassembled buffers, in the order of their numbers.
 
     The Arrow tables have the columns `buffer`, `start` and `bytes`, and their rows may be in any

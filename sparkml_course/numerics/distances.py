@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from sparkml_course.numerics.jit import jit_no_alloc, read_only
-from sparkml_course.numerics.matrices import Array, Matrix, entries, is_dense, squared
+from sparkml_course.numerics.matrices import Array, Matrix, csr_arrays, is_dense, squared
 
 
 def squared_norms(x: Matrix) -> Array:
@@ -29,7 +29,7 @@ class Pairwise:
 
     @cached_property
     def _transposed_csr(self) -> tuple[Array, Array, Array]:
-        return entries(self._transposed)
+        return csr_arrays(self._transposed)
 
     @cached_property
     def squared_norms(self) -> Array:
@@ -65,7 +65,7 @@ class Pairwise:
 
     def _sparse_overlaps(self, x: Matrix, is_manhattan: bool) -> Array:
         result = np.zeros((x.shape[0], self.others.shape[0]))
-        _add_overlaps(*entries(x), *self._transposed_csr, is_manhattan, result)
+        _add_overlaps(*csr_arrays(x), *self._transposed_csr, is_manhattan, result)
         return result
 
 

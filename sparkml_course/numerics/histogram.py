@@ -75,7 +75,7 @@ class FineHistogram(Histogram):
     max_bins = 1 << 14
 
 
-def in_bulk(parts: Iterable[tuple[Array, ...]], rows: int = 1 << 20) -> Iterator[tuple[Array, ...]]:
+def rebatch(parts: Iterable[tuple[Array, ...]], rows: int = 1 << 20) -> Iterator[tuple[Array, ...]]:
     """Concatenate small batches of columns into batches of at least `rows` rows, except the last.
 
     Adding to a histogram sorts it again, so a few large additions are cheaper than many small ones.

@@ -47,7 +47,7 @@ def stored_values(x: Matrix) -> Array:
     return x if is_dense(x) else x.data
 
 
-def entries(x: Matrix) -> tuple[Array, Array, Array]:
+def csr_arrays(x: Matrix) -> tuple[Array, Array, Array]:
     """Return CSR's `data`, `indices` and `indptr`, so that compiled code can read either format.
 
     A dense matrix has empty `indices`: an entry's column is its position in the row.
@@ -59,7 +59,7 @@ def entries(x: Matrix) -> tuple[Array, Array, Array]:
     return read_only(parts[0]), read_only(parts[1]), read_only(parts[2])
 
 
-def spans(starts: Array, lengths: Array) -> Array:
+def concat_ranges(starts: Array, lengths: Array) -> Array:
     """Return the indices of several ranges, one range after another."""
     lengths = lengths.astype(np.int64)
     return np.repeat(starts + lengths - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
@@ -91,7 +91,7 @@ def stack_columns(parts: Sequence[Matrix]) -> Matrix:
     return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
-def in_form(is_sparse: bool, x: Matrix) -> Matrix:
+def to_format(is_sparse: bool, x: Matrix) -> Matrix:
     """Return the matrix as CSR with sorted indices if `is_sparse`, and otherwise C-ordered."""
     if not is_sparse:
         return np.ascontiguousarray(x) if is_dense(x) else x.toarray()
@@ -99,12 +99,12 @@ def in_form(is_sparse: bool, x: Matrix) -> Matrix:
     return x if x.has_sorted_indices else x.sorted_indices()
 
 
-def in_form_of(reference: Matrix, x: Matrix) -> Matrix:
+def to_format_of(reference: Matrix, x: Matrix) -> Matrix:
     """Return `x` as a dense matrix if `reference` is dense, and otherwise as CSR."""
-    return in_form(not is_dense(reference), x)
+    return to_format(not is_dense(reference), x)
 
 
-def in_best_form(x: Matrix) -> Matrix:
+def to_best_format(x: Matrix) -> Matrix:
     """Return the matrix in the format that is quicker for products with many other rows.
 
     BLAS wins unless nearly all values are zero. Past 1 GB, the smaller format is chosen instead.
@@ -112,7 +112,7 @@ def in_best_form(x: Matrix) -> Matrix:
     rows, width = x.shape
     density = 0.1 if 8 * rows * width < 1 << 30 else 2 / 3  # below which sparse is better
     is_sparse = width > 64 and np.count_nonzero(stored_values(x)) < density * rows * width
-    return in_form(is_sparse, x)
+    return to_format(is_sparse, x)
 
 
 def scale_columns(x: Matrix, factors: Array) -> Matrix:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sparkml_course.errors import InputError
-from sparkml_course.numerics.matrices import Array, Matrix, entries, is_dense
+from sparkml_course.numerics.matrices import Array, Matrix, csr_arrays, is_dense
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class StoredMatrix:
         """Wrap a dense or CSR matrix."""
         if is_dense(x):
             return cls(np.ascontiguousarray(x), np.empty(0, np.int32), np.empty(0, int), x.shape[1])
-        return cls(*entries(x), x.shape[1])
+        return cls(*csr_arrays(x), x.shape[1])
 
     @property
     def rows(self) -> int:

@@ -66,7 +66,7 @@ class Penalty:
         """Return the nearest point within the bounds."""
         return point if self.box is None else point.clip(self.box[0], self.box[1])
 
-    def proximal(self, point: Array, step: Array) -> Array:
+    def prox(self, point: Array, step: Array) -> Array:
         """Return the prox of the non-smooth part, with a step size for each parameter.
 
         It is the `b` within the bounds that minimises

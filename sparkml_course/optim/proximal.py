@@ -54,5 +54,5 @@ def _propose(current: Evaluation, penalty: Penalty, length: float) -> tuple[Arra
     """Return the end of a step of this length, and its predicted decrease."""
     step = length / current.hessian
     step = penalty.nonsmooth.uniform_steps(step) if penalty.nonsmooth else step
-    target = penalty.proximal(current.point - step * current.gradient, step)
+    target = penalty.prox(current.point - step * current.gradient, step)
     return target, current.predicted_decrease(target, penalty)

@@ -41,7 +41,7 @@ class Update(NamedTuple):
 type Rule = Callable[[RuleState, Array, Array, Array], Update]
 
 
-def plain(state: RuleState, gradient: Array, step: Array, typical: Array) -> Update:
+def sgd(state: RuleState, gradient: Array, step: Array, typical: Array) -> Update:
     """Step along the gradient itself."""
     return Update(gradient, step, state)
 

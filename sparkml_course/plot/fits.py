@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from sparkml_course.engine.frames.columns import check_frame, column
 from sparkml_course.errors import InputError
-from sparkml_course.inspection.columns import at_most, final_model
+from sparkml_course.inspection.columns import final_model, sample_at_most
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.plot.canvas import GUIDE, drawing, legend, text
 
@@ -82,7 +82,7 @@ def tuning_curve(tuned: Any, ax: Any = None) -> Figure:
     with the most values, and each combination of the other Params is a line. The chosen setting
     is circled. A Param that a setting leaves out, or sets to None, is labelled "unset".
     """
-    table, metric = tuned.results, tuned._metric()[0]
+    table, metric = tuned.results, tuned.metricName
     settings = table.iloc[:, : table.columns.get_loc(metric)]
     labels = settings.map(text).where(settings.notna(), "unset")
     x_param = labels.nunique().idxmax() if len(labels.columns) else None
@@ -189,7 +189,9 @@ def decision_regions(
     check_frame(dataset)
     last = final_model(model)
     names = list(columns or getattr(last, "getFeatureCols", list)() or [last.getFeaturesCol()])
-    rows = at_most(dataset.select(*map(column, [*names, last.getLabelCol()])), maxRows, 0).collect()
+    rows = sample_at_most(
+        dataset.select(*map(column, [*names, last.getLabelCol()])), maxRows, 0
+    ).collect()
     try:
         features = [np.hstack([np.array(value, float) for value in row[:-1]]) for row in rows]
         points = np.array(features).reshape(len(rows), 2)

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from sparkml_course.engine.frames.columns import check_frame, column
 from sparkml_course.evaluation import ClassificationReport
-from sparkml_course.inspection.columns import at_most
+from sparkml_course.inspection.columns import sample_at_most
 from sparkml_course.plot.canvas import GUIDE, drawing, text
 
 _MAX_CLASSES = 25
@@ -93,7 +93,9 @@ def predicted_against_true(
     A sample of about `maxRows` rows is collected to the driver and drawn.
     """
     check_frame(scored)
-    pairs = at_most(scored.select(column(labelCol), column(predictionCol)), maxRows, 0).collect()
+    pairs = sample_at_most(
+        scored.select(column(labelCol), column(predictionCol)), maxRows, 0
+    ).collect()
     # A regressor of several outputs gives several points for each row.
     values = (np.array([pair[index] for pair in pairs], float) for index in (0, 1))
     true, predicted = (array.ravel()[: 4 * maxRows] for array in values)

@@ -25,17 +25,17 @@ def tree(model: Any, maxDepth: int = 3, number: int = 0, ax: Any = None) -> Figu
     trees = state.trees.tree(number)
     names = (state.features.names(), state.features.level_names())
     leaf_positions = count()
-    depth = min(maxDepth, int(trees.links.depth.max()))
+    depth = min(maxDepth, int(trees.topology.depth.max()))
 
     def draw(node: int, level: int) -> float:
         """Draw a subtree, and return its root's x, which lies midway between its children."""
         is_leaf = trees.column[node] < 0
         if is_leaf or level == depth:
-            value = model._leaf_text(trees.values[trees.links.right[node]]) if is_leaf else "…"
+            value = model._leaf_text(trees.values[trees.topology.right[node]]) if is_leaf else "…"
             x, shade = float(next(leaf_positions)), "#fdebd0"
             label = text(f"{value:.4g}" if isinstance(value, float) else value)
         else:
-            children = [draw(child, level + 1) for child in (node + 1, trees.links.right[node])]
+            children = [draw(child, level + 1) for child in (node + 1, trees.topology.right[node])]
             x, shade = sum(children) / 2, "#dbe9f6"
             condition = conditions(trees, node, *names, ".6g")[0]
             label = text(condition).replace(" or missing", "\nor missing")

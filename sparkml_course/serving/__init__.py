@@ -7,7 +7,7 @@
 
 from os import PathLike
 
-from sparkml_course.format.folders import Folder
+from sparkml_course.format.folders import ModelFolder
 from sparkml_course.format.trust import trusting
 from sparkml_course.serving.model import ServedModel
 from sparkml_course.serving.steps import steps_of
@@ -25,6 +25,6 @@ def load(path: str | PathLike[str]) -> ServedModel:
     Nothing in the folder is run. A network of your own is imported only inside `trusting`. A stage
     that needs Spark, a damaged model, or one from a newer release raises `InputError`.
     """
-    folder = Folder.at(str(path))
+    folder = ModelFolder.at(str(path))
     is_job = not folder.has("metadata") and folder.has("model")
     return ServedModel(steps_of(folder / "model" if is_job else folder), cleans_text=is_job)

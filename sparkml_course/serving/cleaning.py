@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sparkml_course.data.columns.record import as_arrow, holds_objects, is_text
+from sparkml_course.data.columns.features_from_python import as_arrow, holds_objects, is_text
 from sparkml_course.data.columns.schema import Feature
-from sparkml_course.data.columns.spelling import MISSING, Speller
+from sparkml_course.data.columns.spelling import MISSING_MARKERS, LevelMatcher
 from sparkml_course.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
@@ -22,12 +22,16 @@ class ColumnCleaner:
     """A column cleaner trims text, reads missing markers, and matches the known levels."""
 
     def __init__(self, feature: Feature, levels: Sequence[str]) -> None:
-        self._feature, self._levels, self._speller = feature, levels, Speller(levels)
+        self._feature, self._levels, self._level_matcher = feature, levels, LevelMatcher(levels)
 
     def value(self, value: Any) -> Any:
         """Return one cleaned value, or None if it is missing."""
         if isinstance(value, str):
-            return None if value.strip().upper() in MISSING else self._speller(value.strip())
+            return (
+                None
+                if value.strip().upper() in MISSING_MARKERS
+                else self._level_matcher(value.strip())
+            )
         if self._feature.kind != "category":
             return value
         value = value.item() if isinstance(value, np.generic) else value

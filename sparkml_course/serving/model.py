@@ -10,11 +10,16 @@ import pyarrow as pa
 from scipy import sparse
 
 from sparkml_course.core.state import known_levels
+from sparkml_course.data.columns.features_from_python import (
+    find_value,
+    read_columns,
+    read_record,
+    values_by_name,
+)
 from sparkml_course.data.columns.raw import RawFeatures
-from sparkml_course.data.columns.record import find, named, read_columns, read_record
 from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.errors import InputError
-from sparkml_course.numerics.matrices import Array, in_form
+from sparkml_course.numerics.matrices import Array, to_format
 from sparkml_course.serving.cleaning import ColumnCleaner
 from sparkml_course.serving.steps import Step
 
@@ -118,7 +123,7 @@ class ServedModel:
         values, is_one = self._as_columns(rows)
         if self._cleaners:
             values = {
-                column: (cleaner.value if is_one else cleaner.column)(find(values, column))
+                column: (cleaner.value if is_one else cleaner.column)(find_value(values, column))
                 for column, cleaner in self._cleaners.items()
             }
         for step in self._earlier_steps:
@@ -129,18 +134,20 @@ class ServedModel:
                     values[column] = results[key][0] if is_one else results[key]
         scorer = replace(self._scorer, extras=[name]) if name == "contributions" else self._scorer
         if is_one:
-            return in_form(False, scorer.score(read_record(self._last.schema, values))[name]), True
+            return to_format(
+                False, scorer.score(read_record(self._last.schema, values))[name]
+            ), True
         batches = _batches(read_columns(self._last.schema, values))
-        outputs = [in_form(False, scorer.score(batch)[name]) for batch in batches]
+        outputs = [to_format(False, scorer.score(batch)[name]) for batch in batches]
         return np.concatenate(outputs), False
 
     def _as_columns(self, rows: Any) -> tuple[Mapping[str, Any], bool]:
         """Return the input by column name, and whether it is one row."""
         features = self._inputs.features
         if isinstance(rows, np.ndarray) and rows.ndim == 1 and rows.dtype.kind == "f":
-            return named(self._inputs, rows), True
+            return values_by_name(self._inputs, rows), True
         if isinstance(rows, Mapping):
-            first = find(rows, features[0].name)
+            first = find_value(rows, features[0].name)
             return rows, _depth(first) <= (features[0].kind == "vector")
         if isinstance(rows, pd.DataFrame):
             self._check_unique(list(rows.columns))
@@ -149,15 +156,15 @@ class ServedModel:
             self._check_unique(rows.column_names)
             return dict(zip(rows.column_names, rows.columns, strict=True)), False
         if isinstance(rows, pd.Series) or _has_names(rows):
-            return named(self._inputs, rows), True
+            return values_by_name(self._inputs, rows), True
         if isinstance(rows, list | tuple) and rows and _has_names(rows[0]):
-            rows = [named(self._inputs, row) for row in rows]
+            rows = [values_by_name(self._inputs, row) for row in rows]
         if isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
-            return {f.name: [find(row, f.name) for row in rows] for f in features}, False
+            return {f.name: [find_value(row, f.name) for row in rows] for f in features}, False
         if isinstance(rows, np.ndarray) and rows.dtype.names:
             return {name: rows[name] for name in rows.dtype.names}, False
         if _depth(rows) < 2 or (len(features) > 1 and _depth(rows[-1]) != _depth(rows[0])):
-            return named(self._inputs, rows), True
+            return values_by_name(self._inputs, rows), True
         if len(features) == 1 and features[0].kind == "vector":
             return {features[0].name: rows}, False
         table = rows.toarray() if sparse.issparse(rows) else rows

@@ -13,7 +13,7 @@ from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.errors import InputError
 from sparkml_course.format import archive
-from sparkml_course.format.folders import Folder
+from sparkml_course.format.folders import ModelFolder
 from sparkml_course.transformers.core.expansions import hashed_words, polynomial
 
 _OUTPUT_PARAMS = {
@@ -34,10 +34,10 @@ class Step:
     scorer: Scorer | None = None  # None unless the step is a model that predicts
 
 
-def steps_of(folder: Folder) -> list[Step]:
+def steps_of(folder: ModelFolder) -> list[Step]:
     """Return the steps of the stage or pipeline in a folder, or refuse one that needs Spark."""
     metadata = folder.metadata
-    with archive.opening(folder.path, metadata, OSError, pa.ArrowException):
+    with archive.explain_load_errors(folder.path, metadata, OSError, pa.ArrowException):
         name, class_name = metadata["class"], metadata["class"].rpartition(".")[2]
         params = metadata.get("defaultParamMap", {}) | metadata["paramMap"]
         parts, inner, step = metadata.get("parts", {}), [], None

@@ -24,7 +24,7 @@ from sparkml_course.base.params import TypedParam, declare
 from sparkml_course.base.persistence import Persistent
 from sparkml_course.base.pyspark_bases import Transformer
 from sparkml_course.engine.frames import columns
-from sparkml_course.engine.frames.scoring import Output
+from sparkml_course.engine.frames.scoring import OutputColumn
 from sparkml_course.engine.frames.vectors import list_array
 from sparkml_course.errors import InputError
 
@@ -109,7 +109,7 @@ class LagFeatures(Persistent, Transformer):
         first, leads = self._value(self.firstLag), self._value(self.numLeads)
         lags = np.arange(first, first + self._value(self.numLags))[::-1]
         slots = [f"{field.name}[-{lag}]" for field in fields for lag in lags]
-        past = Output("", self._value(self.outputCol), VectorUDT(), len(slots), slots)
+        past = OutputColumn("", self._value(self.outputCol), VectorUDT(), len(slots), slots)
         added = [array_to_vector(F.col(_PAST)).alias(past.name, metadata=past.metadata)]
         added += [F.col(_FUTURE).alias(self._value(self.leadsCol))] * bool(leads)
         outputs = [past.name, *[self._value(self.leadsCol)] * bool(leads)]

@@ -12,10 +12,10 @@ from sparkml_course.base.checks import Number
 from sparkml_course.base.params import TypedParam, declare
 from sparkml_course.base.persistence import Persistent
 from sparkml_course.base.pyspark_bases import Transformer
-from sparkml_course.data.columns.reader import read_features
+from sparkml_course.data.columns.features_from_arrow import read_features
 from sparkml_course.data.columns.schema import FeatureSchema
 from sparkml_course.engine.frames import columns
-from sparkml_course.engine.frames.scoring import Output, score_frame
+from sparkml_course.engine.frames.scoring import OutputColumn, score_frame
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Matrix
 from sparkml_course.transformers.core.expansions import polynomial
@@ -68,7 +68,7 @@ class PolynomialFeatures(Persistent, Transformer):
             terms = polynomial(width, *settings)
             size = terms.term_count()
             slots = terms.names(schema.column_names()) if size <= _MAX_NAMED_TERMS else []
-        output = Output("terms", self._value(self.outputCol), VectorUDT(), size, slots)
+        output = OutputColumn("terms", self._value(self.outputCol), VectorUDT(), size, slots)
         scorer = partial(_expand, schema, *settings)
         return score_frame(dataset, schema, scorer, [output], partial(_max_terms, *settings))
 

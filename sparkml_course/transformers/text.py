@@ -12,10 +12,10 @@ from sparkml_course.base.checks import Number
 from sparkml_course.base.params import TypedParam, declare
 from sparkml_course.base.persistence import Persistent
 from sparkml_course.base.pyspark_bases import Transformer
-from sparkml_course.data.columns.reader import read_features
+from sparkml_course.data.columns.features_from_arrow import read_features
 from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.data.statistics import MAX_FEATURES
-from sparkml_course.engine.frames.scoring import Output, score_frame
+from sparkml_course.engine.frames.scoring import OutputColumn, score_frame
 from sparkml_course.numerics.matrices import Matrix
 from sparkml_course.transformers.core.expansions import hashed_words
 
@@ -47,7 +47,7 @@ class WordHasher(Persistent, Transformer):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         schema, width = self._feature_schema(), self._value(self.numFeatures)
-        output = Output("words", self._value(self.outputCol), VectorUDT(), width)
+        output = OutputColumn("words", self._value(self.outputCol), VectorUDT(), width)
         return score_frame(dataset, schema, partial(_hash, schema, width), [output], lambda _: 1)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from pyspark.ml import evaluation as mllib
 
 from sparkml_course.base.nesting import gives_probabilities, stages_of, value_of
-from sparkml_course.data.columns.schema import Holdout
+from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator, RegressionEvaluator
 from sparkml_course.metrics.held_out import HeldOutEvaluation
@@ -41,7 +41,7 @@ def is_classifier(estimator: Any) -> bool:
     return stages_of(estimator)[-1].hasParam("rawPredictionCol")
 
 
-def usual_evaluator(estimator: Any, metric: str | None = None, others: Sequence[Any] = ()) -> Any:
+def default_evaluator(estimator: Any, metric: str | None = None, others: Sequence[Any] = ()) -> Any:
     """Return an evaluator of the estimator's columns, which suits the `others` too.
 
     The default metric is a regressor's loss. For a classifier it is cross-entropy, or accuracy
@@ -60,13 +60,13 @@ def usual_evaluator(estimator: Any, metric: str | None = None, others: Sequence[
     return ClassificationEvaluator(metricName=metric, **names, **{vector: value_of(last, vector)})
 
 
-def weights_of(evaluator: Any) -> Holdout | None:
+def weight_column_of(evaluator: Any) -> AuxiliaryColumn | None:
     """Return the evaluator's weight column, which need not be the estimator's."""
     name = value_of(evaluator, "weightCol")
-    return Holdout(name, "number") if name else None
+    return AuxiliaryColumn(name, "number") if name else None
 
 
-def hearing_for(evaluator: Any, estimator: Any) -> EvaluationFactory | None:
+def evaluation_for(evaluator: Any, estimator: Any) -> EvaluationFactory | None:
     """Return what computes the evaluator's metric on staged rows, without a DataFrame.
 
     Return None unless the evaluator is a standard one that reads the estimator's label and outputs.
@@ -76,7 +76,9 @@ def hearing_for(evaluator: Any, estimator: Any) -> EvaluationFactory | None:
     make = find_metric(evaluator, stage)
     if make is None or evaluator.getLabelCol() != stage.getLabelCol():
         return None
-    return lambda classes: HeldOutEvaluation(make(classes), tuple(classes), weights_of(evaluator))
+    return lambda classes: HeldOutEvaluation(
+        make(classes), tuple(classes), weight_column_of(evaluator)
+    )
 
 
 def _reads_outputs(evaluator: Any, stage: Any, *params: str) -> bool:
@@ -89,16 +91,16 @@ def _regression_metric(evaluator: Any, stage: Any) -> _MetricFactory | None:
     # Types are compared exactly, here and below, since a subclass may compute anything.
     if type(evaluator) is mllib.RegressionEvaluator:
         params = {name: value_of(evaluator, name) for name in ("metricName", "throughOrigin")}
-        if params["metricName"] == "r2" and weights_of(evaluator):
+        if params["metricName"] == "r2" and weight_column_of(evaluator):
             return None  # MLlib's weighted r2 is not the usual ratio of weighted squares
-        return RegressionEvaluator(**params)._judge
-    return evaluator._judge if type(evaluator) is RegressionEvaluator else None
+        return RegressionEvaluator(**params)._make_metric
+    return evaluator._make_metric if type(evaluator) is RegressionEvaluator else None
 
 
 def _classification_metric(evaluator: Any, stage: Any) -> _MetricFactory | None:
     cls, reads = type(evaluator), partial(_reads_outputs, evaluator, stage)
     if cls is ClassificationEvaluator and reads(*_OUTPUTS) and not evaluator.getClasses():
-        return evaluator._judge
+        return evaluator._make_metric
     if cls is mllib.MulticlassClassificationEvaluator and reads("predictionCol", "probabilityCol"):
         name = evaluator.getMetricName()
         ours = ClassificationEvaluator(
@@ -107,7 +109,7 @@ def _classification_metric(evaluator: Any, stage: Any) -> _MetricFactory | None:
             beta=evaluator.getBeta(),
             eps=evaluator.getEps(),
         )
-        return ours._judge
+        return ours._make_metric
     if cls is mllib.BinaryClassificationEvaluator:
         vectors = {stage.getRawPredictionCol(): "raw"}
         if gives_probabilities(stage):
@@ -118,4 +120,6 @@ def _classification_metric(evaluator: Any, stage: Any) -> _MetricFactory | None:
 
 
 def _ranking_metric(metric: str, ranks_by: str, classes: Sequence[Any]) -> Any:
-    return replace(ClassificationEvaluator(metricName=metric)._judge(classes), ranks_by=ranks_by)
+    return replace(
+        ClassificationEvaluator(metricName=metric)._make_metric(classes), ranks_by=ranks_by
+    )

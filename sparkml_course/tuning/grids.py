@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pyspark.ml import Pipeline
 
-from sparkml_course.base.nesting import all_within, stages_of
+from sparkml_course.base.nesting import nested_stages, stages_of
 from sparkml_course.core.learner import Learner, group_indices
 from sparkml_course.core.scoring import Decision
 from sparkml_course.errors import InputError
@@ -53,7 +53,7 @@ class StageGroup:
 
     before: list[Any]  # the earlier stages, with the settings applied
     last: Any
-    places: list[int]  # the settings' indices in the grid
+    indices: list[int]  # the settings' indices in the grid
 
 
 def stage_groups(estimator: Any, grid: Sequence[dict[Any, Any]]) -> list[StageGroup]:
@@ -61,7 +61,9 @@ def stage_groups(estimator: Any, grid: Sequence[dict[Any, Any]]) -> list[StageGr
 
     def key(setting: dict[Any, Any]) -> Hashable:
         stages = stages_under(estimator, setting)
-        earlier = {inner.uid for stage in stages[:-1] for inner in all_within(stage.copy(setting))}
+        earlier = {
+            inner.uid for stage in stages[:-1] for inner in nested_stages(stage.copy(setting))
+        }
         values = frozenset((p, value_key(v)) for p, v in setting.items() if p.parent in earlier)
         return value_key(stages), values
 
@@ -77,7 +79,7 @@ class LearnerGroup:
     """A learner group holds the settings that one fit serves, as submodels of the largest."""
 
     largest: Learner
-    places: list[int]  # the indices of the learners that it serves
+    indices: list[int]  # the indices of the learners that it serves
     options: list[Any]  # one for each of those, for `State.submodel_scores`
     decisions: list[Decision]
 

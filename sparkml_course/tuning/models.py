@@ -7,7 +7,7 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from sparkml_course.base.pyspark_bases import Model
-from sparkml_course.tuning.evaluators import is_classifier, usual_evaluator
+from sparkml_course.tuning.evaluators import default_evaluator, is_classifier
 from sparkml_course.tuning.params import FoldParams, SplitParams, ValidatorParams
 
 
@@ -25,7 +25,7 @@ class TunedModel(ValidatorParams, Model):
     def _evaluator(self) -> Any:
         """Return the evaluator. If a model of 0.3.0 has none, it scored regressors by RMSE."""
         estimator = self._value(self.estimator)
-        return self._value(self.evaluator) or usual_evaluator(
+        return self._value(self.evaluator) or default_evaluator(
             estimator, None if is_classifier(estimator) else "rmse"
         )
 
@@ -50,6 +50,11 @@ class TunedModel(ValidatorParams, Model):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return self.bestModel.transform(dataset)
+
+    @property
+    def metricName(self) -> str:
+        """This is the name of the metric that ranked the settings, and its column in `results`."""
+        return self._metric()[0]
 
     @property
     def bestIndex(self) -> int:

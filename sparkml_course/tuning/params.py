@@ -8,12 +8,12 @@ from pyspark.ml.param import Param
 
 from sparkml_course.base import checks
 from sparkml_course.base.checks import Number, OneOf
-from sparkml_course.base.nesting import Nesting, an_estimator, value_of
+from sparkml_course.base.nesting import NestedStageParams, check_estimator, value_of
 from sparkml_course.base.params import TypedParam, declare
 from sparkml_course.base.persistence import Persistent
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.tuning import selection
-from sparkml_course.tuning.evaluators import usual_evaluator
+from sparkml_course.tuning.evaluators import default_evaluator
 from sparkml_course.tuning.grids import stages_under
 
 CRITERIA = ("aic", "bic")
@@ -32,12 +32,12 @@ def _an_evaluator(value: Any) -> Evaluator:
     return value
 
 
-class ValidatorParams(Nesting, Persistent):
+class ValidatorParams(NestedStageParams, Persistent):
     """These are the Params that both validators and their models share."""
 
     estimator: TypedParam[Any] = declare(
         default=None,
-        check=an_estimator,
+        check=check_estimator,
         doc="The estimator or Pipeline to tune, from any library. It must be set.",
     )
     estimatorParamMaps: TypedParam[list[dict[Any, Any]] | None] = declare(
@@ -102,7 +102,7 @@ class ValidatorParams(Nesting, Persistent):
         if evaluator := self._value(self.evaluator):
             return evaluator
         first, *others = last_stages(self)
-        return usual_evaluator(first, others=others)
+        return default_evaluator(first, others=others)
 
     def _metric(self) -> tuple[str, bool]:
         """Return the metric's name, and whether a larger value is better."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pyspark.sql import DataFrame
 
-from sparkml_course.data.folds import FoldPlan, Folds, Split
+from sparkml_course.data.folds import FoldPlan, Folds, TrainTestSplit
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.tuning.grids import StageGroup, stage_groups
 
@@ -17,7 +17,7 @@ class SplitScores(NamedTuple):
     """These are the results on one split. Each list has an item for each setting of the grid."""
 
     held_out: list[float]
-    trained: Sequence[float] = ()  # the scores on the training rows, for a learning curve
+    training_scores: Sequence[float] = ()  # the scores on the training rows, for a learning curve
     training_rows: int = 0  # for a learning curve
     models: Sequence[Any] = ()  # if the plan keeps them
 
@@ -52,9 +52,11 @@ class SearchPlan:
         """These are the groups of settings that can share a Pipeline's earlier stages."""
         return stage_groups(self.estimator, self.grid)
 
-    def splits(self, folds: Folds) -> list[Split]:
+    def splits(self, folds: Folds) -> list[TrainTestSplit]:
         """Return the folds' splits, repeated for each fraction of a learning curve."""
-        return [replace(split, share=f) for f in self.fractions or [1.0] for split in folds.splits]
+        return [
+            replace(split, fraction=f) for f in self.fractions or [1.0] for split in folds.splits
+        ]
 
     def chosen_index(self, by_split: list[SplitScores]) -> int | None:
         """Return the index of the setting to fit on all the rows, or None if none is wanted."""

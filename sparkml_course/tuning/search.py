@@ -6,11 +6,11 @@ from pyspark.ml import Pipeline, PipelineModel, Transformer
 from pyspark.ml.feature import SQLTransformer
 from pyspark.sql import DataFrame
 
-from sparkml_course.data.columns.reader import UnknownWidth
+from sparkml_course.data.columns.features_from_arrow import UnknownWidth
 from sparkml_course.errors import InputError
 from sparkml_course.tuning.plan import SearchPlan, SearchResult
-from sparkml_course.tuning.refitted import search_refitting
-from sparkml_course.tuning.staged import search_staged, staged_schema
+from sparkml_course.tuning.refit_search import search_refitting
+from sparkml_course.tuning.staged_search import search_staged, staged_schema
 
 
 def search(dataset: DataFrame, plan: SearchPlan) -> SearchResult:

@@ -8,28 +8,30 @@ from typing import Any, ClassVar
 from pyspark.sql import DataFrame
 
 from sparkml_course.base.estimator import SupervisedEstimator
-from sparkml_course.base.nesting import all_within, value_of
+from sparkml_course.base.nesting import nested_stages, value_of
 from sparkml_course.base.pyspark_bases import Estimator
-from sparkml_course.data.columns.schema import Holdout
-from sparkml_course.data.folds import FoldPlan, holdout_by
+from sparkml_course.data.columns.schema import AuxiliaryColumn
+from sparkml_course.data.folds import FoldPlan, group_or_time_column
 from sparkml_course.engine.frames import derived_columns
 from sparkml_course.engine.frames.columns import KEY, check_frame
-from sparkml_course.engine.frames.identity import with_fixed_partitions
+from sparkml_course.engine.frames.row_keys import with_fixed_partitions
 from sparkml_course.errors import InputError
-from sparkml_course.tuning import params, unfolded
+from sparkml_course.tuning import params, without_folds
 from sparkml_course.tuning.evaluators import is_classifier, last_stage
 from sparkml_course.tuning.models import CrossValidatorModel, TrainValidationSplitModel, TunedModel
 from sparkml_course.tuning.plan import SearchPlan, SearchResult
-from sparkml_course.tuning.refitted import FOLD, with_folds, with_keys_for
+from sparkml_course.tuning.refit_search import FOLD, with_folds, with_keys_for
 from sparkml_course.tuning.search import search
 
 
 def _check_grid(estimator: Any, grid: Sequence[dict[Any, Any]]) -> None:
     """Refuse a Param of some other stage, which PySpark would silently ignore."""
-    uids = {stage.uid for stage in all_within(estimator)}
+    uids = {stage.uid for stage in nested_stages(estimator)}
     for setting in grid:
         items = (x for v in setting.values() for x in (v if isinstance(v, list) else [v]))
-        uids |= {stage.uid for item in items if hasattr(item, "uid") for stage in all_within(item)}
+        uids |= {
+            stage.uid for item in items if hasattr(item, "uid") for stage in nested_stages(item)
+        }
         if stray := next((param for param in setting if param.parent not in uids), None):
             raise InputError(
                 f"The grid's {stray.name} is not a Param of this estimator or its stages."
@@ -42,7 +44,7 @@ class _Validator(params.ValidatorParams, Estimator[Any]):
     _model_type: ClassVar[type[TunedModel]]
 
     @abstractmethod
-    def _fold_plan(self, column: Holdout | None) -> FoldPlan:
+    def _fold_plan(self, column: AuxiliaryColumn | None) -> FoldPlan:
         """Return the plan of the folds, which follow the group or time column if there is one."""
 
     def _search(self, dataset: DataFrame, plan: SearchPlan) -> SearchResult:
@@ -65,7 +67,7 @@ class _Validator(params.ValidatorParams, Estimator[Any]):
             else setting
             for stage, setting in zip(stages, self._grid(), strict=True)
         ]
-        fold_plan = self._fold_plan(holdout_by(names["groupCol"], names["timeCol"]))
+        fold_plan = self._fold_plan(group_or_time_column(names["groupCol"], names["timeCol"]))
         can_stratify = is_classifier(stages[0]) and not fold_plan.column
         if (stratify := self._value(self.stratify)) and not can_stratify:
             raise InputError("stratify needs a classifier, and no groupCol, timeCol or foldCol.")
@@ -91,8 +93,8 @@ class _Validator(params.ValidatorParams, Estimator[Any]):
         check_frame(dataset)
         plan = self._plan()
         rows, folds = with_folds(with_keys_for(dataset, plan, is_snapshot=False), plan)
-        number = rows[FOLD].cast("int") - folds.splits[0].judged
-        assigned = rows.withColumn(outputCol, number).drop(FOLD, KEY, derived_columns.NOTHING)
+        number = rows[FOLD].cast("int") - folds.splits[0].test_fold
+        assigned = rows.withColumn(outputCol, number).drop(FOLD, KEY, derived_columns.PLACEHOLDER)
         return (
             assigned if plan.id_name or plan.fold_plan.column else with_fixed_partitions(assigned)
         )
@@ -131,9 +133,9 @@ class CrossValidator(params.FoldParams, _Validator):
 
     _model_type = CrossValidatorModel
 
-    def _fold_plan(self, column: Holdout | None) -> FoldPlan:
+    def _fold_plan(self, column: AuxiliaryColumn | None) -> FoldPlan:
         if name := self._value(self.foldCol):
-            column = Holdout(name, "number")
+            column = AuxiliaryColumn(name, "number")
         return FoldPlan(self._value(self.numFolds), self._value(self.seed), column)
 
     def _search(self, dataset: DataFrame, plan: SearchPlan) -> SearchResult:
@@ -143,8 +145,8 @@ class CrossValidator(params.FoldParams, _Validator):
                 "leaveOneOut takes selection='best', and no groupCol, timeCol or foldCol."
             )
         if selection in params.CRITERIA:
-            return unfolded.search_by_criterion(dataset, plan, selection)
-        return (unfolded.search_leaving_one_out if leaves_one_out else search)(dataset, plan)
+            return without_folds.search_by_criterion(dataset, plan, selection)
+        return (without_folds.search_leaving_one_out if leaves_one_out else search)(dataset, plan)
 
 
 class TrainValidationSplit(params.SplitParams, _Validator):
@@ -163,8 +165,8 @@ class TrainValidationSplit(params.SplitParams, _Validator):
 
     _model_type = TrainValidationSplitModel
 
-    def _fold_plan(self, column: Holdout | None) -> FoldPlan:
-        return FoldPlan(2, self._value(self.seed), column, train_share=self._value(self.trainRatio))
+    def _fold_plan(self, column: AuxiliaryColumn | None) -> FoldPlan:
+        return FoldPlan(2, self._value(self.seed), column, train_ratio=self._value(self.trainRatio))
 
 
 def score_settings(

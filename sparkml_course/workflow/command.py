@@ -13,7 +13,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkml_course.errors import ClusterError, InputError, UntrustedCode
-from sparkml_course.io.faults import input_fault
+from sparkml_course.io.error_messages import input_error_message
 from sparkml_course.session import CODEGEN_SETTINGS
 from sparkml_course.workflow import chain
 
@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _JOBS[options.job].run(spark, options)
     except (ClusterError, InputError, UntrustedCode, PySparkException, Py4JJavaError) as error:
-        if (message := input_fault(error)) is None:
+        if (message := input_error_message(error)) is None:
             raise
         print(f"error: {message}", file=sys.stderr)
         return 2

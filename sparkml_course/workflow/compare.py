@@ -12,14 +12,14 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkml_course.engine.frames import derived_columns
 from sparkml_course.engine.runtime.deadline import OutOfTime, time_limit
 from sparkml_course.errors import ConvergenceWarning, InputError
-from sparkml_course.inspection.columns import at_most
-from sparkml_course.io.faults import input_fault
+from sparkml_course.inspection.columns import sample_at_most
+from sparkml_course.io.error_messages import input_error_message
 from sparkml_course.tuning.validators import fit_without_refit
 from sparkml_course.workflow import options as shared
 from sparkml_course.workflow.catalog import build_estimator
 from sparkml_course.workflow.fitting import Problem, Result, run_fitting
-from sparkml_course.workflow.report import Extras
-from sparkml_course.workflow.tune import validator
+from sparkml_course.workflow.report import ReportExtras
+from sparkml_course.workflow.tune import build_validator
 
 _log = logging.getLogger(__name__)
 
@@ -98,7 +98,9 @@ def run(spark: SparkSession, options: Namespace) -> None:
 
     def fit(problem: Problem) -> Result:
         defaults = _CLASSIFIERS if problem.data.is_class else _REGRESSORS
-        return _compare(problem, list(map(problem.aimed, given or map(build_estimator, defaults))))
+        return _compare(
+            problem, list(map(problem.configure, given or map(build_estimator, defaults)))
+        )
 
     run_fitting(spark, options, given, fit)
 
@@ -117,7 +119,9 @@ def _compare(problem: Problem, estimators: list[Any]) -> Result:
     """Cross-validate the estimators within the time budget, and fit the best on all the rows."""
     estimators = list(map(_with_fixed_params, estimators))
     options, evaluator, entries = problem.options, problem.evaluator(estimators), list[_Entry]()
-    with derived_columns.cached(at_most(problem.train, options.race_rows, options.seed)) as rows:
+    with derived_columns.cached(
+        sample_at_most(problem.train, options.race_rows, options.seed)
+    ) as rows:
         count, end = rows.count(), time.monotonic() + options.budget
         for index, estimator in enumerate(estimators):
             # Each gets up to twice an even share of the time left, but no limit until one finishes.
@@ -132,7 +136,7 @@ def _compare(problem: Problem, estimators: list[Any]) -> Result:
     table = table.rename(columns={"score": evaluator.getMetricName()})
     print(table.to_string(index=False, max_colwidth=60, float_format="{:.4g}".format, na_rep=""))
     note = f"The comparison was run on {count:,} of the training rows, in {options.folds} folds."
-    return Result(model, Extras([note], tuned, leaderboard))
+    return Result(model, ReportExtras([note], tuned, leaderboard))
 
 
 def _fit_winner(entries: list[_Entry], train: DataFrame) -> tuple[Any, Any]:
@@ -155,7 +159,7 @@ def _cross_validate(
     name, metric, started = type(estimator).__name__, evaluator.getMetricName(), time.monotonic()
     row = {"estimator": name, "metric": metric, "score": None, "standardError": None, "params": {}}
     grid = {param: values for param, values in _grid_for(estimator).items() if len(values) > 1}
-    search, tuned = validator(estimator, grid, evaluator, options), None
+    search, tuned = build_validator(estimator, grid, evaluator, options), None
     try:
         with time_limit(rows.sparkSession, limit), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the winner's final fit will warn
@@ -166,6 +170,6 @@ def _cross_validate(
     except OutOfTime:
         status = "out of time"
     except Exception as error:  # whatever it is, the other estimators may still do well
-        tuned, status = None, f"failed: {input_fault(error) or repr(error)[:300]}"
+        tuned, status = None, f"failed: {input_error_message(error) or repr(error)[:300]}"
     _log.info("%s: %s", name, status if row["score"] is None else f"{metric} {row['score']:.5g}")
     return row | {"seconds": round(time.monotonic() - started, 1), "status": status}, tuned

@@ -7,13 +7,13 @@ from pyspark.sql import SparkSession
 
 from sparkml_course.base.nesting import value_of
 from sparkml_course.inspection.columns import final_model
-from sparkml_course.tuning.refitted import label_source
+from sparkml_course.tuning.refit_search import label_source
 from sparkml_course.workflow import options as shared
 from sparkml_course.workflow.evaluation import evaluate_model, print_summary
 from sparkml_course.workflow.labeled import labeled_rows
+from sparkml_course.workflow.loading import load_model, open_for_model
 from sparkml_course.workflow.output import output_folder
-from sparkml_course.workflow.report import Extras
-from sparkml_course.workflow.scoring import load_model, open_for_model
+from sparkml_course.workflow.report import ReportExtras
 
 _LABEL_KINDS = {"string": "category"}
 
@@ -45,5 +45,7 @@ def run(spark: SparkSession, options: Namespace) -> None:
         typed = table.parse(kinds, cache_scope=cache_scope, known_levels=levels)
         test, _, dropped = labeled_rows(typed.rows, label, options.drop_null_labels)
         counts |= {"droppedRows": dropped} if options.drop_null_labels else {}
-        summary = evaluate_model(model, test, options, folder, counts, Extras(), is_split=False)
+        summary = evaluate_model(
+            model, test, options, folder, counts, ReportExtras(), is_split=False
+        )
     print_summary(summary, options)

@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from pyspark.sql import DataFrame
 
 from sparkml_course.base.nesting import gives_probabilities, value_of
@@ -12,10 +11,10 @@ from sparkml_course.engine.frames import derived_columns
 from sparkml_course.engine.frames.columns import column, suggestion
 from sparkml_course.engine.runtime.files import HadoopPath
 from sparkml_course.errors import InputError
-from sparkml_course.evaluation import ClassificationReport
 from sparkml_course.inspection.columns import final_model
 from sparkml_course.metrics import classification, regression
-from sparkml_course.tuning.evaluators import is_classifier, usual_evaluator
+from sparkml_course.metrics.classification import baseline_metrics
+from sparkml_course.tuning.evaluators import default_evaluator, is_classifier
 from sparkml_course.workflow import report
 from sparkml_course.workflow.labeled import LabeledData
 from sparkml_course.workflow.output import write_json
@@ -55,9 +54,9 @@ def _default_metric(stages: Sequence[Any], class_count: int) -> str:
 def _evaluator(stages: Sequence[Any], labels: Sequence[Any], options: Namespace) -> Any:
     check_metric(options.metric, is_classifier(stages[0]))
     if not is_classifier(stages[0]):
-        return usual_evaluator(stages[0], options.metric, stages[1:])
+        return default_evaluator(stages[0], options.metric, stages[1:])
     metric = options.metric or _default_metric(stages, len(labels))
-    evaluator = usual_evaluator(stages[0], metric, stages[1:])
+    evaluator = default_evaluator(stages[0], metric, stages[1:])
     positive, costs = _positive_label(labels, options.positive), value_of(stages[0], "costMatrix")
     return evaluator.setParams(positiveLabel=positive, costMatrix=costs)
 
@@ -75,7 +74,7 @@ def evaluate_model(
     options: Namespace,
     folder: str,
     counts: dict[str, int],
-    extras: report.Extras,
+    extras: report.ReportExtras,
     is_split: bool,
 ) -> dict[str, Any]:
     """Write metrics.json and report.html to `folder`, and return the headline metrics and counts.
@@ -97,12 +96,13 @@ def evaluate_model(
                     f"The test label {unseen[0]!r} is none of the classes {classes[:20]}."
                 )
             metrics = report.with_clear_names(class_report.metrics)
-            baseline, facts["testRows"] = _baseline_metrics(class_report), class_report.rows
+            class_weights, facts["testRows"] = class_report.byClass["weight"], class_report.rows
+            baseline = baseline_metrics(class_weights.to_dict(), class_report.positiveLabel)
             if class_report.positiveLabel is not None:
                 facts["positiveLabel"] = class_report.positiveLabel
         else:
             totals = evaluator._totals(scored)
-            metrics, facts["testRows"] = evaluator._judge().figures(totals), totals.rows
+            metrics, facts["testRows"] = evaluator._make_metric().all_values(totals), totals.rows
             variance = float(totals.labels.variance.mean())
             baseline = {"rmse": variance**0.5, "mse": variance, "r2": 0.0}
         result = report.Evaluation(
@@ -112,21 +112,6 @@ def evaluate_model(
     HadoopPath(test.sparkSession, f"{folder}/report.html").write_text(page)
     write_json(test.sparkSession, f"{folder}/metrics.json", metrics | facts)
     return {name: metrics[name] for name in report.headline_names(metrics, evaluator)} | facts
-
-
-def _baseline_metrics(class_report: ClassificationReport) -> dict[str, float]:
-    """Return the metrics of the best constant prediction, which is the test rows' class shares."""
-    weights, positive = class_report.byClass["weight"], class_report.positiveLabel
-    shares = weights[weights > 0] / weights.sum()
-    metrics = {
-        "logLoss": -shares @ np.log(shares),
-        "brierScore": (1 - shares @ shares) / (2 if len(weights) == 2 else 1),
-        "accuracy": shares.max(),
-        "balancedAccuracy": 1 / len(shares),
-    }
-    if positive is not None:
-        metrics |= {"areaUnderROC": 0.5, "areaUnderPR": dict(shares).get(positive, 0.0)}
-    return metrics
 
 
 def print_summary(summary: dict[str, Any], options: Namespace, **others: str) -> None:

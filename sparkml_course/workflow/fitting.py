@@ -31,7 +31,7 @@ from sparkml_course.workflow.labeled import (
 from sparkml_course.workflow.options import read_options
 from sparkml_course.workflow.output import output_folder, write_json
 from sparkml_course.workflow.profile import kind_name
-from sparkml_course.workflow.report import Extras
+from sparkml_course.workflow.report import ReportExtras
 
 _log = logging.getLogger(__name__)
 _ROLES = ("weightCol", "idCol", "groupCol", "timeCol", "validationIndicatorCol")
@@ -48,7 +48,7 @@ class Problem:
     params: dict[str, Any]  # the Params that name the features, the label and the other roles
     options: Namespace
 
-    def aimed(self, estimator: Any) -> Any:
+    def configure(self, estimator: Any) -> Any:
         """Set the estimator's column Params for these rows, and return it."""
         return estimator.setParams(**self.params)
 
@@ -62,7 +62,7 @@ class Result:
     """A result is the model that a job fitted, with what the job adds to the report."""
 
     model: Any
-    extras: Extras = field(default_factory=Extras)
+    extras: ReportExtras = field(default_factory=ReportExtras)
 
 
 def run_fitting(

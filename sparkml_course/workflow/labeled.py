@@ -119,7 +119,7 @@ def _check_label_is_no_id(rows: DataFrame, count: int, sampled: pd.Series) -> No
         # A sample of many classes can look so too, and only then are all the rows counted.
         classes = rows.select(column(str(sampled.name))).distinct().count()
         if statistics.is_nearly_all_distinct(classes, count):
-            raise statistics.label_is_id(str(sampled.name), classes, count)
+            raise statistics.label_is_id_error(str(sampled.name), classes, count)
 
 
 def labeled_rows(rows: DataFrame, label: str, drop_nulls: bool) -> tuple[DataFrame, int, int]:

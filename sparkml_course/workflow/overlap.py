@@ -11,7 +11,7 @@ from sparkml_course.engine.runtime import files
 from sparkml_course.engine.runtime.files import HadoopPath
 from sparkml_course.errors import InputError
 from sparkml_course.io.formats import find_files, is_table
-from sparkml_course.workflow.scoring import model_folder
+from sparkml_course.workflow.loading import model_folder
 
 type Location = tuple[str, ...]  # the host or bucket, and then each name on the way down
 

@@ -15,8 +15,8 @@ from sparkml_course.engine.frames.columns import column
 from sparkml_course.errors import InputError
 from sparkml_course.inspection.columns import final_model
 from sparkml_course.workflow import options as shared
+from sparkml_course.workflow.loading import load_model, open_for_model
 from sparkml_course.workflow.output import output_folder
-from sparkml_course.workflow.scoring import load_model, open_for_model
 
 # A spreadsheet would run a cell that starts with these characters, unless it is a number.
 _FORMULA = r"^(?![+-][\d.,]*([eE][+-]?\d+)?$)(?=[=+\-@\t\r])"

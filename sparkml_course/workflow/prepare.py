@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pyspark.sql import SparkSession
 
 from sparkml_course.engine.frames import derived_columns
-from sparkml_course.engine.frames.identity import with_content_keys
+from sparkml_course.engine.frames.row_keys import with_content_keys
 from sparkml_course.engine.runtime import files
 from sparkml_course.io.formats import open_table
 from sparkml_course.workflow import options as shared
@@ -37,7 +37,9 @@ def run(spark: SparkSession, options: Namespace) -> None:
         counts = {}
         for name, part in zip(("train", "test"), data.split(options, rows, _ID), strict=True):
             part.drop(_ID).write.parquet(f"{folder}/{name}")
-            counts[f"{name}Rows"] = spark.read.parquet(files.literal(f"{folder}/{name}")).count()
+            counts[f"{name}Rows"] = spark.read.parquet(
+                files.escape_glob(f"{folder}/{name}")
+            ).count()
         task = "classification" if data.is_class else "regression"
         summary = {"label": data.label, "task": task, **counts, "droppedRows": data.dropped}
         columns = {name: profile.as_json() for name, profile in profiles.items()}

@@ -43,7 +43,7 @@ _MAX_PERMUTED_COLUMNS, _PERMUTED_ROWS = 100, 2000
 
 
 @dataclass
-class Extras:
+class ReportExtras:
     """The extras are what one job adds to the report, beside the evaluation."""
 
     notes: list[str] = field(default_factory=list)
@@ -129,7 +129,7 @@ def _format_cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def render(evaluation: Evaluation, extras: Extras) -> str:
+def render(evaluation: Evaluation, extras: ReportExtras) -> str:
     """Return the HTML of the report."""
     model, metrics = final_model(evaluation.model), evaluation.metrics
     names = headline_names(metrics, evaluation.evaluator)

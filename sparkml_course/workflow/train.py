@@ -21,7 +21,7 @@ def run(spark: SparkSession, options: Namespace) -> None:
     estimator = build_estimator(options.estimator, options.param)
 
     def fit(problem: Problem) -> Result:
-        problem.aimed(estimator)
+        problem.configure(estimator)
         if options.positive:
             problem.evaluator([estimator])  # This refuses a wrong --positive before the fit.
         return Result(estimator.fit(problem.train))

@@ -12,7 +12,7 @@ from sparkml_course.workflow import options as shared
 from sparkml_course.workflow import train
 from sparkml_course.workflow.catalog import build_estimator, build_grid
 from sparkml_course.workflow.fitting import Problem, Result, run_fitting
-from sparkml_course.workflow.report import Extras
+from sparkml_course.workflow.report import ReportExtras
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--selection", default="best", help="best, oneStandardError, aic or bic")
 
 
-def validator(
+def build_validator(
     estimator: Any, values: Mapping[Any, Sequence[Any]], evaluator: Any, options: Namespace
 ) -> Any:
     """Return a cross-validator over every combination of the Params' values."""
@@ -41,11 +41,11 @@ def run(spark: SparkSession, options: Namespace) -> None:
     values = build_grid(estimator, options.grid)
 
     def fit(problem: Problem) -> Result:
-        search = validator(problem.aimed(estimator), values, None, options)
+        search = build_validator(problem.configure(estimator), values, None, options)
         # The grid may set the loss, which the default metric follows.
         search.setEvaluator(problem.evaluator(last_stages(search)))
         tuned = search.setSelection(options.selection).fit(problem.train)
         print(tuned.results.loc[:, :"chosen"].to_string(index=False))
-        return Result(tuned.bestModel, Extras(tuned=tuned))
+        return Result(tuned.bestModel, ReportExtras(tuned=tuned))
 
     run_fitting(spark, options, [estimator], fit)

@@ -19,7 +19,7 @@ from sparkml_course.errors import InputError
 from sparkml_course.evaluation import BinaryClassificationEvaluator
 from sparkml_course.numerics import chunks
 from sparkml_course.tuning import ParamGridBuilder
-from sparkml_course.workflow.scoring import load_model
+from sparkml_course.workflow.loading import load_model
 from tests.support import ROOT, column_of, frame, problem, scores_of
 
 

@@ -170,4 +170,4 @@ def test_the_wheel_and_a_git_url_run_the_train_job_outside_the_checkout(train, t
     run([sys.executable, site / "bin/sparkml-course", "train", *train], cwd=tmp_path, **unwritable)
     assert json.loads((tmp_path / "out/metrics.json").read_text())["areaUnderROC"] > 0.7
     assert (tmp_path / "out/report.html").exists()
-    assert list(tmp_path.glob("tmp/sparkml-course-kernels-*/**/*.nbi"))
+    assert list(tmp_path.glob("tmp/sparkml-course-compiled-*/**/*.nbi"))

@@ -173,7 +173,7 @@ def test_a_barrier_task_without_rows_changes_nothing(spark, monkeypatch, tmp_pat
     monkeypatch.setattr(loops, "run_segment", counting)
     # Rows go to tasks by a hash of their ids, and these ids all go to the first of two.
     keys = np.array(spark.range(200).select(F.xxhash64("id")).collect()).ravel().view(np.uint64)
-    ids = np.flatnonzero(uniform(keys, shards._DEALING_SEED) < 0.5)
+    ids = np.flatnonzero(uniform(keys, shards._PARTITION_SEED) < 0.5)
     x, y = data_for(stage_type, rows=len(ids))
     data = frame(spark, x, y, row=ids)
     model = stage_type(idCol="row", maxIter=5, execution="barrier").fit(data)

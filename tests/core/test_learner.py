@@ -17,7 +17,7 @@ from sparkml_course.classification import (
     VotingClassifier,
 )
 from sparkml_course.errors import InputError
-from sparkml_course.format.folders import Folder
+from sparkml_course.format.folders import ModelFolder
 from sparkml_course.workflow.catalog import public_stages
 from tests.support import ROOT, problem, raw_of, training
 
@@ -70,6 +70,6 @@ def test_a_network_refuses_the_optimizers_that_only_linear_models_have():
 
 @pytest.mark.parametrize(("name", "expected"), [("mixed-voting", True), ("stacking", False)])
 def test_an_old_ensemble_that_was_refitted_has_fixed_columns(name, expected):
-    fitted = Folder.at(str(ROOT / "tests/saved_models/format-1" / name / "model")).fitted()
+    fitted = ModelFolder.at(str(ROOT / "tests/saved_models/format-1" / name / "model")).fitted()
     assert (fitted.report.solver == "refitting") is expected
     assert fitted.has_fixed_columns is expected

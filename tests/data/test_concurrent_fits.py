@@ -34,7 +34,7 @@ def test_fits_share_passes_but_not_results_that_they_change():
 
 def test_a_fit_clears_the_scratch_of_the_previous_fit_in_its_slot():
     rows = RemoteRows([[1, 2]])
-    fits = [lambda view: view.keep(list).reduce(sum)] * 9
+    fits = [lambda view: view.cache(list).reduce(sum)] * 9
     assert run_concurrently(rows, fits, 2) == [3] * 9
     assert len(rows._shards[0].scratch._entries) == 2
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from sparkml_course.classification import KernelSVC, KNNClassifier, MultilayerPerceptronClassifier
 from sparkml_course.data.columns.raw import RawFeatures
-from sparkml_course.data.scaling import FeatureScaler
+from sparkml_course.data.feature_scaling import FeatureScaler
 from sparkml_course.feature import Nystroem, RandomFourierFeatures
 from sparkml_course.regression import KernelRidge, KernelSVR, MultilayerPerceptronRegressor
 from tests.support import column_of, frame, learn, raw_of, training

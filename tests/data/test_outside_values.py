@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from pyspark.ml import PipelineModel
 
 from sparkml_course import serving
-from sparkml_course.data.columns.record import read_columns, read_record
+from sparkml_course.data.columns.features_from_python import read_columns, read_record
 from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.errors import InputError
 from sparkml_course.regression import LinearRegression

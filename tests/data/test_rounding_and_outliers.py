@@ -10,7 +10,7 @@ from sklearn.naive_bayes import GaussianNB
 from sparkml_course.models.bayes.core.discriminant import DiscriminantSettings, fit_discriminant
 from sparkml_course.models.bayes.core.naive import NaiveBayesSettings, fit_naive_bayes
 from sparkml_course.models.linear.core.inference import infer
-from sparkml_course.models.linear.core.leave_one_out import ridge_without_each
+from sparkml_course.models.linear.core.leave_one_out import ridge_leave_one_out
 from sparkml_course.models.linear.core.regressor import fit_path, fit_regressor, regression_problem
 from sparkml_course.models.linear.core.settings import LinearSettings
 from sparkml_course.optim.losses import Squared
@@ -81,7 +81,7 @@ def test_qr_paths_and_leave_one_out_ignore_rounding(precision):
     assert not any(step.state.weights[-1, 0] for _, step in path)
     left_out = []
     for data in (original, priced):
-        state, leverage = ridge_without_each(data, LinearSettings(l2=1e-3))
+        state, leverage = ridge_leave_one_out(data, LinearSettings(l2=1e-3))
         left_out.append(leverage(state, data.sample.blocks[0]))
     assert_allclose(*left_out)
 

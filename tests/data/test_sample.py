@@ -15,7 +15,7 @@ def test_sample_stays_in_budget_and_is_even_across_unequal_shards():
             assert kept.nbytes <= 2 * 64_000
         return kept
 
-    merged = (sample(0, 10) + sample(10_000, 90)).within(64_000)
+    merged = (sample(0, 10) + sample(10_000, 90)).limited_to(64_000)
     keys = np.concatenate([block.key for block in merged.blocks])
     assert len(keys) == pytest.approx(2000, rel=0.1)
     assert (keys < 10_000).mean() == pytest.approx(0.1, abs=0.02)

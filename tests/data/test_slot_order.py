@@ -38,9 +38,9 @@ def indexed(rows):
 
 @may_warn
 @every_estimator
-def test_another_order_is_refused_and_other_names_are_not(indexed, kind):
+def test_another_order_is_refused_and_other_names_are_not(indexed, stage_type):
     rows, reindexed = indexed
-    model = kind().fit(assembled(rows, "a", "b", "index"))
+    model = stage_type().fit(assembled(rows, "a", "b", "index"))
     with pytest.raises(InputError, match="'features' has 'b' before 'a'"):
         model.transform(assembled(rows, "b", "a", "index"))
     with pytest.raises(InputError, match="Slot 'index' of column 'features' has 'x' at index 2"):

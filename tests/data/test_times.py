@@ -14,8 +14,8 @@ from pyspark.sql import functions as F
 from sparkml_course import classification as C
 from sparkml_course import inspection, serving
 from sparkml_course import regression as R
+from sparkml_course.data.columns.features_from_python import read_columns
 from sparkml_course.data.columns.raw import Categorical, RawBlock
-from sparkml_course.data.columns.record import read_columns
 from sparkml_course.data.columns.schema import Feature, FeatureSchema, Target, TrainingSchema
 from sparkml_course.data.columns.times import wall_clock
 from sparkml_course.data.training import TrainingData
@@ -57,16 +57,16 @@ def sales(spark):
 
 @may_warn
 @every_estimator
-def test_every_estimator_learns_a_trend(spark, kind):
+def test_every_estimator_learns_a_trend(spark, stage_type):
     table = daily(range(1461))
-    if kind in CLASSIFIERS:
+    if stage_type in CLASSIFIERS:
         table["label"] = table["label"] > 200
     data = frame_of(spark, table)
-    execution = distributed(kind) if kind in DISTRIBUTED else "local"
-    model = kind(featureCols=["day"], execution=execution).fit(data)
+    execution = distributed(stage_type) if stage_type in DISTRIBUTED else "local"
+    model = stage_type(featureCols=["day"], execution=execution).fit(data)
     assert model.fitReport.execution == execution
     predicted = column_of(model.transform(data))
-    if kind in CLASSIFIERS:
+    if stage_type in CLASSIFIERS:
         assert (predicted == table["label"]).mean() > 0.9
     else:
         assert ((predicted - table["label"]) ** 2).mean() < 0.1 * table["label"].var()
@@ -106,7 +106,7 @@ def test_other_models_take_a_later_date_for_the_last_that_they_saw(sales, estima
 @may_warn
 @pytest.mark.parametrize("days", [0.2, 7, 30, 365, 500])
 @pytest.mark.parametrize(
-    "kind",
+    "stage_type",
     [
         C.LogisticRegression,
         C.NaiveBayes,
@@ -114,7 +114,7 @@ def test_other_models_take_a_later_date_for_the_last_that_they_saw(sales, estima
         C.QuadraticDiscriminantAnalysis,
     ],
 )
-def test_a_time_that_tells_nothing_does_not_spoil_the_next_period(kind, days):
+def test_a_time_that_tells_nothing_does_not_spoil_the_next_period(stage_type, days):
     rng = np.random.default_rng(0)
     seconds = np.sort(rng.integers(int(2 * days * 86_400), size=8000))
     x, at = rng.normal(size=8000), pa.array(1_672_531_200 + seconds, pa.timestamp("s"))
@@ -128,7 +128,9 @@ def test_a_time_that_tells_nothing_does_not_spoil_the_next_period(kind, days):
             rows, Categorical.of(pa.array(y)), np.ones(8000), np.arange(8000, dtype="u8")
         )
         earlier, later = block.take(np.arange(4000)), block.take(np.arange(4000, 8000))
-        state = fit_result(kind(), TrainingData.of_shards(schema, [[earlier]]), (0.0, 1.0)).state
+        state = fit_result(
+            stage_type(), TrainingData.of_shards(schema, [[earlier]]), (0.0, 1.0)
+        ).state
         return (state.raw(later.features).argmax(axis=1) == y[4000:]).mean()
 
     assert accuracy(True) > accuracy(False) - 0.03
@@ -175,11 +177,11 @@ def test_missing_dates_beside_sparse_vectors_and_under_bagging(spark):
     assert "day.year is missing" in linear.fit(data).featureNames
 
 
-@pytest.mark.parametrize("kind", [C.NaiveBayes, C.LinearDiscriminantAnalysis])
-def test_an_update_extends_the_span(sales, kind):
+@pytest.mark.parametrize("stage_type", [C.NaiveBayes, C.LinearDiscriminantAnalysis])
+def test_an_update_extends_the_span(sales, stage_type):
     data = sales.withColumn("label", F.col("label") + 30 * F.col("x") > 150)
-    first = kind(featureCols=["day"]).fit(data.where("row < 200"))
-    models = first.update(data.where("row >= 200")), kind(featureCols=["day"]).fit(data)
+    first = stage_type(featureCols=["day"]).fit(data.where("row < 200"))
+    models = first.update(data.where("row >= 200")), stage_type(featureCols=["day"]).fit(data)
     assert_allclose(*(column_of(m.transform(data), "probability") for m in models), atol=1e-6)
 
 

@@ -1,5 +1,6 @@
 """These programs need a Spark of their own; test_deployments.py runs each in a new process."""
 
+import gc
 import os
 import signal
 import sys
@@ -22,7 +23,7 @@ from sparkml_course.classification import (
 from sparkml_course.engine import fitting
 from sparkml_course.engine.execution import loops
 from sparkml_course.engine.execution.stores import FileRows
-from sparkml_course.engine.runtime import sharing
+from sparkml_course.engine.runtime import broadcasts
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator
 from sparkml_course.regression import RandomForestRegressor, RidgeRegression
@@ -144,6 +145,13 @@ def dynamic(folder):
     spark.stop()
 
 
+def _live_heap_bytes(spark):
+    time.sleep(2)  # Py4J releases objects in a thread of its own
+    spark._jvm.System.gc()
+    runtime = spark._jvm.java.lang.Runtime.getRuntime()
+    return runtime.totalMemory() - runtime.freeMemory()
+
+
 def small_results(folder):
     """A forest far larger than spark.driver.maxResultSize is fitted, saved and scored."""
     builder = SparkSession.builder.master("local[2]").config("spark.driver.maxResultSize", "64m")
@@ -152,7 +160,11 @@ def small_results(folder):
     data = frame(spark, x, y)
     model = RandomForestRegressor(execution="jobs").fit(data)
     assert model._state.trees.nbytes > 150 << 20
+    before = _live_heap_bytes(spark)
+    gc.disable()  # the save must not count on Python's collector to free the JVM's copies
     model.save(f"{folder}/model")
+    assert _live_heap_bytes(spark) - before < 150 << 20
+    gc.enable()
     loaded = type(model).load(f"{folder}/model")
     assert_same_trees(loaded._state.trees, model._state.trees)
     assert np.corrcoef(column_of(loaded.transform(data)), y)[0, 1] > 0.8
@@ -171,7 +183,7 @@ def connect(folder):
     local = LogisticRegression(execution="local").fit(data)
     assert model.fitReport.execution == "jobs"
     assert_allclose(model.coefficients, local.coefficients, atol=1e-5)
-    sharing.SMALL_BYTES = 100
+    broadcasts.SMALL_BYTES = 100
     _check_trees(data, "jobs")
     assert not staged_files(folder)
 
@@ -181,7 +193,7 @@ def connect(folder):
     assert (len(sides[1]), sorted(np.concatenate(sides))) == (750, list(range(3000)))
     with pytest.raises(InputError, match="other rows each time"):
         splitter.assignFolds(data.selectExpr("*", "current_timestamp()"))
-    assert len({sharing.share(spark, x.copy()).args for _ in range(2)}) == 1
+    assert len({broadcasts.share(spark, x.copy()).args for _ in range(2)}) == 1
 
     for saved in (local, model):
         saved.write().overwrite().save(f"{folder}/model")
@@ -205,7 +217,7 @@ def encrypted(folder):
     data = frame(spark, *problem(3000))
     model, local = (LogisticRegression(execution=e).fit(data) for e in ("jobs", "local"))
     assert_allclose(model.coefficients, local.coefficients, atol=1e-5)
-    sharing.SMALL_BYTES = 100
+    broadcasts.SMALL_BYTES = 100
     _check_trees(data, "barrier")
     assert list(folder.glob("blockmgr-*"))
     assert not list(folder.glob("**/sparkml-course"))

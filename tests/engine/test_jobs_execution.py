@@ -15,7 +15,7 @@ from scipy import sparse
 from sparkml_course.classification import LogisticRegression
 from sparkml_course.engine import fitting
 from sparkml_course.engine.execution import layout, staging, stores
-from sparkml_course.engine.runtime import exchange, progress
+from sparkml_course.engine.runtime import progress, task_results
 from sparkml_course.errors import InputError
 from sparkml_course.regression import LinearRegression
 from tests.engine.support import fit_on
@@ -85,15 +85,17 @@ def test_large_results_are_merged_on_executors_in_order(spark, monkeypatch):
     monkeypatch.setattr(layout, "count_slots", lambda _: None)
     data = frame(spark, *problem(200), partitions=11)
     expected = LogisticRegression().fit(data)
-    fetched, merge_table = [], exchange.merge_table
-    monkeypatch.setattr(exchange, "merge_table", lambda t: fetched.append(len(t)) or merge_table(t))
-    monkeypatch.setattr(exchange, "DRIVER_BYTES", 10)
+    fetched, merge_table = [], task_results.merge_table
+    monkeypatch.setattr(
+        task_results, "merge_table", lambda t: fetched.append(len(t)) or merge_table(t)
+    )
+    monkeypatch.setattr(task_results, "DRIVER_BYTES", 10)
 
     def first_keys(blocks):
         return [int(block.key[0]) >> layout.PARTITION_SHIFT for block in blocks]
 
     assert fit_on(data, lambda training: training.rows.reduce(first_keys, 1000)) == list(range(11))
-    monkeypatch.setattr(exchange, "DRIVER_BYTES", 1000)
+    monkeypatch.setattr(task_results, "DRIVER_BYTES", 1000)
     model = LogisticRegression(execution="jobs").fit(data)
     assert_allclose(model.coefficients, expected.coefficients, atol=1e-5)
     assert max(fetched) <= 2
@@ -105,7 +107,7 @@ def test_very_wide_rows_get_their_statistics_later_and_their_results_travel_in_c
     x, y = sparse_problem(300, 50, 5)
     wide = sparse.csr_array((x.data, x.indices * 30_000, x.indptr), (300, 1_500_000))
     estimator = LogisticRegression(regParam=0.1, execution="jobs")
-    monkeypatch.setattr(exchange, "DRIVER_BYTES", 16 << 20)
+    monkeypatch.setattr(task_results, "DRIVER_BYTES", 16 << 20)
     model, narrow = (estimator.fit(frame(spark, features, y)) for features in (wide, x))
     assert_allclose(model.coefficients[::30_000], narrow.coefficients, atol=1e-3)
 

@@ -14,8 +14,8 @@ from pyspark import TaskContext
 from sparkml_course.classification import GBTClassifier, RandomForestClassifier
 from sparkml_course.engine import fitting
 from sparkml_course.engine.execution import barrier, jobs, layout, loops, recovery
-from sparkml_course.engine.execution.mesh import Mesh
-from sparkml_course.engine.runtime import exchange
+from sparkml_course.engine.execution.zmq_communicator import ZmqCommunicator
+from sparkml_course.engine.runtime import task_results
 from sparkml_course.models.trees.core import boosting_loop, forest
 from sparkml_course.regression import AdaBoostRegressor, DecisionTreeRegressor, GBTRegressor
 from tests.support import assert_same_trees, counting_jobs, frame, mixed_problem, staged_files
@@ -77,7 +77,7 @@ def test_every_execution_gives_the_same_bits(data, estimator, execution):
 )
 def test_subtrees_are_shuffled_in_waves_and_collected_in_batches(data, estimator, monkeypatch):
     monkeypatch.setattr(forest, "TASK_BYTES", 120_000)
-    monkeypatch.setattr(exchange, "DRIVER_BYTES", 30_000)
+    monkeypatch.setattr(task_results, "DRIVER_BYTES", 30_000)
     assert check_against_local(estimator, data, "barrier", "jobs").fitReport.passes > 6
 
 
@@ -98,7 +98,7 @@ def test_a_pass_on_jobs_carries_no_history(data, monkeypatch):
     sent, reduce = [], jobs.JobRows.reduce
 
     def recording(rows, task, result_bytes=0):
-        sent.append(len(exchange.pickle_cell(task)[0].as_py()))
+        sent.append(len(task_results.pickle_cell(task)[0].as_py()))
         return reduce(rows, task, result_bytes)
 
     monkeypatch.setattr(jobs.JobRows, "reduce", recording)
@@ -111,7 +111,7 @@ def test_jobs_go_on_after_files_are_lost(data, scratch, monkeypatch, pattern):
     step, lost = boosting_loop._step, []
 
     def losing(booster, name, rows, course):
-        if len(course.stages) == 1:
+        if len(course.rounds) == 1:
             lost.extend(path for path in staged_files(scratch) if path.match(pattern))
             for path in lost:
                 path.unlink(missing_ok=True)
@@ -125,7 +125,7 @@ def test_jobs_go_on_after_files_are_lost(data, scratch, monkeypatch, pattern):
 def test_a_task_that_fails_after_keeping_its_scores_does_not_add_them_twice(
     data, monkeypatch, tmp_path
 ):
-    settle = boosting_loop._settle
+    settle = boosting_loop._update_caches
 
     def failing(stage, visit, shard):
         sums, context = settle(stage, visit, shard), TaskContext.get()
@@ -134,7 +134,7 @@ def test_a_task_that_fails_after_keeping_its_scores_does_not_add_them_twice(
             raise OSError("first attempt")
         return sums
 
-    monkeypatch.setattr(boosting_loop, "_settle", failing)
+    monkeypatch.setattr(boosting_loop, "_update_caches", failing)
     check_against_local(boosting(), data, "jobs")
     assert (tmp_path / "failed").exists()
 
@@ -146,7 +146,7 @@ def test_a_failed_barrier_stage_is_run_again_from_the_last_segment(
     run_segment = loops.run_segment
 
     def failing(loop, state, seconds, communicator, blocks):
-        if communicator.rank and len(state.stages) == 1 and len(os.listdir(tmp_path)) < failures:
+        if communicator.rank and len(state.rounds) == 1 and len(os.listdir(tmp_path)) < failures:
             (tmp_path / str(os.getpid())).touch()
             os._exit(1)
         return run_segment(loop, state, 0, communicator, blocks)
@@ -212,8 +212,11 @@ def test_a_cancelled_fit_is_not_run_again(spark, data, monkeypatch, tmp_path):
 @pytest.mark.parametrize("encrypts", [False, True])
 @pytest.mark.parametrize("is_stranger", [False, True])
 def test_a_communicator_admits_a_peer_and_no_stranger(encrypts, is_stranger):
-    with closing(Mesh(0, "127.0.0.1", encrypts)) as communicator, zmq.Context() as context:
-        communicator.meet(lambda endpoint: [endpoint])
+    with (
+        closing(ZmqCommunicator(0, "127.0.0.1", encrypts)) as communicator,
+        zmq.Context() as context,
+    ):
+        communicator.connect(lambda endpoint: [endpoint])
         with context.socket(zmq.PUSH) as client:
             client.linger = 0
             if encrypts:

@@ -15,7 +15,7 @@ from sparkml_course import classification as C
 from sparkml_course import regression as R
 from sparkml_course.data.ids import IdCounts
 from sparkml_course.engine.execution.stores import FileRows
-from sparkml_course.engine.frames import derived_columns, identity
+from sparkml_course.engine.frames import derived_columns, row_keys
 from sparkml_course.engine.frames.columns import KEY
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator
@@ -104,7 +104,7 @@ def test_content_keys_follow_the_values_of_any_columns(spark):
 
     def keyed(rows, *others):
         data = spark.createDataFrame(rows, "a int, b int").coalesce(1).selectExpr("*", *others)
-        collected = identity.with_content_keys(data, KEY).collect()
+        collected = row_keys.with_content_keys(data, KEY).collect()
         return {row[KEY]: row[:2] for row in collected}
 
     for others in ["map(1, a + b) AS `odd.name`"], ["1 AS twice", "2 AS twice"]:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from sparkml_course.engine.runtime import sharing
+from sparkml_course.engine.runtime import broadcasts
 from sparkml_course.regression import KNNRegressor
 from tests.engine.support import fit_on
 from tests.support import column_of, frame, problem
@@ -86,7 +86,10 @@ def test_a_fit_frees_what_it_shared_and_leaves_no_file_of_a_large_task(spark, bl
 
 def test_a_large_task_leaves_the_jvm_as_soon_as_its_pass_ends(spark, monkeypatch):
     data, large = frame(spark, *problem(50, classes=0)), np.arange(200_000.0)
-    broadcast, variables = sharing.broadcast, []  # referenced, so Spark's cleaner cannot free them
+    broadcast, variables = (
+        broadcasts.broadcast,
+        [],
+    )  # referenced, so Spark's cleaner cannot free them
 
     def recording(*arguments):
         variables.append(broadcast(*arguments))
@@ -99,5 +102,5 @@ def test_a_large_task_leaves_the_jvm_as_soon_as_its_pass_ends(spark, monkeypatch
         )
         return total, sums, [variable._jbroadcast.isValid() for variable in variables]
 
-    monkeypatch.setattr(sharing, "broadcast", recording)
+    monkeypatch.setattr(broadcasts, "broadcast", recording)
     assert fit_on(data, learn) == (2, [7], [False] * 3)

@@ -25,9 +25,9 @@ from pyspark.sql import functions as F
 from sparkml_course.data.rows.base import Loop
 from sparkml_course.engine.execution import barrier
 from sparkml_course.engine.execution.layout import plan_layout
-from sparkml_course.engine.frames import identity
+from sparkml_course.engine.frames import row_keys
 from sparkml_course.engine.frames.columns import KEY
-from sparkml_course.engine.runtime import files, internals, sharing, workers
+from sparkml_course.engine.runtime import broadcasts, files, internals, workers
 from sparkml_course.errors import ClusterError
 from tests.engine.support import fit_on, reordered
 from tests.support import frame, problem
@@ -119,7 +119,7 @@ def test_a_fit_is_right_without_the_socket(data, monkeypatch, tmp_path):
 
 
 def test_a_broadcasts_file_is_moved_into_the_block_store(spark, scratch):
-    variable = sharing.broadcast(spark, b"value")
+    variable = broadcasts.broadcast(spark, b"value")
     (block,) = scratch.glob(f"blockmgr-*/*/broadcast_{variable._jbroadcast.id()}_python")
     assert pickle.loads(block.read_bytes()) == b"value"
     assert block.samefile(variable._python_broadcast.path())
@@ -194,19 +194,19 @@ def test_a_fit_is_right_without_what_spark_knows_of_plans_slots_and_jobs(
 
 def test_the_lineage_shows_shuffles_and_python_code(spark):
     rows = spark.range(0, 10, 1, 2)
-    assert identity._inspect_lineage(rows.where("id > 1")) == (True, False)
-    assert identity._inspect_lineage(rows.repartition(3)) == (False, False)
-    assert identity._inspect_lineage(reordered(rows)) == (True, True)
+    assert row_keys._inspect_lineage(rows.where("id > 1")) == (True, False)
+    assert row_keys._inspect_lineage(rows.repartition(3)) == (False, False)
+    assert row_keys._inspect_lineage(reordered(rows)) == (True, True)
 
 
 def test_the_plan_shows_whether_an_id_is_deterministic(spark):
-    assert identity._has_deterministic_keys(spark.range(3).withColumn(KEY, F.col("id")))
-    assert not identity._has_deterministic_keys(identity.with_positions(spark.range(3)))
+    assert row_keys._has_deterministic_keys(spark.range(3).withColumn(KEY, F.col("id")))
+    assert not row_keys._has_deterministic_keys(row_keys.with_positions(spark.range(3)))
 
 
 def test_a_fixed_plan_reads_a_changing_source_once_and_caches_nothing(spark):
     cached = set(spark.sparkContext._jsc.getPersistentRDDs())
-    fixed = identity._with_fixed_plan(reordered(spark.range(0, 200, 1, 2)).limit(50).repartition(2))
+    fixed = row_keys._with_fixed_plan(reordered(spark.range(0, 200, 1, 2)).limit(50).repartition(2))
     halves = fixed.where("id % 2 = 0").collect() + fixed.where("id % 2 = 1").collect()
     assert sorted(halves) == sorted(fixed.collect())
     assert set(spark.sparkContext._jsc.getPersistentRDDs()) <= cached
@@ -221,7 +221,7 @@ def test_rows_keep_their_keys_without_a_fixed_plan(
     if id_name:
         rows = rows.withColumn(id_name, F.monotonically_increasing_id())
     remove_jvm_method(method)
-    keyed = identity.with_row_keys(rows, id_name, is_snapshot=False)
+    keyed = row_keys.with_row_keys(rows, id_name, is_snapshot=False)
     first, second = (dict(keyed.select(KEY, "id").collect()) for _ in range(2))
     assert first == second
     assert sorted(first.values()) == list(range(200))
@@ -250,6 +250,6 @@ def test_files_that_cannot_be_reached_give_a_clear_error(
 
 
 def test_a_damaged_file_is_recognised_from_the_stack_trace_alone(spark):
-    assert files.is_damage(UnknownException("Task failed.", "at ChecksumException"))
-    assert not files.is_damage(UnknownException("Task failed.", "at OutOfMemoryError"))
-    assert files.is_damage(OSError("ChecksumException"))
+    assert files.is_corrupt_file(UnknownException("Task failed.", "at ChecksumException"))
+    assert not files.is_corrupt_file(UnknownException("Task failed.", "at OutOfMemoryError"))
+    assert files.is_corrupt_file(OSError("ChecksumException"))

@@ -15,7 +15,7 @@ from sparkml_course.data.columns.raw import Categorical
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator, RegressionEvaluator
 from sparkml_course.metrics.classification import ClassificationMetric
-from sparkml_course.metrics.predictions import Predicted
+from sparkml_course.metrics.predictions import PredictionBatch
 from sparkml_course.regression import RidgeRegression
 from tests.support import assert_example_runs, column_of, counting_jobs, frame, problem
 
@@ -120,7 +120,7 @@ def test_the_area_of_more_scores_than_bins_is_within_a_hundred_thousandth(warp):
     y = rng.integers(2, size=200_000)
     score, labels = warp(rng.normal(size=len(y)) + y), Categorical(y, pa.array([0.0, 1.0]))
     metric = ClassificationMetric((0.0, 1.0), "areaUnderROC")
-    totals = metric.totals([Predicted(labels, np.ones(len(y)), labels, np.c_[-score, score])])
+    totals = metric.totals([PredictionBatch(labels, np.ones(len(y)), labels, np.c_[-score, score])])
     assert not totals.scores.is_exact
     assert metric.value(totals) == pytest.approx(metrics.roc_auc_score(y, score), abs=1e-5)
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
-from sparkml_course.metrics.confusion import CURVE_POINTS, Ranking
+from sparkml_course.metrics.ranking import CURVE_POINTS, Ranking
 
 
 def ranked_labels(rows):

@@ -17,7 +17,7 @@ from sparkml_course.classification import (
     LogisticRegression,
     MultilayerPerceptronClassifier,
 )
-from sparkml_course.engine.runtime import sharing
+from sparkml_course.engine.runtime import broadcasts
 from sparkml_course.errors import InputError
 from sparkml_course.feature import Nystroem, RandomFourierFeatures
 from sparkml_course.models.neighbors.core import fit
@@ -73,7 +73,7 @@ def test_neighbors_come_with_their_ids_and_survive_saving(spark, tmp_path, monke
 
 
 def test_the_rows_are_broadcast_once_and_indexed_once_in_each_worker(spark, monkeypatch):
-    monkeypatch.setattr(sharing, "_PIECE_BYTES", 300_000)
+    monkeypatch.setattr(broadcasts, "_PIECE_BYTES", 300_000)
     x, y = problem(20_000, 10)
     model = KNNClassifier(k=1).fit(frame(spark, x, y))
     queries = frame(spark, x[:400], y[:400], partitions=8)

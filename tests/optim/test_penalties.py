@@ -31,7 +31,7 @@ def test_no_point_beats_the_prox(parts, seed):
     point = 3 * rng.normal(size=(1, 3))
     step = rng.lognormal(size=(1, 3))
     step = penalty.nonsmooth.uniform_steps(step) if penalty.nonsmooth else step
-    best = penalty.proximal(point, step)
+    best = penalty.prox(point, step)
 
     def cost(b):
         return penalty.nonsmooth_value(b) + ((b - point) ** 2 / step).sum() / 2

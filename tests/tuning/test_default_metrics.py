@@ -12,7 +12,7 @@ from sparkml_course import classification as C
 from sparkml_course import regression as R
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import RegressionEvaluator
-from sparkml_course.metrics.predictions import Predicted
+from sparkml_course.metrics.predictions import PredictionBatch
 from sparkml_course.tuning import CrossValidator, TrainValidationSplit, TrainValidationSplitModel
 from tests.support import frame
 
@@ -47,16 +47,16 @@ QUANTILE = R.GBTRegressor(lossType="quantile", quantile=0.95)
 def test_losses_as_metrics(params, expected):
     rng = np.random.default_rng(0)
     y, (p, w) = 1.0 * rng.poisson(2, 100), rng.lognormal(size=(2, 100))
-    judge = RegressionEvaluator(**params)._judge()
-    halves = (Predicted(y[h, None], w[h], p[h, None]) for h in (slice(30), slice(30, None)))
-    first, second = (judge.totals([half]) for half in halves)
-    assert judge.value(first + second) == pytest.approx(expected(y, p, w))
+    metric = RegressionEvaluator(**params)._make_metric()
+    halves = (PredictionBatch(y[h, None], w[h], p[h, None]) for h in (slice(30), slice(30, None)))
+    first, second = (metric.totals([half]) for half in halves)
+    assert metric.value(first + second) == pytest.approx(expected(y, p, w))
 
 
 def test_poisson_deviance_refuses_negative_predictions():
-    judge = RegressionEvaluator(metricName="poissonDeviance")._judge()
+    metric = RegressionEvaluator(metricName="poissonDeviance")._make_metric()
     with pytest.raises(InputError, match="predictions above zero"):
-        judge.totals([Predicted(np.ones((1, 1)), np.ones(1), -np.ones((1, 1)))])
+        metric.totals([PredictionBatch(np.ones((1, 1)), np.ones(1), -np.ones((1, 1)))])
 
 
 def default_of(estimator, grid=None):

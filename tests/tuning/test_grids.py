@@ -13,7 +13,7 @@ def groups_of(estimator, *settings):
 
 def test_the_largest_k_serves_every_smaller_one():
     (group,) = groups_of(C.KNNClassifier(), {"k": 3}, {"k": 25}, {"k": 9})
-    assert group.places == [0, 1, 2]
+    assert group.indices == [0, 1, 2]
     assert group.largest.vote.k == 25
     assert [vote.k for vote in group.options] == [3, 25, 9]
 
@@ -31,7 +31,7 @@ def test_the_largest_k_serves_every_smaller_one():
 )
 def test_thresholds_share_a_fit_and_keep_their_decisions(estimator):
     (group,) = groups_of(estimator, {"thresholds": [0.2, 0.8]}, {"thresholds": [0.6, 0.4]})
-    assert group.places == [0, 1]
+    assert group.indices == [0, 1]
     assert group.decisions[0] != group.decisions[1]
 
 
@@ -53,4 +53,4 @@ def test_thresholds_share_a_fit_and_keep_their_decisions(estimator):
     ],
 )
 def test_settings_that_change_the_model_do_not_share_a_fit(estimator, change):
-    assert [group.places for group in groups_of(estimator, {}, change, {})] == [[0, 2], [1]]
+    assert [group.indices for group in groups_of(estimator, {}, change, {})] == [[0, 2], [1]]

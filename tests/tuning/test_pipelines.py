@@ -141,7 +141,7 @@ def test_only_settings_that_leave_the_earlier_stages_alike_share_them(spark):
     one, other = (Vectors.dense(np.r_[np.ones(2000), value, np.ones(2000)]) for value in (1, 2))
     grid = [{scaler.scalingVec: v, ridge.regParam: r} for r in (0.1, 1.0) for v in (one, other)]
     groups = stage_groups(Pipeline(stages=[scaler, ridge]), grid)
-    assert [group.places for group in groups] == [[0, 2], [1, 3]]
+    assert [group.indices for group in groups] == [[0, 2], [1, 3]]
 
 
 def test_a_pipeline_without_stages_is_named(data):

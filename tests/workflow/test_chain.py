@@ -16,7 +16,7 @@ from sparkml_course.engine.runtime.deadline import OutOfTime, time_limit
 from sparkml_course.regression import GBTRegressor
 from sparkml_course.workflow import chain
 from sparkml_course.workflow.command import main
-from sparkml_course.workflow.scoring import load_model
+from sparkml_course.workflow.loading import load_model
 from tests.support import ROOT, frame, problem
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from sparkml_course.workflow.scoring import load_model
+from sparkml_course.workflow.loading import load_model
 from tests.support import ROOT
 
 TRAIN = "train --label late --features the.size,kind --estimator LogisticRegression --output @out"

@@ -22,7 +22,7 @@ from sparkml_course.feature import WordHasher
 from sparkml_course.tuning import CrossValidator
 from sparkml_course.workflow import predict
 from sparkml_course.workflow.command import main
-from sparkml_course.workflow.scoring import load_model
+from sparkml_course.workflow.loading import load_model
 from tests.support import ROOT, frame, problem
 
 TRAIN = "train --label late --features the.size --estimator NaiveBayes"

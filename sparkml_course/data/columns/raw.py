@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.util import hash_array
 
-from sparkml_course.data.columns.schema import Holdout
+from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.numerics.hashing import hash_rows, mix
 from sparkml_course.numerics.matrices import Array, Matrix, byte_size, stack_rows
 
@@ -47,18 +47,18 @@ class Categorical:
         """Return each row's level, as an Arrow array with nulls."""
         return self.levels.take(pa.array(self.codes, mask=self.codes < 0))
 
-    def spread(self, per_level: Array, for_null: int) -> Array:
+    def map_levels(self, per_level: Array, for_null: int) -> Array:
         """Return each row's entry of `per_level`, which has one entry for each level."""
         return np.append(per_level, per_level.dtype.type(for_null))[self.codes]
 
     def indices_in(self, values: Sequence[object], default: int) -> Array:
         """Return the index of each row's level in `values`; `default` if it is null or absent."""
         indices = pc.index_in(self.levels, pa.array(values, self.levels.type))
-        return self.spread(indices.fill_null(default).to_numpy(), default)
+        return self.map_levels(indices.fill_null(default).to_numpy(), default)
 
     def hashes(self) -> Array:
         """Return a uint64 hash of each row's level, which does not depend on its code."""
-        return self.spread(hash_array(self.levels.to_numpy(zero_copy_only=False)), 0)
+        return self.map_levels(hash_array(self.levels.to_numpy(zero_copy_only=False)), 0)
 
     @property
     def nbytes(self) -> int:
@@ -78,7 +78,7 @@ class RawFeatures:
         return RawFeatures(self.x[rows], tuple(column.take(rows) for column in self.categories))
 
 
-def joined_features(parts: Sequence[RawFeatures]) -> RawFeatures:
+def concatenate_features(parts: Sequence[RawFeatures]) -> RawFeatures:
     """Return the rows of all the parts, in order, with their categories coded afresh."""
     columns = zip(*(part.categories for part in parts), strict=True)
     values = (pa.concat_arrays([piece.values() for piece in column]) for column in columns)
@@ -94,7 +94,7 @@ class RawBlock:
     w: Array  # the weights; a row of zero weight counts as absent
     key: Array  # a uint64 from each row's id or position, which every random draw hashes
     # The values of each of the schema's auxiliary columns, as doubles.
-    auxiliary: dict[Holdout, Array] = field(default_factory=dict)
+    auxiliary: dict[AuxiliaryColumn, Array] = field(default_factory=dict)
     ids: pa.Array | None = None  # the values of idCol, if the schema keeps them
 
     def __len__(self) -> int:

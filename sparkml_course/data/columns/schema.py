@@ -11,11 +11,11 @@ from typing import Literal
 
 import numpy as np
 
-from sparkml_course.data.columns.order import check_name_order
+from sparkml_course.data.columns.name_order import check_name_order
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array
 
-type Kind = Literal["number", "vector", "category", "date", "timestamp"]
+type FeatureKind = Literal["number", "vector", "category", "date", "timestamp"]
 type LabelKind = Literal["number", "boolean", "string", "vector"]
 
 # The categories that each kind of time column is expanded into.
@@ -38,7 +38,7 @@ class Feature:
     """A feature is one input column: a number, a vector, a category, a date or a timestamp."""
 
     name: str
-    kind: Kind
+    kind: FeatureKind
     width: int | None = None  # a vector's size; None until a row has been seen
     slot_names: tuple[str, ...] = ()  # a vector's slots, as its ML attributes name them
     indexed_slots: tuple[Nominal, ...] = ()  # the slots whose ML attributes name their levels
@@ -124,7 +124,7 @@ class FeatureSchema:
         return self.of_kind("number") + self.of_kind("vector") + self.time_features
 
     @cached_property
-    def coded_features(self) -> list[Feature]:
+    def categorical_features(self) -> list[Feature]:
         """The features that have categories: the category columns, dates and timestamps."""
         return self.of_kind("category", *CALENDAR_PARTS)
 
@@ -163,7 +163,7 @@ class FeatureSchema:
         return [name for feature in self.features for name in feature.column_names]
 
     @cached_property
-    def is_plain(self) -> bool:
+    def is_all_numeric(self) -> bool:
         """Whether the numeric matrix holds all the features, unchanged and in the user's order."""
         return list(self.features) == self.numeric_features and not self.time_features
 
@@ -180,7 +180,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Holdout:
+class AuxiliaryColumn:
     """An auxiliary column says which rows are held out, or how much they count in a metric.
 
     An "indicator" flags validation rows. Rows of one "group" are held out together, and the latest
@@ -199,20 +199,20 @@ class TrainingSchema:
     target: Target
     weight_name: str | None = None
     id_name: str | None = None
-    holdout: Holdout | None = None  # chooses the validation rows
+    validation_column: AuxiliaryColumn | None = None  # chooses the validation rows
     nominals: tuple[Nominal, ...] = ()  # the numeric columns that trees treat as categories
     keeps_ids: bool = False  # whether blocks hold the ids themselves, as well as their hashes
     # Further columns to read, for folds and for other learners that share these rows.
-    extra_columns: tuple[Holdout, ...] = ()
+    extra_columns: tuple[AuxiliaryColumn, ...] = ()
     # Whether the rows update or evaluate a model that has its classes already.
-    is_fitted: bool = False
+    has_known_classes: bool = False
 
     @property
-    def marked(self) -> tuple[Holdout, ...]:
+    def auxiliary_columns(self) -> tuple[AuxiliaryColumn, ...]:
         """The distinct auxiliary columns, whose values are in `RawBlock.auxiliary`."""
-        return tuple(dict.fromkeys(filter(None, (self.holdout, *self.extra_columns))))
+        return tuple(dict.fromkeys(filter(None, (self.validation_column, *self.extra_columns))))
 
-    def carrying(self, *others: Holdout | None) -> TrainingSchema:
+    def with_auxiliary(self, *others: AuxiliaryColumn | None) -> TrainingSchema:
         """Return the schema that also reads these auxiliary columns. None is skipped."""
         columns = tuple(dict.fromkeys(filter(None, (*self.extra_columns, *others))))
         return replace(self, extra_columns=columns)
@@ -231,7 +231,7 @@ def common_schema(schemas: Sequence[TrainingSchema]) -> TrainingSchema | None:
     return replace(
         first,
         features=replace(first.features, allows_missing=allows_missing),
-        holdout=None,
+        validation_column=None,
         nominals=max((schema.nominals for schema in schemas), key=len),
         keeps_ids=any(schema.keeps_ids for schema in schemas),
-    ).carrying(*(column for schema in schemas for column in schema.marked))
+    ).with_auxiliary(*(column for schema in schemas for column in schema.auxiliary_columns))

@@ -13,7 +13,7 @@ from sparkml_course.numerics.matrices import Array, is_dense
 
 
 @dataclass(frozen=True)
-class Selection:
+class ColumnSelection:
     """A column selection takes the raw features of a subset from those of the full schema.
 
     Calling it on raw features returns the selected ones.
@@ -71,11 +71,11 @@ class Selection:
         x = x.take(self.numeric, axis=1) if is_dense(x) else x[:, self.numeric].sorted_indices()
         return RawFeatures(x, tuple(features.categories[index] for index in self.categories))
 
-    def of_block(self, block: RawBlock) -> RawBlock:
+    def select_block(self, block: RawBlock) -> RawBlock:
         """Return the block with only the selected features."""
         return replace(block, features=self(block.features))
 
-    def of_schema(self, schema: TrainingSchema, subset: FeatureSchema) -> TrainingSchema:
+    def select_schema(self, schema: TrainingSchema, subset: FeatureSchema) -> TrainingSchema:
         """Return the training schema of the selected features, with its nominals renumbered."""
         moved = {column: index for index, column in enumerate(self.numeric.tolist())}
         kept = (replace(n, column=moved[n.column]) for n in schema.nominals if n.column in moved)

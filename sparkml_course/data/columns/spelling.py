@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from sparkml_course.errors import InputError
 
 # The texts that stand for a missing value, in upper case.
-MISSING = ("", "NA", "N/A", "#N/A", "NAN", "NULL", "?")
+MISSING_MARKERS = ("", "NA", "N/A", "#N/A", "NAN", "NULL", "?")
 
 _MAX_TYPO_FRACTION = 0.2
 _MIN_WORD_LENGTH = 3  # letter case often tells shorter codes apart
@@ -19,7 +19,7 @@ def _normalize(text: str) -> str:
     return re.sub(r"(?<=\d)\.0+$|(?<=\w)\.$", "", unicodedata.normalize("NFKC", text).casefold())
 
 
-def usual_spellings(name: str, counts: Mapping[str, int], policy: str | None) -> dict[str, str]:
+def canonical_spellings(name: str, counts: Mapping[str, int], policy: str | None) -> dict[str, str]:
     """Return a map from each spelling that should change to the commonest spelling of its level.
 
     `counts` gives the rows of each text in the column `name`. With the `policy` "same", all
@@ -45,7 +45,7 @@ def usual_spellings(name: str, counts: Mapping[str, int], policy: str | None) ->
     return changes
 
 
-class Speller:
+class LevelMatcher:
     """A level matcher maps a text to the known level of which it is a spelling.
 
     A text that matches no level, or several, is returned unchanged.

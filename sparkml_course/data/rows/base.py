@@ -36,7 +36,7 @@ type ShardView = Callable[[Shard[Any]], Shard[Any]]
 # A partitioner splits a shard into pieces, and yields (indices of the receiving groups, piece).
 type Partitioner[B] = Callable[[Shard[B]], Iterable[tuple[Sequence[int], Any]]]
 # A group task takes a group's index and all the pieces that were sent to that group.
-type Work[R] = Callable[[int, list[Any]], R]
+type GroupTask[R] = Callable[[int, list[Any]], R]
 
 
 class Additive:
@@ -105,15 +105,15 @@ class Loop[S: LoopState]:
 
     step: Callable[[Rows[Any], S], S]  # takes one round, and returns the next state
     # Transforms a shard's blocks into the form that `step` reads. It runs once, before the steps.
-    arrange: Callable[[Iterable[Any]], Iterable[Any]]
+    prepare: Callable[[Iterable[Any]], Iterable[Any]]
     # The engine chooses where to run the loop from these estimates.
     nbytes: int  # the memory for all the rows and their scratch
     seconds: float  # the time for the whole loop on one core
     rounds: int  # the number of Spark jobs that the loop would take from the driver
-    max_members: int = 1 << 30  # with more ranks than this, the algorithm would do worse
+    max_ranks: int = 1 << 30  # with more ranks than this, the algorithm would do worse
 
 
-def itself[R](value: R) -> R:
+def identity[R](value: R) -> R:
     """Return `value` unchanged. Unlike a lambda, this function can be pickled by name."""
     return value
 
@@ -182,11 +182,11 @@ class Rows[B](ABC):
         For a large value, a task that holds this function is cheaper to send than one that holds
         the value.
         """
-        return partial(itself, value)
+        return partial(identity, value)
 
     @abstractmethod
     def shuffle[R](
-        self, partitioner: Partitioner[B], work: Work[R], groups: int, result_bytes: int
+        self, partitioner: Partitioner[B], work: GroupTask[R], groups: int, result_bytes: int
     ) -> list[R]:
         """Redistribute the rows among `groups` tasks, and return what `work` gives for each.
 
@@ -195,30 +195,30 @@ class Rows[B](ABC):
         size of all the results together.
         """
 
-    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = itself) -> S:
+    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = identity) -> S:
         """Run the steps of `loop` from `state` until it is done, and return the final state.
 
         This implementation takes every step in the calling process; the engine's may move them into
         tasks. Algorithms leave `view` unset: `RowsView` uses it to pass its view down.
         """
-        rows = RowsView(self, view).keep(loop.arrange)
+        rows = RowsView(self, view).cache(loop.prepare)
         while not state.is_done:
             state = loop.step(rows, state)
             self.monitor.on_step(*state.progress)
         return state
 
-    def derive[C](self, transform: Callable[[B], C]) -> Rows[C]:
+    def map_blocks[C](self, transform: Callable[[B], C]) -> Rows[C]:
         """Return the same rows with `transform` applied to each block.
 
         On a cluster it runs whenever a block is read. `LocalRows` applies it once, immediately.
         """
-        return self.stream(partial(map, transform))
+        return self.map_shards(partial(map, transform))
 
-    def stream[C](self, transform: Callable[[Iterable[B]], Iterable[C]]) -> Rows[C]:
+    def map_shards[C](self, transform: Callable[[Iterable[B]], Iterable[C]]) -> Rows[C]:
         """Return the rows with `transform` applied to each shard's blocks, anew for every task."""
         return RowsView(self, partial(_transformed, transform))
 
-    def keep[C](self, transform: Callable[[Iterable[B]], Iterable[C]]) -> Rows[C]:
+    def cache[C](self, transform: Callable[[Iterable[B]], Iterable[C]]) -> Rows[C]:
         """Return the rows with `transform` applied to each shard's blocks, and the result cached.
 
         A shard is transformed when a task first reads it, and again if its scratch is lost.
@@ -247,13 +247,13 @@ class LocalRows[B](Rows[B]):
         return merge(map(task, self._shards))
 
     def shuffle[R](
-        self, partitioner: Partitioner[B], work: Work[R], groups: int, result_bytes: int
+        self, partitioner: Partitioner[B], work: GroupTask[R], groups: int, result_bytes: int
     ) -> list[R]:
         self.monitor.on_pass()
         pieces = [pair for shard in self._shards for pair in partitioner(shard)]
         return [work(g, [piece for to, piece in pieces if g in to]) for g in range(groups)]
 
-    def derive[C](self, transform: Callable[[B], C]) -> LocalRows[C]:
+    def map_blocks[C](self, transform: Callable[[B], C]) -> LocalRows[C]:
         shards = [list(map(transform, shard)) for shard in self._shards]
         return LocalRows(shards, self.monitor, self.communicator)
 
@@ -286,13 +286,13 @@ class RowsView(Rows[Any]):
         return self._parent.share(value)
 
     def shuffle[R](
-        self, partitioner: Partitioner[Any], work: Work[R], groups: int, result_bytes: int
+        self, partitioner: Partitioner[Any], work: GroupTask[R], groups: int, result_bytes: int
     ) -> list[R]:
         return self._parent.shuffle(
             partial(run_on_view, self.view, partitioner), work, groups, result_bytes
         )
 
-    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = itself) -> S:
+    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = identity) -> S:
         return self._parent.iterate(loop, state, partial(run_on_view, self.view, view))
 
 
@@ -310,4 +310,4 @@ def _transformed[B, C](
 def _cached[B, C](
     name: str, transform: Callable[[Iterable[B]], Iterable[C]], shard: Shard[B]
 ) -> Shard[C]:
-    return Shard(shard.scratch.keep(name, partial(transform, shard)), shard.scratch)
+    return Shard(shard.scratch.cache(name, partial(transform, shard)), shard.scratch)

@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any
 
 from sparkml_course.data.rows.base import (
+    GroupTask,
     LocalRows,
     Loop,
     LoopState,
@@ -24,8 +25,7 @@ from sparkml_course.data.rows.base import (
     Rows,
     RowsView,
     ShardView,
-    Work,
-    itself,
+    identity,
     run_on_view,
 )
 from sparkml_course.data.rows.shards import Scratch, Shard
@@ -87,11 +87,11 @@ class _PrivateScratch(Scratch):
     def find(self, name: str) -> Iterable[Any] | None:
         return self._shared.find(f"{self._prefix}.{name}")
 
-    def keep[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
+    def cache[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
         if (entry := self.find(name)) is not None:
             return entry
         self._shared.drop(self._prefix.partition(".")[0], self._prefix)
-        return self._shared.keep(f"{self._prefix}.{name}", make)
+        return self._shared.cache(f"{self._prefix}.{name}", make)
 
     def drop(self, name: str, except_under: str | None = None) -> None:
         prefix = self._prefix
@@ -170,11 +170,11 @@ class _FitThread(RowsView):
         return self._submit(_PassRequest(tasks, result_bytes))
 
     def shuffle[R](
-        self, partitioner: Partitioner[Any], work: Work[R], groups: int, result_bytes: int
+        self, partitioner: Partitioner[Any], work: GroupTask[R], groups: int, result_bytes: int
     ) -> list[R]:
         return self._submit(partial(super().shuffle, partitioner, work, groups, result_bytes))
 
-    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = itself) -> S:
+    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = identity) -> S:
         return self._submit(partial(super().iterate, loop, state, view))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparkml_course.numerics.hashing import uniform
 
-_DEALING_SEED = 0xDEA1
+_PARTITION_SEED = 0xDEA1
 
 
 class Scratch:
@@ -27,7 +27,7 @@ class Scratch:
         """Return the entry called `name`, or None if it was never made or has been lost."""
         return None
 
-    def keep[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
+    def cache[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
         """Return the entry called `name`, first making it with `make` if it is absent."""
         return make()
 
@@ -46,7 +46,7 @@ class MemoryScratch(Scratch):
     def find(self, name: str) -> Iterable[Any] | None:
         return self._entries.get(name)
 
-    def keep[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
+    def cache[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
         if name not in self._entries:
             self._entries[name] = list(make())
         return self._entries[name]
@@ -78,12 +78,12 @@ def partition_blocks(ranks: int, blocks: Iterable[Any]) -> Iterator[tuple[list[i
         if ranks == 1:
             yield [0], block
             continue
-        row_ranks = (uniform(block.key, _DEALING_SEED) * ranks).astype(np.int32)
+        row_ranks = (uniform(block.key, _PARTITION_SEED) * ranks).astype(np.int32)
         for rank in range(ranks):
             yield [rank], block.take(np.flatnonzero(row_ranks == rank))
 
 
-def drained[B](blocks: list[B]) -> Iterator[B]:
+def drain[B](blocks: list[B]) -> Iterator[B]:
     """Yield the blocks, last first, and remove each from the list so that it can be freed."""
     while blocks:
         yield blocks.pop()

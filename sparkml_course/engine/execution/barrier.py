@@ -14,9 +14,9 @@ from pyspark.sql import SparkSession
 
 from sparkml_course.data.rows.communicator import Communicator
 from sparkml_course.engine.execution import shuffle
-from sparkml_course.engine.execution.mesh import Mesh
+from sparkml_course.engine.execution.zmq_communicator import ZmqCommunicator
+from sparkml_course.engine.runtime.deployment import is_connect, is_enabled, registered_slots
 from sparkml_course.engine.runtime.internals import optional_internals
-from sparkml_course.engine.runtime.layout import is_connect, is_enabled, registered_slots
 from sparkml_course.engine.runtime.workers import Batches
 
 # Spark itself would wait ten minutes for missing slots, and for busy ones without end.
@@ -112,9 +112,9 @@ def _run_rank(
     host = context.getTaskInfos()[rank].address.rsplit(":", 1)[0]
 
     def compute() -> Any:
-        with closing(Mesh(rank, host, encrypts)) as peers, ThreadPoolExecutor(1) as pool:
+        with closing(ZmqCommunicator(rank, host, encrypts)) as peers, ThreadPoolExecutor(1) as pool:
             # Connecting takes a second, so the pieces are read meanwhile.
-            connecting = pool.submit(peers.meet, context.allGather)
+            connecting = pool.submit(peers.connect, context.allGather)
             pieces = None
             with suppress(shuffle.IncompleteShuffle):
                 pieces = shuffle.read_pieces(checksums, batches)

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from sparkml_course.data.columns.features_from_arrow import read_block
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.columns.reader import read_block
 from sparkml_course.data.columns.schema import TrainingSchema
 from sparkml_course.data.ids import IdCounts
 from sparkml_course.data.sample import Sample
@@ -22,7 +22,7 @@ from sparkml_course.engine.execution import staging
 from sparkml_course.engine.execution.layout import PARTITION_SHIFT
 from sparkml_course.engine.execution.packing import unpack
 from sparkml_course.engine.frames.columns import KEY
-from sparkml_course.engine.runtime.exchange import pickle_cell
+from sparkml_course.engine.runtime.task_results import pickle_cell
 from sparkml_course.engine.runtime.workers import Batches, map_batches, partition_id
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.moments import ColumnMoments
@@ -63,7 +63,7 @@ class Summary:
 
     def __add__(self, other: Summary) -> Summary:
         data_stats = self.data_stats + other.data_stats
-        sample = (self.sample + other.sample).within(self.sample_bytes)
+        sample = (self.sample + other.sample).limited_to(self.sample_bytes)
         has_both = self.accumulated is not None and other.accumulated is not None
         accumulated = self.accumulated + other.accumulated if has_both else None
         ids, deferred = self.ids + other.ids, max(self.deferred_columns, other.deferred_columns)
@@ -132,7 +132,7 @@ class _ShardReader:
             self._stats.add(block)
             if plan.schema.id_name not in (None, KEY):
                 self._ids += IdCounts.of(block.key)
-            if self._stats.is_faulty:
+            if self._stats.has_bad_rows:
                 return  # the rest is read only to count the faults
             # Statistics by class would be large, and the label is likely to be refused.
             accumulator = None if self._stats.label_may_be_id else self._accumulator
@@ -162,8 +162,8 @@ class _ShardReader:
 
     def summary(self) -> Summary:
         """Return the shard's summary, without the columns' statistics if they are too many."""
-        stats, sample = self._stats.result(), self._sample.within(self._plan.shard_sample_bytes)
-        accumulator = None if self._stats.is_faulty else self._accumulator
+        stats, sample = self._stats.result(), self._sample.limited_to(self._plan.shard_sample_bytes)
+        accumulator = None if self._stats.has_bad_rows else self._accumulator
         accumulated = accumulator.result() if accumulator else None
         deferred = len(stats.missing) if len(stats.missing) > _MAX_SUMMARY_COLUMNS else 0
         if deferred:

@@ -17,20 +17,20 @@ from pyspark.sql import functions as F
 
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.rows.base import (
+    GroupTask,
     Loop,
     LoopState,
     Monitor,
     Partitioner,
     Rows,
     ShardView,
-    Work,
-    itself,
+    identity,
 )
 from sparkml_course.engine.execution import barrier, loops, recovery, shuffle, tasks
 from sparkml_course.engine.execution.first_pass import Descriptors, FirstPass, Summary, checksums_of
 from sparkml_course.engine.execution.layout import Layout
 from sparkml_course.engine.execution.tasks import PassResult
-from sparkml_course.engine.runtime import exchange, sharing
+from sparkml_course.engine.runtime import broadcasts, task_results
 from sparkml_course.engine.runtime.workers import map_batches
 from sparkml_course.errors import InputError
 
@@ -74,7 +74,7 @@ class JobRows(Rows[RawBlock]):
         """Read the source and return its summary. Rows of more than `max_bytes` are refused."""
         output = self._start_first_pass()
         # Small summaries are collected with the descriptors, which spares a second job.
-        inline_bytes = exchange.DRIVER_BYTES // self._layout.likely_shards
+        inline_bytes = task_results.DRIVER_BYTES // self._layout.likely_shards
         if max_bytes or not self._layout.max_shards:
             inline_bytes = min(inline_bytes, 1 << 16)
         size = F.length("result")
@@ -90,14 +90,14 @@ class JobRows(Rows[RawBlock]):
                 f"{nbytes >> 20} MB. Use execution='auto'."
             )
         if not table["result"].null_count:
-            return exchange.merge_table(table)
+            return task_results.merge_table(table)
         count, largest = max(self._descriptors) + 1, int(table["size"].to_numpy().max())
-        return exchange.merge_results(output.select("shard", "result"), count, largest)
+        return task_results.merge_results(output.select("shard", "result"), count, largest)
 
     def _register(self, table: Any) -> Descriptors:
         """Record the shards in an Arrow table of the first pass's output, and return them."""
         numbers = table["shard"].to_pylist()
-        added = dict(zip(numbers, exchange.unpickle_cells(table["descriptor"]), strict=True))
+        added = dict(zip(numbers, task_results.unpickle_cells(table["descriptor"]), strict=True))
         self._descriptors |= added
         self._staged_paths |= {shard.file.path for shard in added.values() if shard.file}
         self.shard_count = len(self._descriptors)
@@ -107,7 +107,7 @@ class JobRows(Rows[RawBlock]):
         def job(shards: DataFrame, numbers: list[int]) -> PassResult:
             run = partial(tasks.run_pass, self._open_shards, task)
             with ExitStack() as cleanup:
-                results = map_batches(shards, run, exchange.RESULT_SCHEMA, cleanup)
+                results = map_batches(shards, run, task_results.RESULT_SCHEMA, cleanup)
                 return _merge(results, numbers, result_bytes)
 
         return self._run_on_all_shards(job)
@@ -115,7 +115,7 @@ class JobRows(Rows[RawBlock]):
     def shuffle[R](
         self,
         partitioner: Partitioner[RawBlock],
-        work: Work[R],
+        work: GroupTask[R],
         groups: int,
         result_bytes: int,
         run_stage: shuffle.StageRunner = shuffle.run_stage,
@@ -144,9 +144,9 @@ class JobRows(Rows[RawBlock]):
         return recovery.shuffle_with_retries(attempt, self.shard_count)
 
     def share[R](self, value: R) -> Callable[[], R]:
-        return sharing.share(self._spark, value, self._broadcasts)
+        return broadcasts.share(self._spark, value, self._broadcasts)
 
-    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = itself) -> S:
+    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = identity) -> S:
         to_barrier = partial(self.shuffle, run_stage=barrier.run_stage)
         state, self._execution = loops.run_in_tasks(
             self._spark, self, to_barrier, self._mode, loop, state, view
@@ -161,4 +161,6 @@ class JobRows(Rows[RawBlock]):
 
 
 def _merge(results: DataFrame, shards: list[int], result_bytes: int) -> PassResult:
-    return exchange.merge_results(results, max(shards) + 1, result_bytes) or PassResult(None, {})
+    return task_results.merge_results(results, max(shards) + 1, result_bytes) or PassResult(
+        None, {}
+    )

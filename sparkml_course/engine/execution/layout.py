@@ -11,8 +11,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.engine.execution.packing import pack
+from sparkml_course.engine.runtime.deployment import count_slots
 from sparkml_course.engine.runtime.internals import optional_internals
-from sparkml_course.engine.runtime.layout import count_slots
 
 SHARD_BYTES = 512 << 20
 # Spark's size estimate for a join or an RDD can be absurd; past this much a slot it is ignored.

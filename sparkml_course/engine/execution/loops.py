@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 
 from sparkml_course.data.rows.base import LocalRows, Loop, LoopState, Rows, ShardView
 from sparkml_course.data.rows.communicator import Communicator
-from sparkml_course.data.rows.shards import Shard, drained, partition_blocks
+from sparkml_course.data.rows.shards import Shard, drain, partition_blocks
 from sparkml_course.engine.execution import barrier, recovery
 from sparkml_course.errors import InputError
 
@@ -41,7 +41,7 @@ def run_in_tasks[S: LoopState](
     `mode` is the execution that the user asked for. The caller takes any steps that remain.
     """
     failures, execution = 0, "jobs"
-    while (mode != "jobs" or loop.max_members == 1) and not state.is_done:
+    while (mode != "jobs" or loop.max_ranks == 1) and not state.is_done:
         slots = 0
         if mode != "jobs" and failures < recovery.MAX_BARRIER_FAILURES:
             slots = min(barrier.usable_slots(spark), MAX_WORKERS)
@@ -74,11 +74,11 @@ def check_barrier(spark: SparkSession) -> None:
 def _count_workers(loop: Loop[Any], barrier_slots: int, slots: int, uses_all_slots: bool) -> int:
     """Return how many tasks should hold the rows, or 0 if ordinary jobs are needed or faster."""
     needed = max(1, math.ceil(loop.nbytes / WORKER_BYTES))
-    if needed == loop.max_members == 1:
+    if needed == loop.max_ranks == 1:
         return 1
     if needed <= barrier_slots:
         useful = barrier_slots if uses_all_slots else int(loop.seconds / _SECONDS_PER_WORKER)
-        return max(needed, min(useful, barrier_slots, loop.max_members))
+        return max(needed, min(useful, barrier_slots, loop.max_ranks))
     seconds_as_jobs = loop.rounds * _SECONDS_PER_JOB + loop.seconds / slots
     return int(needed == 1 and loop.seconds < seconds_as_jobs)
 
@@ -95,7 +95,7 @@ def run_segment[S: LoopState](
     loop: Loop[S], state: S, seconds: float, communicator: Communicator, blocks: list[Any]
 ) -> tuple[S, int]:
     """Take steps on one worker's blocks for about `seconds`. Return the state and the passes."""
-    rows = LocalRows([list(loop.arrange(drained(blocks)))], communicator=communicator)
+    rows = LocalRows([list(loop.prepare(drain(blocks)))], communicator=communicator)
     started = time.monotonic()
     state = loop.step(rows, state)
     # The first step catches up on all the earlier ones, which must stay a small share of the time.

@@ -27,9 +27,9 @@ from sparkml_course.engine.execution.first_pass import Descriptors, FirstPass, c
 from sparkml_course.engine.execution.layout import Layout
 from sparkml_course.engine.execution.shuffle import IncompleteShuffle
 from sparkml_course.engine.execution.tasks import PassResult
-from sparkml_course.engine.frames.identity import in_content_order
+from sparkml_course.engine.frames.row_keys import in_content_order
 from sparkml_course.engine.runtime.cluster_errors import CANCELLED
-from sparkml_course.engine.runtime.layout import is_enabled
+from sparkml_course.engine.runtime.deployment import is_enabled
 from sparkml_course.errors import InputError
 
 _log = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.data.rows.base import Partitioner, Work
+from sparkml_course.data.rows.base import GroupTask, Partitioner
 from sparkml_course.engine.execution import tasks
-from sparkml_course.engine.runtime import exchange
+from sparkml_course.engine.runtime import task_results
 from sparkml_course.engine.runtime.versions import repartition_by_id
 from sparkml_course.engine.runtime.workers import Batches, map_batches, partition_id
 from sparkml_course.errors import InputError
@@ -38,7 +38,7 @@ def write_pieces(
 
     def row(shard: int, targets: Sequence[int], is_manifest: bool, value: Any) -> pa.RecordBatch:
         columns = [pa.array([shard], pa.int64()), pa.array([targets], pa.list_(pa.int32()))]
-        columns += [pa.array([is_manifest]), exchange.pickle_cell(value)]
+        columns += [pa.array([is_manifest]), task_results.pickle_cell(value)]
         return pa.record_batch(columns, ["shard", "groups", "is_manifest", "piece"])
 
     for number, shard, manifest in open_shards(batches):
@@ -58,7 +58,7 @@ def read_pieces(expected: dict[int, int], batches: Batches) -> list[Any]:
     """Return a group's pieces, after checking its manifests against the `expected` checksums."""
     pieces, checksums = [], []
     for batch in batches:
-        values = exchange.unpickle_cells(batch["piece"])
+        values = task_results.unpickle_cells(batch["piece"])
         for is_manifest, value in zip(batch["is_manifest"].to_pylist(), values, strict=True):
             if is_manifest:
                 checksums += value.checksums.items()
@@ -78,7 +78,7 @@ def emit_result(compute: Callable[[], Any]) -> Batches:
     stream = pa.BufferOutputStream()
     with pa.CompressedOutputStream(stream, "lz4") as compressed:
         pickle.dump(result, compressed, protocol=5)
-    for start, part in chunks.cut(stream.getvalue()):
+    for start, part in chunks.split(stream.getvalue()):
         yield pa.record_batch({"buffer": [partition_id()], "start": [start], "bytes": [part]})
 
 
@@ -96,12 +96,12 @@ class Shuffle:
         copies = self.pieces.select(F.explode("groups").alias("group"), "is_manifest", "piece")
         grouped = repartition_by_id(copies, self.groups, "group")
         with ExitStack() as cleanup:
-            output = map_batches(grouped, task, exchange.CHUNK_SCHEMA, cleanup, barrier)
-            if self.result_bytes <= exchange.DRIVER_BYTES:
+            output = map_batches(grouped, task, task_results.CHUNK_SCHEMA, cleanup, barrier)
+            if self.result_bytes <= task_results.DRIVER_BYTES:
                 results = _unpickle_results([output.toArrow()])
             else:
                 cleanup.callback(output.persist(StorageLevel.DISK_ONLY).unpersist)
-                results = _unpickle_results(exchange.collect_in_batches(output))
+                results = _unpickle_results(task_results.collect_in_batches(output))
         for error_type in (IncompleteShuffle, InputError):
             for result in results:
                 if isinstance(result, error_type):
@@ -112,15 +112,15 @@ class Shuffle:
 type StageRunner = Callable[[Shuffle, Any], list[Any]]
 
 
-def run_stage(shuffle: Shuffle, work: Work[Any]) -> list[Any]:
+def run_stage(shuffle: Shuffle, work: GroupTask[Any]) -> list[Any]:
     """Run `work` on each group in an ordinary stage, and return the results in order."""
     return shuffle.run(partial(_work_on_group, work, shuffle.checksums))
 
 
-def _work_on_group(work: Work[Any], checksums: dict[int, int], batches: Batches) -> Batches:
+def _work_on_group(work: GroupTask[Any], checksums: dict[int, int], batches: Batches) -> Batches:
     return emit_result(lambda: work(partition_id(), read_pieces(checksums, batches)))
 
 
 def _unpickle_results(tables: Iterable[pa.Table]) -> list[Any]:
-    readers = map(pa.BufferReader, chunks.joined(tables))
+    readers = map(pa.BufferReader, chunks.join(tables))
     return [pickle.loads(pa.CompressedInputStream(reader, "lz4").read()) for reader in readers]

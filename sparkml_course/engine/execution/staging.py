@@ -134,7 +134,7 @@ class FileScratch(Scratch):
         file = staged.open()
         return file and _read_and_close(staged, file)
 
-    def keep(self, name: str, make: Callable[[], Iterable[Any]]) -> Iterable[Any]:
+    def cache(self, name: str, make: Callable[[], Iterable[Any]]) -> Iterable[Any]:
         if (blocks := self.find(name)) is not None:
             return blocks
         path = Path(f"{self._prefix}.{name}.{uuid.uuid4().hex}")
@@ -152,10 +152,10 @@ class FileScratch(Scratch):
         os.replace(index.name, f"{self._prefix}.{name}.index")
         return _read_and_close(staged, file)
 
-    def drop(self, name: str, sparing: str | None = None) -> None:
+    def drop(self, name: str, except_under: str | None = None) -> None:
         prefix = Path(self._prefix)
         for path in prefix.parent.glob(f"{prefix.name}.{name}.*"):
-            if not (sparing and path.name.startswith(f"{prefix.name}.{sparing}.")):
+            if not (except_under and path.name.startswith(f"{prefix.name}.{except_under}.")):
                 path.unlink(missing_ok=True)
 
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from sparkml_course.data.columns.features_from_arrow import read_block
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.columns.reader import read_block
 from sparkml_course.data.columns.schema import TrainingSchema
 from sparkml_course.data.rows.shards import Scratch, Shard
 from sparkml_course.engine.execution import staging
 from sparkml_course.engine.execution.packing import unpack
-from sparkml_course.engine.runtime.exchange import result_batches, unpickle_cells
+from sparkml_course.engine.runtime.task_results import result_batches, unpickle_cells
 from sparkml_course.engine.runtime.workers import Batches, partition_id
 from sparkml_course.errors import InputError
 

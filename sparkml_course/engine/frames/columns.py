@@ -11,13 +11,13 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkml_course.data.columns.order import check_level_order, check_name_order
+from sparkml_course.data.columns.name_order import check_level_order, check_name_order
 from sparkml_course.data.columns.schema import (
     CALENDAR_PARTS,
+    AuxiliaryColumn,
     Feature,
+    FeatureKind,
     FeatureSchema,
-    Holdout,
-    Kind,
     LabelKind,
     Nominal,
     Target,
@@ -29,7 +29,7 @@ from sparkml_course.errors import InputError
 KEY = "__sparkml_course_key"
 
 _NUMBERS = (T.NumericType, T.BooleanType, T.NullType)
-_KINDS: dict[Kind, Any] = {
+_KINDS: dict[FeatureKind, Any] = {
     "number": _NUMBERS,
     "category": (T.StringType, T.CharType, T.VarcharType),
     "date": T.DateType,
@@ -94,7 +94,7 @@ def find_field(schema: T.StructType, name: str) -> T.StructField:
     return matches[0]
 
 
-def kind_of(field: T.StructField) -> Kind:
+def kind_of(field: T.StructField) -> FeatureKind:
     """Return the kind of feature that a column holds, or raise if its type is not supported."""
     data_type = field.dataType
     if isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, _NUMBERS):
@@ -243,7 +243,7 @@ def feature_arrays(frame: DataFrame, schema: FeatureSchema) -> list[Column]:
         arrays.append(F.expr(f"array({', '.join(casts)})"))
     for feature in schema.of_kind("vector"):
         arrays += _vector_arrays(fields[feature.name])
-    for feature in schema.coded_features:
+    for feature in schema.categorical_features:
         field = fields[feature.name]
         source = column(field.name)
         if feature.kind == "category" or isinstance(field.dataType, T.NullType):
@@ -286,12 +286,12 @@ def training_columns(frame: DataFrame, schema: TrainingSchema) -> list[Column]:
         if schema.keeps_ids:
             id_type = "long" if isinstance(id_field.dataType, T.IntegralType) else "string"
             selected.append(column(id_field.name).cast(id_type).alias("name"))
-    for number, holdout in enumerate(schema.marked):
-        selected.append(_holdout_column(frame, holdout).cast("double").alias(f"mark{number}"))
+    for number, holdout in enumerate(schema.auxiliary_columns):
+        selected.append(_holdout_column(frame, holdout).cast("double").alias(f"auxiliary{number}"))
     return selected
 
 
-def _holdout_column(frame: DataFrame, holdout: Holdout) -> Column:
+def _holdout_column(frame: DataFrame, holdout: AuxiliaryColumn) -> Column:
     """Return the number by which a row is held out: its group's hash, its time or its fold."""
     field = find_field(frame.schema, holdout.name)
     source = column(field.name)

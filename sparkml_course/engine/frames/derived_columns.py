@@ -10,29 +10,29 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sparkml_course.data.columns.features_from_arrow import read_block
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.columns.reader import read_block
 from sparkml_course.data.columns.schema import Feature, FeatureSchema, TrainingSchema
-from sparkml_course.data.folds import DRAW_BITS, FEW_STRETCHES, Folds
+from sparkml_course.data.folds import DRAW_BITS, MAX_SCANNED_INTERVALS, Folds
 from sparkml_course.engine.frames.columns import KEY, column, training_columns
-from sparkml_course.engine.frames.identity import with_row_keys
-from sparkml_course.engine.frames.measures import class_place
+from sparkml_course.engine.frames.row_keys import with_row_keys
 from sparkml_course.engine.frames.scoring import with_python_column
+from sparkml_course.engine.frames.sql_metrics import class_index
 from sparkml_course.numerics.matrices import Array
 
 # The reader wants a feature, and a label, even where only the keys matter.
-NOTHING = "__sparkml_course_nothing"
-NO_FEATURES = FeatureSchema((Feature(NOTHING, "number"),), allows_missing=True)
+PLACEHOLDER = "__sparkml_course_nothing"
+NO_FEATURES = FeatureSchema((Feature(PLACEHOLDER, "number"),), allows_missing=True)
 
 
 def with_keys(frame: DataFrame, id_name: str | None, is_snapshot: bool = True) -> DataFrame:
     """Add the rows' keys, as `with_row_keys` does, and the placeholder column."""
-    return with_nothing(with_row_keys(frame, id_name, is_snapshot))
+    return with_placeholder(with_row_keys(frame, id_name, is_snapshot))
 
 
-def with_nothing(frame: DataFrame) -> DataFrame:
+def with_placeholder(frame: DataFrame) -> DataFrame:
     """Add a constant column, which stands in for a feature or a label that is not needed."""
-    return frame.withColumn(NOTHING, F.lit(0.0))
+    return frame.withColumn(PLACEHOLDER, F.lit(0.0))
 
 
 @contextmanager
@@ -54,20 +54,20 @@ def with_part(frame: DataFrame, name: str, schema: TrainingSchema, folds: Folds)
 
     It is computed in SQL where the expression is short, which spares the transfer to Python.
     """
-    plan = folds.folding
-    if plan.column or len(folds.starts) > FEW_STRETCHES:
-        return with_number(frame, name, schema, folds)
+    plan = folds.fold_plan
+    if plan.column or len(folds.starts) > MAX_SCANNED_INTERVALS:
+        return with_numeric_column(frame, name, schema, folds)
     seed = F.lit((plan.seed + 2**63) % 2**64 - 2**63).cast("long")
     position = F.shiftrightunsigned(F.xxhash64(seed, KEY), 64 - DRAW_BITS) * F.lit(2.0**-DRAW_BITS)
     if plan.strata:
-        position += class_place(column(schema.target.name), plan.strata)
+        position += class_index(column(schema.target.name), plan.strata)
     is_past = ((position >= start).cast("int") for start in folds.starts[1:].tolist())
     return frame.withColumn(
-        name, F.get(F.lit((folds.parts * 1.0).tolist()), sum(is_past, F.lit(0)))
+        name, F.get(F.lit((folds.interval_folds * 1.0).tolist()), sum(is_past, F.lit(0)))
     )
 
 
-def with_number(
+def with_numeric_column(
     frame: DataFrame, name: str, schema: TrainingSchema, function: Callable[[RawBlock], Array]
 ) -> DataFrame:
     """Add a column of what `function` gives for each row. `schema` must name an id column."""

@@ -24,7 +24,7 @@ _INPUTS, _SCORES = "__sparkml_course_inputs", "__sparkml_course_scores"
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputColumn:
     """This describes one column that scoring appends."""
 
     attribute: str  # the key in what the scorer returns
@@ -50,7 +50,7 @@ def classes_of(field: T.StructField) -> list[Any]:
     return json.loads(field.metadata.get(_CLASSES, "[]"))
 
 
-def check_free(frame: DataFrame, outputs: Sequence[Output]) -> None:
+def check_output_names(frame: DataFrame, outputs: Sequence[OutputColumn]) -> None:
     """Raise an `InputError` if an output's name is taken, in any letter case."""
     taken = {name.lower() for name in frame.columns}
     for output in outputs:
@@ -63,7 +63,7 @@ def score_frame(
     frame: DataFrame,
     schema: FeatureSchema,
     scorer: Callable[[Sequence[pa.Array]], Mapping[str, Matrix]],
-    outputs: Sequence[Output],
+    outputs: Sequence[OutputColumn],
     row_values: Callable[[Sequence[pa.Array]], int] | None = None,
 ) -> DataFrame:
     """Append the `outputs`, which `scorer` computes from the arrays of `feature_arrays`.
@@ -71,7 +71,7 @@ def score_frame(
     `row_values` gives the number of values that one row of a batch makes, where the outputs' sizes
     do not tell.
     """
-    check_free(frame, outputs)
+    check_output_names(frame, outputs)
     arrays = feature_arrays(frame, schema)
     if not outputs:
         return frame

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
+from sparkml_course.engine.runtime.deployment import is_connect
 from sparkml_course.engine.runtime.internals import required_internals
-from sparkml_course.engine.runtime.layout import is_connect
 
 
 class HadoopPath:
@@ -87,7 +87,7 @@ def follow_local_links(name: str) -> str:
     return f"file:{os.path.realpath(local[1])}" if local else name
 
 
-def literal(path: str) -> str:
+def escape_glob(path: str) -> str:
     """Escape a path so that it matches only itself, since Spark reads every path as a glob."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
 
@@ -107,7 +107,9 @@ def is_file(spark: SparkSession, path: str) -> bool:
     """Tell whether a file, and not a folder, is at `path`."""
     if not is_connect(spark):
         return HadoopPath(spark, path).is_file()
-    return bool(list_files(spark, literal(path))) and not list_files(spark, f"{literal(path)}/*")
+    return bool(list_files(spark, escape_glob(path))) and not list_files(
+        spark, f"{escape_glob(path)}/*"
+    )
 
 
 def children(spark: SparkSession, path: str) -> dict[str, int | None]:
@@ -117,7 +119,7 @@ def children(spark: SparkSession, path: str) -> dict[str, int | None]:
     """
     if not is_connect(spark):
         return HadoopPath(spark, path).children()
-    inside = f"{literal(path)}/*"
+    inside = f"{escape_glob(path)}/*"
     if not (paths := list_files(spark, inside)):
         return {}
     # The folder's full name is not known, but a file's depth in it shows where that name ends.
@@ -133,12 +135,12 @@ def children(spark: SparkSession, path: str) -> dict[str, int | None]:
 
 def read_lines(spark: SparkSession, path: str, limit: int) -> list[str]:
     """Return the first lines of a text file, or of the files in a folder."""
-    if not list_files(spark, literal(path)):
+    if not list_files(spark, escape_glob(path)):
         return []
-    return [row[0] for row in spark.read.text(literal(path)).take(limit)]
+    return [row[0] for row in spark.read.text(escape_glob(path)).take(limit)]
 
 
-def is_damage(error: Exception) -> bool:
+def is_corrupt_file(error: Exception) -> bool:
     """Tell whether Spark failed because a file is cut short or altered."""
     text = str(error) + (getattr(error, "_stackTrace", None) or "")
     pattern = (

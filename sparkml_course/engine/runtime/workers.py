@@ -15,9 +15,9 @@ import pyarrow as pa
 from pyspark import TaskContext, cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkml_course.engine.runtime import sharing
+from sparkml_course.engine.runtime import broadcasts
 from sparkml_course.engine.runtime.cluster_errors import with_package_check
-from sparkml_course.engine.runtime.layout import is_connect
+from sparkml_course.engine.runtime.deployment import is_connect
 
 type Batches = Iterator[pa.RecordBatch]
 type BatchFunction = Callable[[Iterator[Any]], Iterator[Any]]
@@ -30,8 +30,8 @@ def as_task(spark: SparkSession, function: BatchFunction, cleanup: ExitStack | N
     """Wrap `function` for a Python worker. A large one is broadcast, until `cleanup` closes."""
     if not is_connect(spark):
         payload = cloudpickle.dumps(function)
-        if len(payload) > sharing.SMALL_BYTES:
-            payload = sharing.broadcast(spark, payload, cleanup)
+        if len(payload) > broadcasts.SMALL_BYTES:
+            payload = broadcasts.broadcast(spark, payload, cleanup)
         function = partial(_call_pickled, payload)
     return with_package_check(partial(_run_task, function))
 

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from sparkml_course.base.model import ClassificationModel, dense_matrix
 from sparkml_course.base.running import fit_learners, with_shared_params
 from sparkml_course.engine.frames import columns
-from sparkml_course.engine.frames.scoring import Output
+from sparkml_course.engine.frames.scoring import OutputColumn
 from sparkml_course.errors import InputError
 from sparkml_course.models.bayes.core.learners import BayesLearner
 from sparkml_course.models.bayes.core.likelihoods import Gaussian, Linear
@@ -60,7 +60,7 @@ class NaiveBayesModel(NaiveBayesParams, _BayesModel):
         return {f.name: numeric.get(f.name, "categorical") for f in self._state.schema.features}
 
     def _only_model(self) -> Linear | Gaussian:
-        parts = self._state.parts
+        parts = self._state.groups
         if len(parts) != 1 or isinstance(parts[0].model, list) or self._state.schema.category_names:
             raise InputError("theta and sigma need one Gaussian or count model for all features.")
         return parts[0].model
@@ -73,7 +73,7 @@ class NaiveBayesModel(NaiveBayesParams, _BayesModel):
         """
         model = self._only_model()
         return dense_matrix(
-            model.means if isinstance(model, Gaussian) else model.slopes + model.offsets
+            model.means if isinstance(model, Gaussian) else model.weights + model.offsets
         )
 
     @property
@@ -118,9 +118,9 @@ class LinearDiscriminantAnalysisModel(LinearDiscriminantParams, _DiscriminantMod
         at_center = state.log_prior - (state.centroids**2).sum(axis=1) / 2
         return DenseVector(at_center - self._coefficients @ state.center)
 
-    def _outputs(self) -> list[Output]:
+    def _outputs(self) -> list[OutputColumn]:
         name, size = self._value(self.projectionCol), self._state.whitening.shape[1]
-        return [*super()._outputs(), Output("projection", name, VectorUDT(), size)]
+        return [*super()._outputs(), OutputColumn("projection", name, VectorUDT(), size)]
 
 
 class QuadraticDiscriminantAnalysisModel(DiscriminantParams, _DiscriminantModel):

@@ -25,8 +25,6 @@ from sparkml_course.models.ensemble.params import (
 from sparkml_course.models.trees.core.learners import AdaBoostTreesLearner
 from sparkml_course.models.trees.estimators import tree_settings
 from sparkml_course.models.trees.models import (
-    DecisionTreeClassificationModel,
-    DecisionTreeRegressionModel,
     TreeEnsembleModel,
 )
 from sparkml_course.models.trees.params import TreeParams
@@ -59,8 +57,6 @@ class AdaBoostClassifierModel(
     trees then raise an error.
     """
 
-    _tree_type = DecisionTreeClassificationModel
-
 
 class AdaBoostRegressorModel(AdaBoostRegressorParams, _AdaBoostModel):
     """This model, fitted by `AdaBoostRegressor`, predicts the weighted median of its members.
@@ -68,8 +64,6 @@ class AdaBoostRegressorModel(AdaBoostRegressorParams, _AdaBoostModel):
     If an `estimator` was boosted, use `models` and `memberWeights`. The attributes that describe
     trees then raise an error.
     """
-
-    _tree_type = DecisionTreeRegressionModel
 
 
 class _AdaBoost[M: SupervisedModel](AdaBoostParams, EnsembleEstimator[M]):
@@ -103,8 +97,6 @@ class AdaBoostClassifier(AdaBoostClassifierParams, _AdaBoost[AdaBoostClassifierM
     1.0
     """
 
-    _model_type = AdaBoostClassifierModel
-
 
 class AdaBoostRegressor(AdaBoostRegressorParams, _AdaBoost[AdaBoostRegressorModel]):
     """This regressor boosts trees, or any `estimator`, with the AdaBoost.R2 algorithm.
@@ -117,5 +109,3 @@ class AdaBoostRegressor(AdaBoostRegressorParams, _AdaBoost[AdaBoostRegressorMode
     >>> AdaBoostRegressor().fit(frame).predict([14.5])
     1.0
     """
-
-    _model_type = AdaBoostRegressorModel

@@ -12,8 +12,13 @@ from sparkml_course.base.model import SupervisedModel
 from sparkml_course.base.running import FitRun, with_shared_params
 from sparkml_course.core.learner import Learner
 from sparkml_course.core.state import FitResult, Fitted
-from sparkml_course.data.columns.schema import FeatureSchema, Holdout, TrainingSchema, common_schema
-from sparkml_course.data.folds import FoldPlan, holdout_by
+from sparkml_course.data.columns.schema import (
+    AuxiliaryColumn,
+    FeatureSchema,
+    TrainingSchema,
+    common_schema,
+)
+from sparkml_course.data.folds import FoldPlan, group_or_time_column
 from sparkml_course.engine.frames import columns, derived_columns
 from sparkml_course.errors import InputError
 from sparkml_course.models.ensemble.core.member_fitter import EnsembleAlgorithm
@@ -44,10 +49,10 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
             return None
         return EnsembleLearner(self._algorithm(), learners_of(configured_members(self)))
 
-    def _folds_column(self) -> Holdout | None:
+    def _folds_column(self) -> AuxiliaryColumn | None:
         """Return the group or time column that the folds of out-of-fold predictions follow."""
         shared = shared_columns(self) if self.hasParam("numFolds") else {}
-        return holdout_by(shared.get("groupCol"), shared.get("timeCol"))
+        return group_or_time_column(shared.get("groupCol"), shared.get("timeCol"))
 
     def _fold_plan(self) -> FoldPlan:
         """Return the plan of the out-of-fold predictions. The fit adds the seed and the strata."""
@@ -68,7 +73,7 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
             raise InputError(
                 "Give every member its columns in the same way: featuresCol or featureCols."
             )
-        return schema.carrying(self._folds_column())
+        return schema.with_auxiliary(self._folds_column())
 
     def _model(self, fitted: Fitted, training_rows: DataFrame | None) -> M:
         return SupervisedEstimator._model(with_members_columns(self), fitted, training_rows)
@@ -99,4 +104,6 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
         resolved = with_members_columns(self)
         target = columns.target_of(dataset, resolved.getLabelCol(), self._is_classifier)
         weight, id_name = resolved.getWeightCol() or None, resolved.getIdCol() or None
-        return TrainingSchema(features, target, weight, id_name).carrying(self._folds_column())
+        return TrainingSchema(features, target, weight, id_name).with_auxiliary(
+            self._folds_column()
+        )

@@ -74,8 +74,6 @@ class BaggingClassifier(ClassifierParams, _Bagging[models.BaggingClassifierModel
     1.0
     """
 
-    _model_type = models.BaggingClassifierModel
-
 
 class BaggingRegressor(_Bagging[models.BaggingRegressorModel]):
     """This regressor averages members that are each fitted on random rows and columns.
@@ -87,8 +85,6 @@ class BaggingRegressor(_Bagging[models.BaggingRegressorModel]):
     >>> round(BaggingRegressor().fit(frame).predict([14.5]), 6)
     1.0
     """
-
-    _model_type = models.BaggingRegressorModel
 
 
 class VotingClassifier(params.VotingClassifierParams, _Voting[models.VotingClassifierModel]):
@@ -103,8 +99,6 @@ class VotingClassifier(params.VotingClassifierParams, _Voting[models.VotingClass
     >>> VotingClassifier(estimators=members, featureCols=["x"]).fit(frame).predictProbability([25])
     DenseVector([0.0, 1.0])
     """
-
-    _model_type = models.VotingClassifierModel
 
     def _rule(self) -> str:
         rule = self._value(self.voting)
@@ -128,8 +122,6 @@ class VotingRegressor(_Voting[models.VotingRegressorModel]):
     2.0
     """
 
-    _model_type = models.VotingRegressorModel
-
 
 class StackingClassifier(ClassifierParams, _Stacking[models.StackingClassifierModel]):
     """This classifier learns a weighted mean of several classifiers' probabilities.
@@ -144,8 +136,6 @@ class StackingClassifier(ClassifierParams, _Stacking[models.StackingClassifierMo
     [0, 1]
     """
 
-    _model_type = models.StackingClassifierModel
-
 
 class StackingRegressor(_Stacking[models.StackingRegressorModel]):
     """This regressor learns a weighted mean of several regressors' predictions.
@@ -159,8 +149,6 @@ class StackingRegressor(_Stacking[models.StackingRegressorModel]):
     >>> [round(weight) for weight in model.memberWeights]  # the linear model, and the forest
     [1, 0]
     """
-
-    _model_type = models.StackingRegressorModel
 
 
 class CalibratedClassifier(
@@ -178,8 +166,6 @@ class CalibratedClassifier(
     >>> model.predictProbability([1]).round(2).tolist()
     [0.25, 0.75]
     """
-
-    _model_type = models.CalibratedClassifierModel
 
     # Only the member is weighted, since the curve must see the classes at their real rates.
     _applies_class_weight = False

@@ -2,7 +2,7 @@
 
 That serves members that cannot share one reading of the rows: MLlib's estimators, Pipelines, and
 estimators of ours that read different columns. A foreign model, one that has no learner, joins as a
-`GivenState`. It transforms the DataFrame first, and its output column becomes one more feature of
+`ForeignState`. It transforms the DataFrame first, and its output column becomes one more feature of
 the ensemble.
 """
 
@@ -20,15 +20,15 @@ from pyspark.sql import functions as F
 from sparkml_course.base.estimator import learners_of
 from sparkml_course.base.nesting import stages_of, value_of
 from sparkml_course.base.running import FitRun
-from sparkml_course.base.subsets import Subset
+from sparkml_course.base.selected_rows import SelectedRows
 from sparkml_course.core.learner import Learner
 from sparkml_course.data.columns.schema import Feature, FeatureSchema, TrainingSchema
-from sparkml_course.data.columns.selection import Selection
+from sparkml_course.data.columns.selection import ColumnSelection
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.frames import columns, derived_columns
 from sparkml_course.engine.frames.columns import KEY, column
-from sparkml_course.engine.frames.measures import class_place, weight_of
+from sparkml_course.engine.frames.sql_metrics import class_index, weight_of
 from sparkml_course.errors import InputError
 from sparkml_course.models.ensemble.core.member_fitter import (
     MemberFitter,
@@ -36,7 +36,7 @@ from sparkml_course.models.ensemble.core.member_fitter import (
     Weighting,
     class_factors,
 )
-from sparkml_course.models.ensemble.core.state import GivenState, Member
+from sparkml_course.models.ensemble.core.state import ForeignState, Member
 
 # This starts the name of a foreign member's output column. Saved models hold such names.
 FOREIGN_PREFIX = "__sparkml_course_given_"
@@ -113,7 +113,7 @@ class FrameMemberFitter(MemberFitter):
             rows, schema = self._scored, self._scored_schema
             if weighting.is_integer:  # it needs no feature, and no member's output
                 rows, schema = self._rows, self._featureless_schema
-            rows = derived_columns.with_number(rows, _FACTOR, schema, weighting.factors)
+            rows = derived_columns.with_numeric_column(rows, _FACTOR, schema, weighting.factors)
         weight = weight_of(self._schema.weight_name) * F.col(_FACTOR)
         if self._class_factors is not None:
             weight *= F.get(F.lit(self._class_factors.tolist()), self._label)
@@ -123,7 +123,7 @@ class FrameMemberFitter(MemberFitter):
     @property
     def _label(self) -> Any:
         label = column(self._schema.target.name)
-        return class_place(label, self.classes) if self.classes else label
+        return class_index(label, self.classes) if self.classes else label
 
     def _fit_member(self, spec: MemberSpec) -> Member:
         estimator = self._estimators[spec.estimator]
@@ -135,7 +135,7 @@ class FrameMemberFitter(MemberFitter):
         rows = self._weighted(spec.weighting).where(F.col(_WEIGHT) > 0)
         state = fit_frame(rows, schema, fit, estimator.getExecution(), self._run.progress).state
         return Member(
-            state, Selection.of_features(self._input_features, state.schema), learner.decision
+            state, ColumnSelection.of_features(self._input_features, state.schema), learner.decision
         )
 
     def _fit_foreign(self, estimator: Any, spec: MemberSpec) -> Member:
@@ -151,7 +151,9 @@ class FrameMemberFitter(MemberFitter):
             last._set(featuresCol=f"{name}_in")
         nominal = {"ml_attr": {"type": "nominal", "num_vals": max(2, len(self.classes))}}
         label = self._label.cast("double").alias(_LABEL, metadata=nominal if self.classes else {})
-        subset = Subset.of(self._weighted(spec.weighting).select("*", label), F.col(_WEIGHT) > 0)
+        subset = SelectedRows.of(
+            self._weighted(spec.weighting).select("*", label), F.col(_WEIGHT) > 0
+        )
         fitted = subset.fit(before)
         rows = self._with_weights_for(last, spec.weighting, subset.transformed(fitted))
         model = PipelineModel([*fitted, last.fit(rows)])
@@ -161,8 +163,8 @@ class FrameMemberFitter(MemberFitter):
         self._schema = replace(
             self._schema, features=replace(self._input_features, features=features)
         )
-        state = GivenState(schema, output_param == "probabilityCol")
-        return Member(state, Selection.of_features(self._schema.features, schema))
+        state = ForeignState(schema, output_param == "probabilityCol")
+        return Member(state, ColumnSelection.of_features(self._schema.features, schema))
 
     def _redirect_columns(self, estimator: Any, name: str) -> str:
         """Make the estimator read `_LABEL` and write `name`, and return that output's Param."""
@@ -190,9 +192,10 @@ class FrameMemberFitter(MemberFitter):
         return rows.withColumn(_FACTOR, F.explode(copies))
 
     def finish(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
-        foreign = [m.state.schema.features[0] for m in members if isinstance(m.state, GivenState)]
+        foreign = [m.state.schema.features[0] for m in members if isinstance(m.state, ForeignState)]
         self.foreign_models = {feature.name: self._models[feature.name] for feature in foreign}
         schema = replace(self._input_features, features=(*self._input_features.features, *foreign))
         return schema, tuple(
-            replace(m, selection=Selection.of_features(schema, m.state.schema)) for m in members
+            replace(m, selection=ColumnSelection.of_features(schema, m.state.schema))
+            for m in members
         )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparkml_course.base.estimator import SupervisedEstimator
-from sparkml_course.base.nesting import all_within, stages_of, value_of
+from sparkml_course.base.nesting import nested_stages, stages_of, value_of
 from sparkml_course.base.shared_params import SupervisedParams
 from sparkml_course.errors import InputError
 from sparkml_course.models.ensemble.params import (
@@ -113,7 +113,7 @@ def with_members_columns(stage: Any) -> Any:
 
 def extra_columns(member: Any) -> list[str]:
     """List the output columns that a member was asked for, beyond its predictions."""
-    stages = all_within(stages_of(member)[-1])
+    stages = nested_stages(stages_of(member)[-1])
     return [name for stage in stages for p in _EXTRA_OUTPUTS if (name := value_of(stage, p))]
 
 

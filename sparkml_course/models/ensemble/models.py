@@ -12,7 +12,7 @@ from sparkml_course.base.model import ClassificationModel, SupervisedModel
 from sparkml_course.core.state import Fitted
 from sparkml_course.errors import InputError
 from sparkml_course.models.ensemble import params
-from sparkml_course.models.ensemble.core.state import GivenState, Member
+from sparkml_course.models.ensemble.core.state import ForeignState, Member
 from sparkml_course.models.ensemble.frame_fitter import FOREIGN_PREFIX, OUTPUT_PARAMS, with_output
 from sparkml_course.models.ensemble.members import (
     clashing_columns,
@@ -59,7 +59,7 @@ class EnsembleModel(SupervisedModel):
 
     def _member_model(self, member: Member, estimator: Any) -> Any:
         names = [feature.name for feature in member.state.schema.features]
-        if isinstance(member.state, GivenState):
+        if isinstance(member.state, ForeignState):
             stages = self._foreign[names[0]].stages
             return stages[0] if len(stages) == 1 else self._foreign[names[0]]
         fitted = replace(self._fitted, state=member.state, has_fixed_columns=False)
@@ -76,7 +76,7 @@ class EnsembleModel(SupervisedModel):
         # A model that 0.3.0 fitted may have clashing columns, and still scores without them.
         if any(map(extra_columns, members_of(self))) and not clashing_columns(self):
             for member, estimator in self._members_with_estimators():
-                if isinstance(member.state, GivenState):
+                if isinstance(member.state, ForeignState):
                     kept[member.state.schema.features[0].name] = extra_columns(estimator)
                 elif extra_columns(estimator):
                     ours.append(self._for_extra_columns(member, estimator))

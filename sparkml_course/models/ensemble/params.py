@@ -4,7 +4,7 @@ from typing import Any
 
 from sparkml_course.base import checks
 from sparkml_course.base.checks import Number, OneOf
-from sparkml_course.base.nesting import Nesting, an_estimator, some_estimators
+from sparkml_course.base.nesting import NestedStageParams, check_estimator, check_estimators
 from sparkml_course.base.params import DeclaredParams, TypedParam, declare
 from sparkml_course.base.shared_params import (
     ClassifierParams,
@@ -13,7 +13,7 @@ from sparkml_course.base.shared_params import (
 )
 from sparkml_course.models.trees.core.adaboost import R2_LOSSES
 from sparkml_course.models.trees.params import (
-    SHARE,
+    FRACTION,
     ClassImpurityParams,
     TreeParams,
     VarianceParams,
@@ -22,24 +22,24 @@ from sparkml_course.models.trees.params import (
 )
 
 
-class OneMemberParams(Nesting, SupervisedParams):
+class OneMemberParams(NestedStageParams, SupervisedParams):
     """These Params name the one estimator that every member is made from."""
 
     estimator: TypedParam[Any] = declare(
         default=None,
-        check=an_estimator,
+        check=check_estimator,
         doc="The estimator that each member is fitted with. It may be from this library or MLlib, "
         "or a Pipeline. If unset, bagging and AdaBoost use decision trees, and calibration "
         "uses a LinearSVC.",
     )
 
 
-class SeveralMembersParams(Nesting, SupervisedParams):
+class SeveralMembersParams(NestedStageParams, SupervisedParams):
     """These Params name an estimator for each member."""
 
     estimators: TypedParam[list[Any] | None] = declare(
         default=None,
-        check=some_estimators,
+        check=check_estimators,
         doc="The estimators to combine, one for each member. They may be from this library or "
         "MLlib, or Pipelines. If unset, they are a linear model and a random forest.",
     )
@@ -78,7 +78,7 @@ class BaggingParams(OneMemberParams):
     )
     featureFraction: TypedParam[float] = declare(
         default=1.0,
-        check=SHARE,
+        check=FRACTION,
         doc="The fraction of the feature columns, or of a feature vector's slots, that each "
         "member is fitted on. It must be 1 if the estimator is a Pipeline.",
     )
@@ -128,7 +128,7 @@ class AdaBoostParams(OneMemberParams, TreeParams):
     maxIter: TypedParam[int] = declare_rounds()
     stepSize: TypedParam[float] = declare(
         default=0.2,
-        check=SHARE,
+        check=FRACTION,
         doc="The learning rate, which multiplies each member's weight. A smaller rate needs more "
         "rounds.",
     )

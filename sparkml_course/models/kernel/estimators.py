@@ -9,7 +9,7 @@ from sparkml_course.base.model import ClassificationModel, SupervisedModel, dens
 from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
 from sparkml_course.models.kernel.core.learners import KernelMachineLearner
-from sparkml_course.models.kernel.core.maps import MapSettings
+from sparkml_course.models.kernel.core.maps import FeatureMapSettings
 from sparkml_course.models.kernel.core.state import KernelState
 from sparkml_course.models.kernel.params import (
     KernelMachineParams,
@@ -113,7 +113,7 @@ class KernelSVR(KernelSVRParams, SupervisedEstimator[KernelSVRModel]):
         return _kernel_learner(self, "epsilonInsensitive", epsilon=self._value(self.epsilon))
 
 
-def map_settings(stage: KernelParams) -> MapSettings:
+def map_settings(stage: KernelParams) -> FeatureMapSettings:
     """Return the settings of the landmarks and the kernels, with a gamma for each kernel."""
     kernels, gammas = (
         value if isinstance(value, list) else [value]
@@ -122,7 +122,7 @@ def map_settings(stage: KernelParams) -> MapSettings:
     count = max(len(kernels), len(gammas))
     if {len(kernels), len(gammas)} - {1, count}:
         raise InputError(f"There are {len(kernels)} kernels and {len(gammas)} values of gamma.")
-    return MapSettings(
+    return FeatureMapSettings(
         kernels * (count // len(kernels)),
         gammas * (count // len(gammas)),
         stage._value(stage.degree),

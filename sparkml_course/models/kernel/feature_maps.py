@@ -23,8 +23,8 @@ from sparkml_course.core.state import FitResult, Fitted, State
 from sparkml_course.data.columns.schema import Target, TrainingSchema
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
-from sparkml_course.engine.frames.scoring import Output
-from sparkml_course.models.kernel.core.maps import MapSettings, fit_fourier, fit_nystroem
+from sparkml_course.engine.frames.scoring import OutputColumn
+from sparkml_course.models.kernel.core.maps import FeatureMapSettings, fit_fourier, fit_nystroem
 from sparkml_course.models.kernel.estimators import map_settings
 from sparkml_course.models.kernel.params import GAMMA_DOC, KernelParams
 
@@ -62,8 +62,12 @@ class _MapModel(_MapParams, FittedModel):
         shape = f", numFeatures={state.width}, numComponents={state.outputs}" if state else ""
         return f"{type(self).__name__}: uid={self.uid}{shape}"
 
-    def _outputs(self) -> list[Output]:
-        return [Output("raw", self._value(self.outputCol), VectorUDT(), self._fitted.state.outputs)]
+    def _outputs(self) -> list[OutputColumn]:
+        return [
+            OutputColumn(
+                "raw", self._value(self.outputCol), VectorUDT(), self._fitted.state.outputs
+            )
+        ]
 
 
 class _MapEstimator(_MapParams, Estimator[Any]):
@@ -163,7 +167,7 @@ class RandomFourierFeatures(_FourierParams, _MapEstimator):
     _model_type = RandomFourierFeaturesModel
 
     def _fit_map(self, training: TrainingData) -> State:
-        settings = MapSettings(
+        settings = FeatureMapSettings(
             [self._value(self.kernel)],
             [self._value(self.gamma)],
             components=self._value(self.numComponents),

@@ -13,8 +13,8 @@ from sparkml_course.base.shared_params import (
     SupervisedParams,
     declare_contributions_col,
 )
-from sparkml_course.models.linear.core.combinations import SOLVERS
 from sparkml_course.models.linear.core.sgd import OPTIMIZERS
+from sparkml_course.models.linear.core.solver_choice import SOLVERS
 from sparkml_course.optim import losses
 from sparkml_course.optim.nonsmooth import PENALTIES
 

@@ -7,10 +7,14 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sparkml_course.data.columns.reader import HOLDS_NAN, IS_INFINITE, unequal_sizes
+from sparkml_course.data.columns.features_from_arrow import (
+    INFINITE_MESSAGE,
+    NAN_MESSAGE,
+    size_mismatch_error,
+)
 from sparkml_course.data.columns.schema import FeatureSchema
 from sparkml_course.engine.frames.columns import feature_arrays
-from sparkml_course.engine.frames.scoring import Output, check_free
+from sparkml_course.engine.frames.scoring import OutputColumn, check_output_names
 from sparkml_course.models.linear.core.state import LinearState
 from sparkml_course.numerics.matrices import Array
 
@@ -26,14 +30,14 @@ def score_in_sql(
     schema: FeatureSchema,
     state: LinearState,
     classes: Sequence[Any],
-    outputs: Sequence[Output],
+    outputs: Sequence[OutputColumn],
 ) -> DataFrame:
     """Append the outputs to the DataFrame as SQL expressions.
 
     `schema` must be one vector column without missing values, and the predicted class is always the
     one of the highest score.
     """
-    check_free(frame, outputs)
+    check_output_names(frame, outputs)
     values, indices, size = feature_arrays(frame, schema)
     name, width = schema.features[0].name, state.width
     sums = ", ".join(map(_margin, state.weights.T, state.intercepts, strict=True))
@@ -78,9 +82,9 @@ def _error(name: str, text: str) -> Column:
 def _check_size(name: str, width: int) -> Column:
     """Start a CASE expression that raises an error for a null vector or one of another size."""
     size = F.expr(f"IF({_SIZE} < 0, size({_VALUES}), {_SIZE})")
-    before, _, after = str(unequal_sizes(name, width, -1)).rpartition("-1")
+    before, _, after = str(size_mismatch_error(name, width, -1)).rpartition("-1")
     mismatch = F.raise_error(F.concat(F.lit(before), size.cast("string"), F.lit(after)))
-    return F.when(F.isnull(_VALUES), _error(name, HOLDS_NAN)).when(size != width, mismatch)
+    return F.when(F.isnull(_VALUES), _error(name, NAN_MESSAGE)).when(size != width, mismatch)
 
 
 def _check_finite(name: str, raw: Column) -> Column:
@@ -90,13 +94,16 @@ def _check_finite(name: str, raw: Column) -> Column:
     """
     return (
         F.when(F.expr(f"abs({_SUMS}[0]) < double('inf')"), raw)
-        .when(F.expr(f"exists({_VALUES}, x -> x IS NULL OR isnan(x))"), _error(name, HOLDS_NAN))
-        .when(F.expr(f"exists({_VALUES}, x -> abs(x) = double('inf'))"), _error(name, IS_INFINITE))
+        .when(F.expr(f"exists({_VALUES}, x -> x IS NULL OR isnan(x))"), _error(name, NAN_MESSAGE))
+        .when(
+            F.expr(f"exists({_VALUES}, x -> abs(x) = double('inf'))"),
+            _error(name, INFINITE_MESSAGE),
+        )
         .otherwise(raw)
     )
 
 
-def _output(output: Output, state: LinearState, classes: Sequence[Any]) -> Column:
+def _output(output: OutputColumn, state: LinearState, classes: Sequence[Any]) -> Column:
     if output.attribute == "raw":
         return array_to_vector(F.col(_RAW))
     if output.attribute == "probability":

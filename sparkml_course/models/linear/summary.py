@@ -28,7 +28,7 @@ class _InferenceSummary(Summary):
         model = self._model
         (learner,) = learners_of([model._session.estimator])
         assert isinstance(learner, LinearLearner)
-        if not learner.settings.is_free:
+        if not learner.settings.is_unregularized:
             raise InputError(
                 "Standard errors, p-values, AIC and BIC need squared or logistic loss, with "
                 "regParam=0 and no bounds."

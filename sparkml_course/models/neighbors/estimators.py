@@ -4,10 +4,10 @@ from pyspark.sql import types as T
 
 from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.model import ClassificationModel, SupervisedModel
-from sparkml_course.base.nesting import values_by_name
+from sparkml_course.base.nesting import param_values
 from sparkml_course.base.shared_params import ClassifierParams
 from sparkml_course.core.learner import Learner
-from sparkml_course.engine.frames.scoring import Output
+from sparkml_course.engine.frames.scoring import OutputColumn
 from sparkml_course.models.neighbors.core.learners import NeighborLearner
 from sparkml_course.models.neighbors.core.state import NeighborState, Vote
 from sparkml_course.models.neighbors.params import NeighborParams
@@ -16,10 +16,10 @@ from sparkml_course.models.neighbors.params import NeighborParams
 class NeighborModel(NeighborParams, SupervisedModel[NeighborState]):
     """This is the base of the nearest-neighbour models, which hold the training rows."""
 
-    def _outputs(self) -> list[Output]:
+    def _outputs(self) -> list[OutputColumn]:
         id_type = T.StringType() if self._state.has_text_ids else T.LongType()
         pair = T.StructType().add("id", id_type).add("distance", T.DoubleType())
-        neighbors = Output("neighbors", self._value(self.neighborsCol), T.ArrayType(pair))
+        neighbors = OutputColumn("neighbors", self._value(self.neighborsCol), T.ArrayType(pair))
         return [*super()._outputs(), neighbors]
 
     def _values_per_row(self) -> int:
@@ -67,5 +67,5 @@ class KNNRegressor(NeighborParams, SupervisedEstimator[KNNRegressorModel]):
 
 
 def _neighbor_learner(stage: NeighborParams) -> Learner:
-    vote = Vote.from_params(values_by_name(stage.extractParamMap()))
+    vote = Vote.from_params(param_values(stage.extractParamMap()))
     return NeighborLearner(stage._value(stage.metric), stage._value(stage.standardization), vote)

@@ -8,8 +8,8 @@ from sparkml_course.base.shared_params import ClassifierParams
 from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
 from sparkml_course.models.neural.core.batches import Perturbations
-from sparkml_course.models.neural.core.deep.network import Design, require_torch
-from sparkml_course.models.neural.core.fit import Shape
+from sparkml_course.models.neural.core.deep.network import ModuleConfig, require_torch
+from sparkml_course.models.neural.core.fit import PerceptronConfig
 from sparkml_course.models.neural.core.learners import NetworkLearner
 from sparkml_course.models.neural.core.training import NetworkSettings
 from sparkml_course.models.neural.models import (
@@ -97,12 +97,12 @@ def _network_settings(stage: NetworkParams) -> NetworkSettings:
     return NetworkSettings(
         optimizer=stage._value(stage.optimizer),
         step_size=stage._value(stage.stepSize),
-        batch_rows=stage._value(stage.batchSize),
+        batch_size=stage._value(stage.batchSize),
         epochs=stage._value(stage.maxIter),
-        strength=stage._value(stage.regParam),
-        l1_share=stage._value(stage.elasticNetParam),
+        reg_param=stage._value(stage.regParam),
+        l1_ratio=stage._value(stage.elasticNetParam),
         perturbations=Perturbations(*map(stage._value, sizes)),
-        held_out_fraction=stage._value(stage.validationFraction),
+        validation_fraction=stage._value(stage.validationFraction),
         patience=stage._value(stage.patience),
         tolerance=stage._value(stage.tol),
     )
@@ -112,7 +112,7 @@ def _perceptron_learner(stage: PerceptronParams) -> Learner:
     layers, hidden = stage._value(stage.layers), stage._value(stage.hiddenLayers)
     if layers is not None and (stage.isSet(stage.hiddenLayers) or len(layers) < 2):
         raise InputError("Set hiddenLayers, or else layers with the input and output widths.")
-    shape = Shape(
+    shape = PerceptronConfig(
         layers[1:-1] if layers else hidden,
         stage._value(stage.activation),
         stage._value(stage.dropout),
@@ -131,5 +131,5 @@ def _deep_learner(stage: DeepParams) -> Learner:
     require_torch()
     names = "numChannels", "numBlocks", "kernelSize", "numHeads", "dropout", "maxShift", "flip"
     shape = tuple(value_of(stage, "inputShape") or ())
-    design = Design(stage._value(stage.architecture), shape, *map(stage.getOrDefault, names))
-    return NetworkLearner(design, value_of(stage, "loss"), _network_settings(stage))
+    config = ModuleConfig(stage._value(stage.architecture), shape, *map(stage.getOrDefault, names))
+    return NetworkLearner(config, value_of(stage, "loss"), _network_settings(stage))

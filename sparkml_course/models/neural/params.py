@@ -23,7 +23,7 @@ def _widths(value: Any) -> list[int]:
 def _architecture(value: Any) -> str:
     if not re.fullmatch(r"[\w.]+:[\w.]+", checks.text(value)):
         return OneOf(*ARCHITECTURES, "module:name")(value)
-    trust.require(value)
+    trust.require_trusted(value)
     return value
 
 

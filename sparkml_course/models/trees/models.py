@@ -13,16 +13,16 @@ from pyspark.sql import types as T
 from sparkml_course.base.model import ClassificationModel, ExplainedModel, SupervisedModel
 from sparkml_course.core.state import Fitted
 from sparkml_course.data.columns.schema import Target
-from sparkml_course.data.holdout import HeldOut
 from sparkml_course.data.labels import find_classes
 from sparkml_course.data.rows.base import Monitor
 from sparkml_course.data.training import TrainingData
+from sparkml_course.data.validation_split import ValidationSplit
 from sparkml_course.engine.fitting import fit_frame
-from sparkml_course.engine.frames.scoring import Output
+from sparkml_course.engine.frames.scoring import OutputColumn
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core.boosting import named_loss, staged_losses
+from sparkml_course.models.trees.core.dataset import BlockEncoder
 from sparkml_course.models.trees.core.describe import tree_lines
-from sparkml_course.models.trees.core.prepare import Reader
 from sparkml_course.models.trees.core.pruning import Pruner
 from sparkml_course.models.trees.core.state import SingleTreeState, TreeState
 from sparkml_course.models.trees.params import (
@@ -90,7 +90,7 @@ class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
     @property
     def depth(self) -> int:
         """This is the number of splits on the longest path from the root to a leaf."""
-        return int(self._state.trees.links.depth.max())
+        return int(self._state.trees.topology.depth.max())
 
     @property
     def numNodes(self) -> int:
@@ -120,8 +120,11 @@ class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
         """This is the `ccpAlpha` that was set, or the one that AIC chose."""
         return self._state.alpha
 
-    def _outputs(self) -> list[Output]:
-        return [*super()._outputs(), Output("leaf", self._value(self.leafCol), T.DoubleType())]
+    def _outputs(self) -> list[OutputColumn]:
+        return [
+            *super()._outputs(),
+            OutputColumn("leaf", self._value(self.leafCol), T.DoubleType()),
+        ]
 
 
 class TreeEnsembleModel(TreeModel):
@@ -173,9 +176,9 @@ class TreeEnsembleModel(TreeModel):
             lines += (f"    {line}" for line in text)
         return "\n".join(lines) + "\n"
 
-    def _outputs(self) -> list[Output]:
+    def _outputs(self) -> list[OutputColumn]:
         name = self._value(self.leafCol)
-        leaves = Output("leaf", name, VectorUDT(), self.getNumTrees if name else 0)
+        leaves = OutputColumn("leaf", name, VectorUDT(), self.getNumTrees if name else 0)
         return [*super()._outputs(), leaves]
 
 
@@ -227,7 +230,7 @@ class BoostingModel(TreeEnsembleModel, BoostingParams, ExplainedModel):
             raise InputError(
                 f"A model fitted under '{state.loss}' cannot be evaluated by '{name}'."
             )
-        reader = Reader(state.features, classes, HeldOut())
+        reader = BlockEncoder(state.features, classes, ValidationSplit())
         loss_function = named_loss(name, state.loss_parameter, len(state.base))
 
         def sum_losses(training: TrainingData) -> Array:
@@ -242,8 +245,8 @@ class BoostingModel(TreeEnsembleModel, BoostingParams, ExplainedModel):
 class DecisionTreeRegressionModel(SingleTreeModel, DecisionTreeRegressorParams):
     """This model is fitted by `DecisionTreeRegressor`."""
 
-    def _outputs(self) -> list[Output]:
-        variance = Output("variance", self._value(self.varianceCol), T.DoubleType())
+    def _outputs(self) -> list[OutputColumn]:
+        variance = OutputColumn("variance", self._value(self.varianceCol), T.DoubleType())
         return [*super()._outputs(), variance]
 
 

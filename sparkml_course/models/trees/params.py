@@ -20,7 +20,7 @@ from sparkml_course.models.trees.core.boosting import (
 )
 from sparkml_course.models.trees.core.settings import SUBSETS, UNLIMITED
 
-SHARE = Number(0, 1, above_low=True)
+FRACTION = Number(0, 1, above_low=True)
 
 
 def declare_max_depth(default: int, more_doc: str = "") -> Any:
@@ -36,7 +36,7 @@ def declare_rounds() -> Any:
 
 
 def _declare_subsampling_rate() -> Any:
-    return declare(default=1.0, check=SHARE, doc="The fraction of the rows drawn for each tree.")
+    return declare(default=1.0, check=FRACTION, doc="The fraction of the rows drawn for each tree.")
 
 
 def _declare_variance_impurity() -> Any:
@@ -226,7 +226,7 @@ class BoostingParams(TreeParams, ValidationParams):
     )
     stepSize: TypedParam[float] = declare(
         default=0.1,
-        check=SHARE,
+        check=FRACTION,
         doc="The learning rate, which shrinks what each tree adds. A tree that gains far more than "
         "it would on noise may take twice this step, and the first tree of a short run is "
         "hardly shrunk. The model's treeWeights lists the steps taken.",

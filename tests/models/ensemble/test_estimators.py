@@ -21,7 +21,9 @@ pytestmark = pytest.mark.usefixtures("leaves_nothing_behind")
 
 def inner_folds(x, y, is_class):
     rows = training(x, y, is_class)
-    folds = FoldPlan(5, _NESTED_SALT, strata=tuple(np.unique(y)) if is_class else ()).cut(rows)
+    folds = FoldPlan(5, _NESTED_SALT, strata=tuple(np.unique(y)) if is_class else ()).make_folds(
+        rows
+    )
     return model_selection.PredefinedSplit(np.concatenate(list(map(folds, rows.sample.blocks))))
 
 

@@ -11,7 +11,7 @@ from sparkml_course.classification import KernelSVC
 from sparkml_course.errors import InputError
 from sparkml_course.models.kernel.core import machines
 from sparkml_course.models.kernel.core.functions import KERNELS, Kernel, Landmarks
-from sparkml_course.models.kernel.core.maps import MapSettings, fit_fourier, fit_nystroem
+from sparkml_course.models.kernel.core.maps import FeatureMapSettings, fit_fourier, fit_nystroem
 from sparkml_course.regression import KernelRidge, KernelSVR
 from tests.support import learn, raw_of, training
 
@@ -105,9 +105,9 @@ def test_both_maps_approach_the_kernel(name):
     x, y = rings(400, 0)
     rows, expected = training(x, y, False), expected_gram(name, x, x)
     for state, error in [
-        (fit_nystroem(rows, (), MapSettings([name], [0.3], components=400)), 1e-8),
-        (fit_nystroem(rows, (), MapSettings([name], [0.3], components=100)), 0.02),
-        (fit_fourier(rows, MapSettings([name], [0.3], components=5000)), 0.02),
+        (fit_nystroem(rows, (), FeatureMapSettings([name], [0.3], components=400)), 1e-8),
+        (fit_nystroem(rows, (), FeatureMapSettings([name], [0.3], components=100)), 0.02),
+        (fit_fourier(rows, FeatureMapSettings([name], [0.3], components=5000)), 0.02),
     ]:
         features = raw_of(state, x)
         assert np.abs(features @ features.T - expected).mean() < error

@@ -11,7 +11,7 @@ from sklearn import linear_model, svm
 
 from sparkml_course.data.labels import find_classes
 from sparkml_course.errors import InputError
-from sparkml_course.models.linear.core import combinations
+from sparkml_course.models.linear.core import solver_choice
 from sparkml_course.models.linear.core.classifier import fit_classifier
 from sparkml_course.models.linear.core.regressor import fit_regressor
 from sparkml_course.models.linear.core.settings import LinearSettings
@@ -148,8 +148,8 @@ def test_newton_with_reused_hessians_finds_the_same_optimum(monkeypatch, loss, c
     x, y = problem(20_000, 30, classes)
     settings = LinearSettings(l1=l1, standardization=False)
     best = fit(x, y, loss, settings)
-    monkeypatch.setattr(combinations, "_LARGE_ROWS", 0)
-    monkeypatch.setattr(combinations, "_hessian_cost", lambda *_: 3.0)
+    monkeypatch.setattr(solver_choice, "_LARGE_ROWS", 0)
+    monkeypatch.setattr(solver_choice, "_hessian_cost", lambda *_: 3.0)
     reusing = fit(x, y, loss, settings)
     assert reusing.history != best.history
     values = [objective(result, x, y, loss, settings) for result in (reusing, best)]

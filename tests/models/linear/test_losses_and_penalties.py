@@ -9,10 +9,10 @@ from scipy import optimize
 from sklearn import linear_model, svm
 
 from sparkml_course.errors import InputError
-from sparkml_course.models.linear.core.combinations import SOLVERS
 from sparkml_course.models.linear.core.regressor import fit_path, fit_scaled_huber
 from sparkml_course.models.linear.core.settings import Bounds, LinearSettings
 from sparkml_course.models.linear.core.sgd import OPTIMIZERS
+from sparkml_course.models.linear.core.solver_choice import SOLVERS
 from sparkml_course.optim import losses, nonsmooth
 from tests.models.linear.test_core import EXACT, assert_same_model, fit, objective
 from tests.support import ROOT, problem, training

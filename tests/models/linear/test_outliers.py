@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
 from sparkml_course.data.rows.base import Monitor
-from sparkml_course.models.linear.core import combinations, iterative, outlier_newton, outliers
+from sparkml_course.models.linear.core import iterative, outlier_newton, outliers, solver_choice
 from sparkml_course.models.linear.core.classifier import classification_problem, fit_classifier
 from sparkml_course.models.linear.core.inference import infer
 from sparkml_course.models.linear.core.regressor import fit_scaled_huber
@@ -233,8 +233,8 @@ def test_reused_hessians_keep_the_optimum_despite_an_outlier(monkeypatch, code, 
         return np.logaddexp(0, (1 - 2 * y) * margins).mean()
 
     exact = final_loss()
-    monkeypatch.setattr(combinations, "_LARGE_ROWS", 0)
-    monkeypatch.setattr(combinations, "_hessian_cost", lambda *_: 3.0)  # so Hessians are reused
+    monkeypatch.setattr(solver_choice, "_LARGE_ROWS", 0)
+    monkeypatch.setattr(solver_choice, "_hessian_cost", lambda *_: 3.0)  # so Hessians are reused
     assert final_loss() == pytest.approx(exact, rel=1e-4)
 
 

@@ -8,7 +8,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 from sparkml_course.classification import LinearSVC, LogisticRegression
-from sparkml_course.io.faults import input_fault
+from sparkml_course.io.error_messages import input_error_message
 from sparkml_course.models.linear import sql
 from sparkml_course.regression import RidgeRegression
 from tests.support import column_of, frame, problem
@@ -62,7 +62,7 @@ def test_a_bad_row_is_an_error_that_names_the_cause(spark):
         data = spark.createDataFrame([([1.0, 1.0],), (values,)], "`it's {x}` array<double>")
         with pytest.raises(PySparkException) as error:
             model.setFeaturesCol("it's {x}").transform(data).select("prediction").collect()
-        assert input_fault(error.value).startswith(f"Column 'it's {{x}}' {cause}")
+        assert input_error_message(error.value).startswith(f"Column 'it's {{x}}' {cause}")
 
 
 def test_rows_that_the_user_removed_are_never_scored(spark, tmp_path):

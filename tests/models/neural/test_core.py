@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 
 from sparkml_course.classification import MultilayerPerceptronClassifier as Classifier
 from sparkml_course.data.columns.raw import RawFeatures
-from sparkml_course.data.columns.schema import Holdout
+from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.errors import InputError
 from sparkml_course.models.neural.core import training as network_training
 from sparkml_course.models.neural.core.batches import Batch, Perturbations, batch_gradient
@@ -96,7 +96,7 @@ def test_early_stopping_keeps_the_best_epoch():
     x, y = problem(300, 30, 0)
     is_held_out = np.arange(300) % 2 == 0
     estimator = Regressor(maxIter=1000, regParam=0.0, patience=5)
-    state = learn(estimator, x, y, marks=(Holdout("v", "indicator"), is_held_out * 1.0))
+    state = learn(estimator, x, y, auxiliary=(AuxiliaryColumn("v", "indicator"), is_held_out * 1.0))
     history, errors = state.validation_history, raw_of(state, x[is_held_out])[:, 0] - y[is_held_out]
     assert len(history) < 200
     assert (errors**2).mean() / y.var() / 2 == pytest.approx(min(history), rel=1e-4)

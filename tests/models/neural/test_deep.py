@@ -77,10 +77,10 @@ def test_a_unet_finds_edges_even_in_moved_rows(shape):
 
 
 def test_augmentation_shifts_and_flips_all_channels_alike():
-    design = DeepClassifier(inputShape=[2, 5, 7], maxShift=1, flip=True)._shape()
+    config = DeepClassifier(inputShape=[2, 5, 7], maxShift=1, flip=True)._shape()
     x = np.zeros((500, 2, 5, 7))
     x[:, :, 2, 1] = 1
-    moved, y = TorchNetwork(design, 2, np.empty((0, 2)), 0).augmented(
+    moved, y = TorchNetwork(config, 2, np.empty((0, 2)), 0).augment(
         x.reshape(500, -1), np.arange(500), np.random.default_rng(0)
     )
     moved = moved.reshape(x.shape)

@@ -12,12 +12,12 @@ from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from sparkml_course.classification import AdaBoostClassifier, GBTClassifier
-from sparkml_course.data.columns.schema import Holdout
-from sparkml_course.data.holdout import HeldOut
+from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.data.rows.base import LocalRows
 from sparkml_course.data.rows.shards import MemoryScratch
+from sparkml_course.data.validation_split import ValidationSplit
 from sparkml_course.engine.execution.loops import run_segment
-from sparkml_course.engine.execution.mesh import Mesh
+from sparkml_course.engine.execution.zmq_communicator import ZmqCommunicator
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core.schedule import Schedule
 from sparkml_course.numerics import exact
@@ -143,30 +143,30 @@ def test_early_stopping_keeps_the_best_round_and_never_learns_from_held_out_rows
     x, y = problem(900, 4, classes=0)
     is_held_out = np.arange(900) % 3 == 0
     estimator = GBTRegressor(maxIter=500, stepSize=0.5, patience=4)
-    marks = Holdout("v", "indicator"), is_held_out * 1.0
-    state = learn(estimator, x, y, marks=marks)
+    auxiliary = AuxiliaryColumn("v", "indicator"), is_held_out * 1.0
+    state = learn(estimator, x, y, auxiliary=auxiliary)
     best = int(np.argmin(state.validation_history))
     assert 1 < best == state.trees.count == len(state.validation_history) - 5
     errors = raw_of(state, x[is_held_out])[:, 0] - y[is_held_out]
     assert state.validation_history[best] == pytest.approx((errors**2).mean() / 2)
     alone = learn(estimator.copy().setMaxIter(best), x[~is_held_out], y[~is_held_out])
     assert_same_trees(state.trees, alone.trees)
-    assert learn(estimator.setValidationTol(0.3), x, y, marks=marks).trees.count < best
+    assert learn(estimator.setValidationTol(0.3), x, y, auxiliary=auxiliary).trees.count < best
     for mark, message in ((0.0, "No row is held out"), (1.0, "Every row is held out")):
         with pytest.raises(InputError, match=message):
-            learn(estimator, x, y, marks=(marks[0], np.full(900, mark)))
+            learn(estimator, x, y, auxiliary=(auxiliary[0], np.full(900, mark)))
 
 
 @pytest.mark.parametrize("kind", ["group", "time"])
 def test_whole_groups_or_the_latest_rows_are_held_out(kind):
     rng = np.random.default_rng(0)
-    marks = rng.integers(300, size=3000) * 1.0 if kind == "group" else rng.normal(size=3000) - 1
-    rows = training(*problem(3000), True, marks=(Holdout("m", kind), marks))
-    is_held_out = np.concatenate(list(map(HeldOut.of(rows, 0.25, 0), rows.sample.blocks)))
+    auxiliary = rng.integers(300, size=3000) * 1.0 if kind == "group" else rng.normal(size=3000) - 1
+    rows = training(*problem(3000), True, auxiliary=(AuxiliaryColumn("m", kind), auxiliary))
+    is_held_out = np.concatenate(list(map(ValidationSplit.of(rows, 0.25, 0), rows.sample.blocks)))
     if kind == "time":
-        assert_array_equal(is_held_out, marks >= np.sort(marks)[-750])
+        assert_array_equal(is_held_out, auxiliary >= np.sort(auxiliary)[-750])
     else:
-        assert not set(marks[is_held_out]) & set(marks[~is_held_out])
+        assert not set(auxiliary[is_held_out]) & set(auxiliary[~is_held_out])
         assert is_held_out.mean() == pytest.approx(0.25, abs=0.07)
 
 
@@ -226,8 +226,8 @@ def test_barrier_workers_with_one_idle_grow_the_same_trees(learner, encrypts, mo
                 barrier.wait()
                 return list(messages.values())
 
-            with closing(Mesh(rank, "127.0.0.1", encrypts)) as mesh:
-                mesh.meet(all_gather)
+            with closing(ZmqCommunicator(rank, "127.0.0.1", encrypts)) as mesh:
+                mesh.connect(all_gather)
                 return run_segment(loop, state, 1e9, mesh, shards[rank])[0]
 
         with ThreadPoolExecutor(3) as pool:

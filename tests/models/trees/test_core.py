@@ -22,7 +22,7 @@ from sparkml_course.classification import (
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core import forest, level_wise_grower, sketch
-from sparkml_course.models.trees.core.prepare import build_dataset
+from sparkml_course.models.trees.core.dataset import build_dataset
 from sparkml_course.models.trees.core.pruning import Pruner
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.regression import (
@@ -210,7 +210,7 @@ def test_contributions_are_the_shapley_values(learner):
     x, y, w = mixed_for(learner, 300)
     state = learn(learner, x, y, w, levels=MIXED_LEVELS)
     trees, width, outputs = state.trees, x.shape[1], len(state.base)
-    right = trees.links.right
+    right = trees.topology.right
 
     def expectation(node, row, known):
         if (column := trees.column[node]) < 0:
@@ -219,7 +219,7 @@ def test_contributions_are_the_shapley_values(learner):
         if column not in known:
             parts = (trees.weight[c] * expectation(c, row, known) for c in children)
             return sum(parts) / trees.weight[node]
-        left_levels = trees.levels[slice(*trees.links.first_level[node : node + 2])]
+        left_levels = trees.levels[slice(*trees.topology.first_level[node : node + 2])]
         value, is_left = (
             row[column],
             row[column] in left_levels or row[column] <= trees.threshold[node],
@@ -229,7 +229,7 @@ def test_contributions_are_the_shapley_values(learner):
         )
 
     def payoff(row, known):
-        means = np.array([expectation(root, row, known) for root in trees.links.roots[:-1]])
+        means = np.array([expectation(root, row, known) for root in trees.topology.roots[:-1]])
         return state.base + (means * state._explained_weights()[:, None]).reshape(-1, outputs).sum(
             axis=0
         )

@@ -20,7 +20,7 @@ from tests.support import (
 
 
 def depth_of(state):
-    return state.trees.links.depth.max()
+    return state.trees.topology.depth.max()
 
 
 def noisy(rows=3000):
@@ -51,7 +51,10 @@ def test_a_size_that_is_set_is_kept(params):
 
 def test_tuning_tells_whole_trees_from_a_depth_left_unset():
     candidates = [RandomForestRegressor(**p) for p in ({}, {"maxDepth": -1}, {}, {"maxDepth": -1})]
-    assert [family.places for family in learner_groups(learners_of(candidates))] == [[0, 2], [1, 3]]
+    assert [family.indices for family in learner_groups(learners_of(candidates))] == [
+        [0, 2],
+        [1, 3],
+    ]
 
 
 @pytest.mark.parametrize("outlier", [0, 30, 1e4])

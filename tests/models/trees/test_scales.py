@@ -9,7 +9,7 @@ from sklearn import ensemble
 from sklearn import tree as sklearn_tree
 
 from sparkml_course.classification import GBTClassifier
-from sparkml_course.data.columns.schema import Holdout
+from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core.boosting import (
     BOOSTED_CLASSIFICATION_LOSSES,
@@ -47,7 +47,7 @@ def levels_that_matter(rows=5000):
 
 
 def every_fifth(rows):
-    return Holdout("v", "indicator"), 1.0 * (np.arange(rows) % 5 == 0)
+    return AuxiliaryColumn("v", "indicator"), 1.0 * (np.arange(rows) % 5 == 0)
 
 
 def test_an_outlier_label_does_not_stop_boosting_from_splitting_categories():
@@ -109,7 +109,9 @@ def test_poisson_rates_fit_and_stop_alike_in_any_units():
     x = rng.normal(size=(3000, 2))
     y = 1.0 * rng.poisson(np.exp(1 + x[:, 0]))
     estimator = GBTRegressor(lossType="poisson", validationTol=0.001)
-    counts, rates = (learn(estimator, x, y * unit, marks=every_fifth(3000)) for unit in (1, 1e-5))
+    counts, rates = (
+        learn(estimator, x, y * unit, auxiliary=every_fifth(3000)) for unit in (1, 1e-5)
+    )
     assert 10 < rates.trees.count == counts.trees.count < 100
     assert_allclose(raw_of(rates, x) / 1e-5, raw_of(counts, x), rtol=1e-4)
 
@@ -129,24 +131,24 @@ def test_a_class_found_only_in_held_out_rows_changes_nothing(loss, classes, roun
     x, y = problem(2000, 3, classes)
     (column, mark), y[0] = every_fifth(2000), classes
     estimator = GBTClassifier(lossType=loss, maxIter=rounds, validationTol=0.001)
-    state = learn(estimator, x, y, marks=(column, mark))
-    without = learn(estimator, x[1:], y[1:], marks=(column, mark[1:]))
+    state = learn(estimator, x, y, auxiliary=(column, mark))
+    without = learn(estimator, x[1:], y[1:], auxiliary=(column, mark[1:]))
     assert state.trees.count // len(state.base) == without.trees.count // len(without.base) > 0
     predicted, expected = (each.probability(raw_of(each, x)) for each in (state, without))
     assert_allclose(predicted[:, :classes], expected, atol=1e-6)
 
 
 def test_held_out_rows_that_all_have_unknown_classes_are_refused():
-    (x, y), marks = problem(100), every_fifth(100)
+    (x, y), auxiliary = problem(100), every_fifth(100)
     with pytest.raises(InputError, match="has a class found in training"):
-        learn(GBTClassifier(), x, np.where(marks[1], 2, y), marks=marks)
+        learn(GBTClassifier(), x, np.where(auxiliary[1], 2, y), auxiliary=auxiliary)
 
 
 @pytest.mark.parametrize("loss", BOOSTED_REGRESSION_LOSSES)
 def test_a_held_out_outlier_does_not_end_boosting(loss):
     x, truth, y = levels_that_matter(2000)
     estimator = GBTRegressor(lossType=loss, validationTol=0.001)
-    options = {"levels": LEVELS, "marks": every_fifth(2000)}
+    options = {"levels": LEVELS, "auxiliary": every_fifth(2000)}
     y[0] += 999_999
     assert rmse(predictions(estimator, x, y, **options) - truth) < 1
 

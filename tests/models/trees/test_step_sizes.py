@@ -71,9 +71,9 @@ def test_tuning_shares_a_fit_only_among_runs_that_take_the_same_steps():
     x, y = problem(500)
     candidates = [GBTClassifier(maxIter=n, maxDepth=2) for n in (5, 20, 21, 49, 50, 60)]
     grouped = learner_groups(learners_of(candidates))
-    assert [family.places for family in grouped] == [[0, 1], [2, 3], [4, 5]]
+    assert [family.indices for family in grouped] == [[0, 1], [2, 3], [4, 5]]
     for family in grouped:
         state = family.largest.fit(training(x, y, True), (0.0, 1.0)).state
         submodel_scores = state.submodel_scores(RawFeatures(x), family.options)
-        for index, raw in zip(family.places, submodel_scores, strict=True):
+        for index, raw in zip(family.indices, submodel_scores, strict=True):
             assert_array_equal(raw, raw_of(learn(candidates[index], x, y), x))

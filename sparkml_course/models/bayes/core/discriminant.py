@@ -18,7 +18,7 @@ import numpy as np
 
 from sparkml_course.core.state import EncodedState, FitResult
 from sparkml_course.data.columns.raw import RawFeatures
-from sparkml_course.data.encoding import Encoding
+from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.data.training import AccumulatorFactory, TrainingData, accumulate
 from sparkml_course.errors import InputError
 from sparkml_course.models.bayes.core.priors import (
@@ -54,7 +54,7 @@ class DiscriminantSettings:
 
     def accumulator_factory(self, encoding: Encoding | None = None) -> AccumulatorFactory:
         """Return the factory of the statistics' accumulator. Numeric rows need no `encoding`."""
-        encode = encoding.encode_with_all_times if encoding else None
+        encode = encoding.encode_unclipped if encoding else None
         squares = self.shrinkage == LEDOIT_WOLF
         return partial(ScatterAccumulator, not self.quadratic, squares, encode)
 

@@ -22,7 +22,7 @@ class BayesLearner(Learner):
 
     def accumulator(self, schema: TrainingSchema) -> AccumulatorFactory | None:
         needs_encoding = (
-            isinstance(self.settings, DiscriminantSettings) and not schema.features.is_plain
+            isinstance(self.settings, DiscriminantSettings) and not schema.features.is_all_numeric
         )
         return None if needs_encoding else self.settings.accumulator_factory()
 

@@ -44,13 +44,13 @@ def split_missing(x: Matrix) -> tuple[Matrix, Matrix | None]:
 class Linear:
     """This model of counts or flags has a log-likelihood that is linear in each value."""
 
-    slopes: Array  # classes x columns
+    weights: Array  # classes x columns
     offsets: Array  # classes x columns
 
     def score(self, x: Matrix) -> Array:
         """Return `x @ slopes.T`, plus `offsets` for each value that is not missing."""
         x, missing = split_missing(x)
-        scores = x @ self.slopes.T + self.offsets.sum(axis=1)
+        scores = x @ self.weights.T + self.offsets.sum(axis=1)
         return scores if missing is None else scores - missing @ self.offsets.T
 
 

@@ -21,7 +21,7 @@ from sparkml_course.core.state import ColumnsState, FitResult
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import Feature
 from sparkml_course.data.columns.times import DAYS_PER_YEAR, clip_times
-from sparkml_course.data.encoding import Levels
+from sparkml_course.data.feature_encoding import Levels
 from sparkml_course.data.rows.base import merge
 from sparkml_course.data.training import AccumulatorFactory, TrainingData, accumulate
 from sparkml_course.errors import InputError
@@ -87,12 +87,14 @@ class NaiveBayesState(ColumnsState):
 
     classes: tuple[Any, ...]
     settings: NaiveBayesSettings
-    tallies: NaiveBayesStatistics
+    statistics: NaiveBayesStatistics
 
     def __post_init__(self) -> None:
         width = self.features.numeric_width
-        shapes = {array.shape for c in self.tallies.classes for array in vars(c.columns).values()}
-        if shapes | {self.tallies.flags.shape} != {(width,)}:
+        shapes = {
+            array.shape for c in self.statistics.classes for array in vars(c.columns).values()
+        }
+        if shapes | {self.statistics.flags.shape} != {(width,)}:
             raise InputError("The statistics do not match the features.")
 
     @property
@@ -109,15 +111,15 @@ class NaiveBayesState(ColumnsState):
     def raw(self, features: RawFeatures) -> Array:
         x = clip_times(features.x, self._time_limits)
         scores = np.zeros((x.shape[0], self.outputs))
-        for part in self.parts:
+        for part in self.groups:
             scores += _score(part, x if len(part.columns) == x.shape[1] else x[:, part.columns])
         columns, model = self._missing_model
         if len(columns):
             missing = likelihoods.split_missing(features.x[:, columns])[1]
-            effects = 0 if missing is None else missing @ model.slopes.T
+            effects = 0 if missing is None else missing @ model.weights.T
             scores += model.offsets.sum(axis=1) + effects
         for (levels, logs), column in zip(self._level_models, features.categories, strict=True):
-            scores += logs[levels.places(column)]
+            scores += logs[levels.level_indices(column)]
         # Complement naive Bayes leaves the prior out, unless one is given.
         if self.settings.model_type == "complement" and self.settings.priors is None:
             return log_softmax(excluding_absent(scores, self.log_prior), axis=1)
@@ -136,10 +138,10 @@ class NaiveBayesState(ColumnsState):
     @cached_property
     def _by_class(self) -> list[ClassStatistics]:
         """The statistics in the order of `classes`, with empty ones for a class without rows."""
-        zeros, levels = np.zeros(len(self.tallies.flags)), len(self.features.category_names)
+        zeros, levels = np.zeros(len(self.statistics.flags)), len(self.features.category_names)
         no_levels = (LevelWeights((), np.empty(0)),) * levels
         empty = ClassStatistics(0.0, 0.0, ColumnMoments(zeros, zeros, zeros), no_levels)
-        by_label = dict(zip(self.tallies.labels, self.tallies.classes, strict=True))
+        by_label = dict(zip(self.statistics.labels, self.statistics.classes, strict=True))
         return [by_label.get(label, empty) for label in self.classes]
 
     def _stacked(self, pick: Callable[[ClassStatistics], Any]) -> Array:
@@ -149,7 +151,7 @@ class NaiveBayesState(ColumnsState):
     def log_prior(self) -> Array:
         """The logarithm of each class's prior probability."""
         # MLlib smooths the prior too, under its three models of counts.
-        counts = all(part.model_type in _REFUSED for part in self.parts) and not self._level_models
+        counts = all(part.model_type in _REFUSED for part in self.groups) and not self._level_models
         weights = self._stacked(lambda stats: stats.weight)
         return log_priors(weights, self.settings.priors, self.settings.smoothing * counts)
 
@@ -165,7 +167,7 @@ class NaiveBayesState(ColumnsState):
         return {feature.name: self._model_type(feature, columns) for feature, columns in pairs}
 
     @cached_property
-    def parts(self) -> list[ColumnGroup]:
+    def groups(self) -> list[ColumnGroup]:
         """The column groups: one for each vector, and one for all scalars of each model type."""
         groups = defaultdict(list)
         for feature in self._numeric_columns:
@@ -179,7 +181,7 @@ class NaiveBayesState(ColumnsState):
         return parts
 
     def _model_type(self, feature: Feature, columns: Array) -> str:
-        flags = np.bitwise_or.reduce(self.tallies.flags[columns])
+        flags = np.bitwise_or.reduce(self.statistics.flags[columns])
         chosen = self.settings.model_type
         if feature.has_position:  # which is neither a count nor a level
             return "kde" if chosen == "kde" else "gaussian"
@@ -189,7 +191,7 @@ class NaiveBayesState(ColumnsState):
             return "gaussian" if flags & NOT_BINARY else "bernoulli"
         if flags & _REFUSED.get(chosen, 0):
             raise _invalid_values(feature.name, chosen)
-        histograms = self.tallies.histograms
+        histograms = self.statistics.histograms
         if chosen == "categorical" and not all(histograms[j].is_exact for j in columns):
             raise InputError(
                 f"Column '{feature.name}' has more than {MAX_BINS:,} distinct numbers. Use "
@@ -211,7 +213,7 @@ class NaiveBayesState(ColumnsState):
         totals, squared_totals = self._stacked(lambda c: (c.weight, c.squared_weight)).T
         if model_type == "gaussian":
             return self._gaussian(columns, weight, mean, ratio(squared_totals, totals))
-        histograms = self.tallies.histograms_for(self.classes)
+        histograms = self.statistics.histograms_for(self.classes)
         chosen = [histograms[j] for j in columns]
         if model_type == "categorical":
             return [Table(h.starts, log_probs(h.weights.T, smoothing), False) for h in chosen]
@@ -227,7 +229,7 @@ class NaiveBayesState(ColumnsState):
         # A class with too few rows for a variance borrows that of all the rows.
         by_class = np.where(dof > 0, ratio(squares, dof), variance)
         mean = np.where(weight > 0, mean, overall.mean[columns])
-        is_binary = self.tallies.flags[columns] & NOT_BINARY == 0
+        is_binary = self.statistics.flags[columns] & NOT_BINARY == 0
         added = _added_variances(by_class, variance, is_binary, self.settings.variance_smoothing)
         floor = _MIN_RELATIVE_VARIANCE * variance * (added == 0)
         return Gaussian(mean, np.maximum(by_class + added, floor))
@@ -235,7 +237,7 @@ class NaiveBayesState(ColumnsState):
     @cached_property
     def _missing_model(self) -> tuple[Array, Linear]:
         """The columns that were sometimes missing in training, and the model of their being so."""
-        columns = np.flatnonzero(self.tallies.flags & MISSING)
+        columns = np.flatnonzero(self.statistics.flags & MISSING)
         totals = self._stacked(lambda stats: stats.weight)[:, None]
         absent = totals - self._stacked(lambda stats: stats.columns.weight[columns])
         present_somewhere = (absent < totals).any(axis=0)
@@ -248,7 +250,7 @@ class NaiveBayesState(ColumnsState):
         models = []
         for by_class in zip(*(stats.levels for stats in self._by_class), strict=True):
             levels = Levels.of(merge(by_class).counts)
-            order = [*levels.values, None][: len(levels.shares)]
+            order = [*levels.values, None][: len(levels.frequencies)]
             counts = np.array([[t[level] for level in order] for t in (c.counts for c in by_class)])
             logs = log_probs(counts, self.settings.smoothing).T
             models.append((levels, np.pad(logs, [(0, 1), (0, 0)])))
@@ -299,10 +301,10 @@ def fit_naive_bayes(
     """Fit naive Bayes to the rows, together with those that the model `old` has seen."""
     size = 24 * len(classes) * len(training.data_stats.missing)
     task = partial(accumulate, settings.accumulator_factory())
-    tallies = training.accumulated or training.rows.reduce(task, size)
-    earlier = old.tallies.columns if old else None
-    constants = rounded_constants(training.data_stats.columns, tallies.columns, earlier)
-    tallies = (old.tallies + tallies if old else tallies).without_spread(constants)
-    state = NaiveBayesState(training.data_stats.features, tuple(classes), settings, tallies)
+    statistics = training.accumulated or training.rows.reduce(task, size)
+    earlier = old.statistics.columns if old else None
+    constants = rounded_constants(training.data_stats.columns, statistics.columns, earlier)
+    statistics = (old.statistics + statistics if old else statistics).without_spread(constants)
+    state = NaiveBayesState(training.data_stats.features, tuple(classes), settings, statistics)
     _ = state.log_prior  # makes the tables, so that values a model cannot take are refused now
     return FitResult(state, "statistics")

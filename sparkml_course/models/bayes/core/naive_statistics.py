@@ -12,7 +12,7 @@ import numpy as np
 
 from sparkml_course.data.columns.raw import Categorical, RawBlock
 from sparkml_course.data.rows.base import merge
-from sparkml_course.data.statistics import add_levels
+from sparkml_course.data.statistics import add_level_weights
 from sparkml_course.errors import InputError
 from sparkml_course.models.bayes.core.priors import rows_by_class
 from sparkml_course.numerics.histogram import Histogram
@@ -137,7 +137,7 @@ class _ClassAccumulator:
         self.weights += w.sum(), w @ w
         self.columns.add(block.features.x, block.w, rows)
         for counts, column in zip(self.levels, block.features.categories, strict=True):
-            add_levels(counts, column.take(rows), w)
+            add_level_weights(counts, column.take(rows), w)
 
     def result(self) -> ClassStatistics:
         levels = tuple(map(LevelWeights.of, self.levels))
@@ -182,7 +182,7 @@ class NaiveBayesAccumulator:
         assert isinstance(block.label, Categorical)
         indices = {label: index for index, label in enumerate(self._classes)}
         codes = [indices.get(label, 0) for label in block.label.levels.to_pylist()]
-        classes, count = block.label.spread(np.array(codes), 0), len(indices)
+        classes, count = block.label.map_levels(np.array(codes), 0), len(indices)
         old = self._histograms or [Histogram(np.empty(0), np.empty((0, 0)))] * x.shape[1]
         self._histograms = []
         for histogram, values in zip(old, dense_columns(x), strict=True):

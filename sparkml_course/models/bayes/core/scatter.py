@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.encoding import Encoding
+from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.data.rows.base import merge
 from sparkml_course.errors import InputError
 from sparkml_course.models.bayes.core.priors import rows_by_class
@@ -96,12 +96,12 @@ class Recoding:
 
     def __init__(self, old: Encoding, new: Encoding) -> None:
         self._shape = old.width, new.width
-        indices = old.places_in(new)
+        indices = old.columns_in(new)
         entries = np.ones(old.width), (np.arange(old.width), indices)
         self.embedding = sparse.csr_array(entries, self._shape)
         filled, self._indicators = old.imputed_columns
         self.filled = indices[filled]
-        self.fills = old.fill[old.indicated], new.fill[old.indicated]
+        self.fills = old.fill[old.missing_columns], new.fill[old.missing_columns]
         self.mapping = self.embedding + self.by_indicator(self.fills[1] - self.fills[0])
 
     def by_indicator(self, changes: Array) -> Matrix:

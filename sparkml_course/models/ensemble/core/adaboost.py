@@ -20,7 +20,7 @@ from sparkml_course.data.rows.shards import Shard
 from sparkml_course.data.training import TrainingData
 from sparkml_course.models.ensemble.core.member_fitter import MemberFitter, MemberSpec, Weighting
 from sparkml_course.models.ensemble.core.state import Member, MixtureState
-from sparkml_course.models.trees.core.adaboost import check_one_output, r2_losses, verdict
+from sparkml_course.models.trees.core.adaboost import check_one_output, estimator_weight, r2_losses
 from sparkml_course.numerics.matrices import Array
 
 
@@ -72,7 +72,7 @@ class _BoostingWeights(Weighting):
             if (cached := scratch.find(now)) is None:
                 (old,) = scratch.find(before) or [None]
                 logs = self._log_factors(block, 0 if old is None else done - 1)
-                cached = scratch.keep(now, partial(list, [logs if old is None else old + logs]))
+                cached = scratch.cache(now, partial(list, [logs if old is None else old + logs]))
                 scratch.drop(before)
             (logs,) = cached
             yield replace(block, w=block.w * np.exp(logs))
@@ -87,7 +87,7 @@ def fit_member_adaboost(rounds: int, step: float, loss: str, fitter: MemberFitte
         if not fitter.classes:
             check_one_output(member.state.outputs)
         round_, error = fitter.on_rows(partial(_evaluate_member, weighting, member))
-        weight, is_last = verdict(error, other_classes, step, is_first=not number)
+        weight, is_last = estimator_weight(error, other_classes, step, is_first=not number)
         if weight:
             round_ = round_._replace(weight=weight)
             weighting = replace(weighting, rounds=(*weighting.rounds, round_))
@@ -102,7 +102,7 @@ def _evaluate_member(
     weighting: _BoostingWeights, member: Member, training: TrainingData
 ) -> tuple[_Round, float]:
     """Return a new member's round, still without its weight, and its weighted mean error."""
-    rows, round_ = training.rows.stream(weighting.apply_to_shard), _Round(member)  # type: ignore[arg-type]
+    rows, round_ = training.rows.map_shards(weighting.apply_to_shard), _Round(member)  # type: ignore[arg-type]
     if not weighting.classes:
         maxima = rows.reduce(partial(_max_error, weighting, _Round(member, 0.0)))
         round_ = _Round(member, max(maxima) or 1.0)

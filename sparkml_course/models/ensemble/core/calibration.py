@@ -19,8 +19,13 @@ from sparkml_course.data.rows.base import ResultList, Rows
 from sparkml_course.data.rows.blocks import Block
 from sparkml_course.models.ensemble.core.member_fitter import MemberFitter
 from sparkml_course.models.ensemble.core.out_of_fold import learn_out_of_fold
-from sparkml_course.models.ensemble.core.state import CalibratedState, Member, Sigmoid, Steps
-from sparkml_course.numerics.histogram import FineHistogram, in_bulk
+from sparkml_course.models.ensemble.core.state import (
+    CalibratedState,
+    IsotonicCurve,
+    Member,
+    Sigmoid,
+)
+from sparkml_course.numerics.histogram import FineHistogram, rebatch
 from sparkml_course.numerics.matrices import Array
 
 _MIN_PROBABILITY = 1e-6  # a probability of 0 or 1 would give one wrong row infinite log loss
@@ -51,7 +56,7 @@ def _scores(member: Member, features: RawFeatures, y: Array) -> Array:
 def _count_scores(class_indices: list[int], blocks: Iterable[Block]) -> ResultList:
     """Return a histogram of each class's scores, with the weights of negatives and positives."""
     histograms = [FineHistogram.empty(2) for _ in class_indices]
-    for x, y, w in in_bulk(((b.x, b.y, b.w) for b in blocks), (1 << 20) // len(class_indices)):
+    for x, y, w in rebatch(((b.x, b.y, b.w) for b in blocks), (1 << 20) // len(class_indices)):
         columns = zip(histograms, x.T, class_indices, strict=True)
         histograms = [h.with_rows(scores, 1 * (y == index), w) for h, scores, index in columns]
     return ResultList(histograms)
@@ -81,9 +86,9 @@ def _fit_sigmoid(scores: Array, negatives: Array, positives: Array) -> Sigmoid:
     return Sigmoid(float(result.x[0] / scale), float(result.x[1]))
 
 
-def _fit_isotonic(scores: Array, negatives: Array, positives: Array) -> Steps:
+def _fit_isotonic(scores: Array, negatives: Array, positives: Array) -> IsotonicCurve:
     result = optimize.isotonic_regression(
         positives / (positives + negatives), weights=positives + negatives
     )
     ends = np.union1d(result.blocks[:-1], result.blocks[1:] - 1)
-    return Steps(scores[ends], result.x[ends].clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
+    return IsotonicCurve(scores[ends], result.x[ends].clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))

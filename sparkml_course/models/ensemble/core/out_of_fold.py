@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from sparkml_course.data.columns.raw import RawBlock, RawFeatures
-from sparkml_course.data.folds import FoldPlan, Split
-from sparkml_course.data.labels import labels_of, weigh_classes
+from sparkml_course.data.folds import FoldPlan, TrainTestSplit
+from sparkml_course.data.labels import apply_class_weights, encode_labels
 from sparkml_course.data.rows.base import Rows
 from sparkml_course.data.rows.blocks import Block
 from sparkml_course.data.training import TrainingData
@@ -38,7 +38,7 @@ type Output = Callable[[Member, RawFeatures, Array], Array]
 class _TrainingRows(Weighting):
     """This weighting keeps a split's training rows, or all rows, and applies any class weights."""
 
-    split: Split | None
+    split: TrainTestSplit | None
     classes: tuple[Any, ...]
     class_factors: Array | None
     holds_out = True
@@ -48,10 +48,10 @@ class _TrainingRows(Weighting):
         return self.class_factors is None
 
     def factors(self, block: RawBlock) -> Array:
-        is_training = self.split.trains(block) if self.split else np.ones(len(block))
+        is_training = self.split.is_training(block) if self.split else np.ones(len(block))
         if self.class_factors is None:
             return is_training
-        return is_training * self.class_factors[labels_of(self.classes, block)]
+        return is_training * self.class_factors[encode_labels(self.classes, block)]
 
 
 def learn_out_of_fold[T](
@@ -68,9 +68,11 @@ def learn_out_of_fold[T](
     fold_plan = replace(fold_plan, seed=fitter.seed + _NESTED_SALT, strata=fitter.classes)
     count = fitter.estimator_count
 
-    def prepare(training: TrainingData) -> tuple[list[Split], Array | None]:
-        weighted = weigh_classes(training, fitter.classes, class_weight)
-        return fold_plan.cut(training).splits, class_factors(training, weighted, fitter.classes)
+    def prepare(training: TrainingData) -> tuple[list[TrainTestSplit], Array | None]:
+        weighted = apply_class_weights(training, fitter.classes, class_weight)
+        return fold_plan.make_folds(training).splits, class_factors(
+            training, weighted, fitter.classes
+        )
 
     splits, factors = fitter.on_rows(prepare)
     weightings = [None if factors is None else _TrainingRows(None, fitter.classes, factors)]
@@ -82,14 +84,14 @@ def learn_out_of_fold[T](
 
     def on_rows(training: TrainingData) -> T:
         shared = training.rows.share(by_split)
-        return learn(training.rows.keep(partial(_outputs, fitter.classes, splits, shared, output)))
+        return learn(training.rows.cache(partial(_outputs, fitter.classes, splits, shared, output)))
 
     return members, fitter.on_rows(on_rows)
 
 
 def _outputs(
     classes: Sequence[Any],
-    splits: Sequence[Split],
+    splits: Sequence[TrainTestSplit],
     shared: Callable[[], list[list[Member]]],
     output: Output,
     blocks: Iterable[RawBlock],
@@ -97,7 +99,9 @@ def _outputs(
     for block in blocks:
         folds = splits[0].folds(block)
         for split, members in zip(splits, shared(), strict=True):
-            if len(held_out := block.take(np.flatnonzero((folds == split.judged) & (block.w > 0)))):
-                y = labels_of(classes, held_out)
+            if len(
+                held_out := block.take(np.flatnonzero((folds == split.test_fold) & (block.w > 0)))
+            ):
+                y = encode_labels(classes, held_out)
                 x = np.column_stack([output(member, held_out.features, y) for member in members])
                 yield Block(x, y, held_out.w, held_out.key)

@@ -13,8 +13,8 @@ from sparkml_course.core.learner import Learner, group_indices
 from sparkml_course.core.state import FitResult
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.columns.schema import FeatureSchema
-from sparkml_course.data.columns.selection import Selection
-from sparkml_course.data.rows.base import Rows, itself
+from sparkml_course.data.columns.selection import ColumnSelection
+from sparkml_course.data.rows.base import Rows, identity
 from sparkml_course.data.rows.concurrent_fits import run_concurrently
 from sparkml_course.data.training import TrainingData
 from sparkml_course.models.ensemble.core.member_fitter import (
@@ -67,7 +67,7 @@ class _StagedMemberFitter(MemberFitter):
         if len(specs) == 1 and (weighting := specs[0].weighting):
             # Weight the rows outside the fit's scratch space, so that what the weighting caches
             # is still there for the next member.
-            rows = rows.stream(weighting.apply_to_shard)  # type: ignore[arg-type]
+            rows = rows.map_shards(weighting.apply_to_shard)  # type: ignore[arg-type]
             return run_concurrently(rows, [partial(self._fit_member, specs[0], True)], 1)
         limits = [self._learners[spec.estimator].max_concurrent_fits(data_stats) for spec in specs]
         members: dict[int, Member] = {}
@@ -78,14 +78,18 @@ class _StagedMemberFitter(MemberFitter):
 
     def _fit_member(self, spec: MemberSpec, is_weighted: bool, rows: Rows[RawBlock]) -> Member:
         """Fit one member. `is_weighted` tells that `rows` already carry the spec's weighting."""
-        training, weigh = replace(self._training, rows=rows), spec.weighting or itself
-        schema, selection, select = training.data_stats.schema, None, itself
+        training, weigh = replace(self._training, rows=rows), spec.weighting or identity
+        schema, selection, select = training.data_stats.schema, None, identity
         if spec.columns is not None:
-            selection, features = Selection.of_columns(training.data_stats.features, spec.columns)
-            schema, select = selection.of_schema(schema, features), selection.of_block  # type: ignore[assignment]
+            selection, features = ColumnSelection.of_columns(
+                training.data_stats.features, spec.columns
+            )
+            schema, select = selection.select_schema(schema, features), selection.select_block  # type: ignore[assignment]
         if spec.weighting or selection:
             view = partial(_compose, weigh, select)
-            training = training.narrowed(view, rows.derive(select if is_weighted else view), schema)
+            training = training.subset(
+                view, rows.map_blocks(select if is_weighted else view), schema
+            )
         learner = self._learners[spec.estimator].reseeded(spec.seed_offset)
         result = learner.fit(*learner.prepare(training, self.classes))
         self.convergence_messages += filter(None, [result.convergence_message])

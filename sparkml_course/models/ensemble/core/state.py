@@ -9,16 +9,16 @@ from sparkml_course.core.scoring import Decision, check_finite
 from sparkml_course.core.state import ColumnsState, State
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import FeatureSchema
-from sparkml_course.data.columns.selection import Selection
+from sparkml_course.data.columns.selection import ColumnSelection
 from sparkml_course.errors import InputError
-from sparkml_course.numerics.matrices import Array, in_form, weighted_median
+from sparkml_course.numerics.matrices import Array, to_format, weighted_median
 from sparkml_course.optim.losses import softmax
 
 _RULES = ("soft", "hard", "samme", "mean", "median")
 
 
 @dataclass(frozen=True)
-class GivenState(ColumnsState):
+class ForeignState(ColumnsState):
     """This state stands for another library's model, whose outputs arrive as a feature vector."""
 
     probabilistic: bool
@@ -33,7 +33,7 @@ class GivenState(ColumnsState):
         return self.probabilistic
 
     def raw(self, features: RawFeatures) -> Array:
-        return in_form(False, features.x)
+        return to_format(False, features.x)
 
     def probability(self, raw: Array) -> Array:
         return raw
@@ -44,7 +44,7 @@ class Member:
     """A member is a fitted state, with its columns and its rule for choosing a class."""
 
     state: State
-    selection: Selection | None = None  # None stands for all the ensemble's columns
+    selection: ColumnSelection | None = None  # None stands for all the ensemble's columns
     decision: Decision = Decision()
 
     def check(self, ensemble: FeatureSchema, outputs: int) -> None:
@@ -139,7 +139,7 @@ class Sigmoid:
 
 
 @dataclass(frozen=True)
-class Steps:
+class IsotonicCurve:
     """This calibration curve interpolates between the points of an isotonic regression."""
 
     scores: Array
@@ -154,7 +154,7 @@ class CalibratedState(ColumnsState):
     """A calibrated state passes its one member's scores through curves, to give probabilities."""
 
     members: tuple[Member]
-    curves: tuple[Sigmoid | Steps, ...]  # one for each of the member's `scores`
+    curves: tuple[Sigmoid | IsotonicCurve, ...]  # one for each of the member's `scores`
 
     def __post_init__(self) -> None:
         self.members[0].check(self.features, self.outputs)

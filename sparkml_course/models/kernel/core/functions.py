@@ -8,7 +8,7 @@ import numpy as np
 
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.distances import Pairwise, squared_norms
-from sparkml_course.numerics.matrices import Array, Matrix, in_form_of, ratio, subtract_row
+from sparkml_course.numerics.matrices import Array, Matrix, ratio, subtract_row, to_format_of
 
 KERNELS = ("linear", "rbf", "polynomial", "laplacian", "cosine", "sigmoid")
 TILE_VALUES = 1 << 21
@@ -51,7 +51,7 @@ class Landmarks:
         `corrections` is rows x 2, and is added to each row's Manhattan and squared distances. It
         accounts for category levels that have no column.
         """
-        x = in_form_of(self._points, x)
+        x = to_format_of(self._points, x)
         with np.errstate(over="ignore", invalid="ignore"):
             total = self._evaluate(kernels[0], x, corrections)
             for other in kernels[1:]:

@@ -5,8 +5,8 @@ It is chosen on the driver, from the dataset statistics and a sample of rows.
 
 import numpy as np
 
+from sparkml_course.data.feature_scaling import FeatureScaler
 from sparkml_course.data.outliers import MAX_INFLATION, reference_rows
-from sparkml_course.data.scaling import FeatureScaler
 from sparkml_course.data.training import TrainingData
 from sparkml_course.numerics.distances import squared_norms
 from sparkml_course.numerics.matrices import Array, stack_rows
@@ -21,7 +21,7 @@ def default_gamma(kernel: str, training: TrainingData, scaler: FeatureScaler) ->
     others. If outliers dominate, the median over a sample replaces the mean, which is known as the
     median heuristic.
     """
-    moments = scaler.scaled(training.encoding.moments(training.data_stats))
+    moments = scaler.scale_moments(training.encoding.moments(training.data_stats))
     if kernel == "laplacian":
         mean = np.sqrt(moments.variance).sum()
     else:

@@ -11,7 +11,7 @@ from sparkml_course.core.state import FitResult
 from sparkml_course.data.outliers import robust_label_moments
 from sparkml_course.data.training import TrainingData
 from sparkml_course.models.kernel.core.machines import fit_machine
-from sparkml_course.models.kernel.core.maps import MapSettings
+from sparkml_course.models.kernel.core.maps import FeatureMapSettings
 from sparkml_course.models.linear.core.settings import LinearSettings
 from sparkml_course.optim import losses
 from sparkml_course.optim.losses import Loss
@@ -21,7 +21,7 @@ from sparkml_course.optim.losses import Loss
 class KernelMachineLearner(Learner):
     """This learner fits a linear model on Nystroem features. The rows decide any field of None."""
 
-    map_settings: MapSettings
+    map_settings: FeatureMapSettings
     loss: str  # squaredError, epsilonInsensitive, or a classification loss
     strength: float | None
     fit_intercept: bool

@@ -23,7 +23,7 @@ from sparkml_course.data.sample import Sample
 from sparkml_course.data.statistics import compute_data_stats
 from sparkml_course.data.training import TrainingData
 from sparkml_course.models.kernel.core.functions import TILE_VALUES
-from sparkml_course.models.kernel.core.maps import MapSettings, fit_nystroem
+from sparkml_course.models.kernel.core.maps import FeatureMapSettings, fit_nystroem
 from sparkml_course.models.kernel.core.state import KernelState
 from sparkml_course.models.linear.core.classifier import fit_classifier
 from sparkml_course.models.linear.core.regressor import fit_regressor
@@ -43,7 +43,7 @@ def fit_machine(
     training: TrainingData,
     classes: Sequence[Any],
     loss: Loss,
-    map_settings: MapSettings,
+    map_settings: FeatureMapSettings,
     settings: LinearSettings,
 ) -> FitResult:
     """Fit a kernel classifier or regressor, as the loss decides.
@@ -92,12 +92,12 @@ def _map_training_data(training: TrainingData, feature_map: KernelState) -> Trai
     schema = replace(data_stats.schema, features=FeatureSchema((vector,), allows_missing=False))
     transform = partial(_map_blocks, feature_map)
     is_cached = data_stats.rows * row_bytes <= MAX_KEPT_BYTES * training.rows.shard_count
-    rows = training.rows.keep(transform) if is_cached else training.rows.stream(transform)
+    rows = training.rows.cache(transform) if is_cached else training.rows.map_shards(transform)
     mapped_stats = rows.reduce(partial(compute_data_stats, schema), 32 * feature_map.outputs)
     mapped_stats.check()
     sample, count = training.sample, sum(map(len, training.sample.blocks))
     if sample.rate < 1 or count * row_bytes > _SAMPLE_BYTES:
-        sample = sample.within(sample.nbytes * _SAMPLE_BYTES // max(1, count * row_bytes))
+        sample = sample.limited_to(sample.nbytes * _SAMPLE_BYTES // max(1, count * row_bytes))
     blocks = tuple(transform(sample.blocks))
     return TrainingData(rows, mapped_stats, Sample(blocks, sample.rate, sample.nbytes))
 

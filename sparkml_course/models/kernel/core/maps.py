@@ -14,17 +14,17 @@ import numpy as np
 from scipy import linalg, optimize
 
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.labels import labels_of
+from sparkml_course.data.feature_scaling import FeatureScaler
+from sparkml_course.data.labels import encode_labels
 from sparkml_course.data.rows.base import merge
 from sparkml_course.data.rows.blocks import Block, concatenate
-from sparkml_course.data.scaling import FeatureScaler
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.models.kernel.core.functions import Kernel, Landmarks
 from sparkml_course.models.kernel.core.gamma import default_gamma
 from sparkml_course.models.kernel.core.state import FourierState, KernelState
 from sparkml_course.numerics.hashing import uniform
-from sparkml_course.numerics.matrices import Array, in_best_form, ratio
+from sparkml_course.numerics.matrices import Array, ratio, to_best_format
 from sparkml_course.numerics.stored import StoredMatrix
 
 MAX_COMPONENTS = 8000
@@ -35,7 +35,7 @@ _MAX_ALIGNED_ROWS = 2000
 
 
 @dataclass(frozen=True)
-class MapSettings:
+class FeatureMapSettings:
     """These settings choose the kernels that a feature map approximates, and its size."""
 
     kernels: Sequence[str] = ("rbf",)
@@ -77,14 +77,17 @@ def _sample_landmarks(
     def sample(block: RawBlock) -> _LandmarkSample:
         has_weight = np.flatnonzero(block.w)
         raw = block.take(has_weight[_lowest_draws(block.key[has_weight], seed, size)])
-        rows = Block(scaler.points(raw.features), labels_of(classes, raw), raw.w, raw.key)
+        rows = Block(scaler.points(raw.features), encode_labels(classes, raw), raw.w, raw.key)
         return _LandmarkSample(rows, size, seed)
 
     return merge(map(sample, blocks))
 
 
 def fit_nystroem(
-    training: TrainingData, classes: Sequence[Any], settings: MapSettings, whitens: bool = True
+    training: TrainingData,
+    classes: Sequence[Any],
+    settings: FeatureMapSettings,
+    whitens: bool = True,
 ) -> KernelState:
     """Sample the landmarks in one pass, and return the Nystroem feature map.
 
@@ -95,7 +98,7 @@ def fit_nystroem(
     data_stats = training.data_stats
     result_bytes = 12 * settings.components * data_stats.stored_values // data_stats.rows
     rows = training.rows.reduce(task, result_bytes).rows
-    points, kernels = in_best_form(rows.x), settings.kernels_for(training, scaler)
+    points, kernels = to_best_format(rows.x), settings.kernels_for(training, scaler)
     count = len(rows.w)
     if len(kernels) > 1:
         subset = replace(rows, x=points).take(np.arange(min(count, _MAX_ALIGNED_ROWS)))
@@ -146,7 +149,7 @@ def _weight_by_alignment(kernels: Sequence[Kernel], rows: Block, class_count: in
     return [replace(k, weight=float(w)) for k, w in zip(kernels, mix * scales, strict=True)]
 
 
-def fit_fourier(training: TrainingData, settings: MapSettings) -> FourierState:
+def fit_fourier(training: TrainingData, settings: FeatureMapSettings) -> FourierState:
     """Draw random Fourier features for one RBF or Laplacian kernel."""
     scaler = FeatureScaler.for_distances(training, settings.standardizes)
     (kernel,) = settings.kernels_for(training, scaler)

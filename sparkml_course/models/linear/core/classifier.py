@@ -13,7 +13,7 @@ import numpy as np
 
 from sparkml_course.core.state import ABSENT_CLASS_SCORE, FitResult
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.encoding import Encoding
+from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.data.labels import class_numbers, class_totals
 from sparkml_course.data.rows.blocks import Block
 from sparkml_course.data.training import TrainingData
@@ -114,7 +114,7 @@ def _encode_block(encoding: Encoding, classes: Sequence[Any], raw: RawBlock) -> 
 
 def _centered_over_classes(fit: LinearFit, settings: LinearSettings) -> LinearFit:
     """Remove what all classes share, which a coupled loss ignores and MLlib does not report."""
-    shared = fit.weights.mean(axis=1, keepdims=True) if settings.is_free else 0
+    shared = fit.weights.mean(axis=1, keepdims=True) if settings.is_unregularized else 0
     intercepts = fit.intercepts - fit.intercepts.mean()
     return replace(fit, weights=fit.weights - shared, intercepts=intercepts)
 

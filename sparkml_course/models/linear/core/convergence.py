@@ -30,7 +30,7 @@ def separation_message(
     problem: Problem, objective: LinearObjective, solution: Solution
 ) -> str | None:
     """Return a message if an unpenalised logistic fit has no optimum, or else None."""
-    if not (isinstance(solution.loss, Logistic | Softmax) and problem.settings.is_free):
+    if not (isinstance(solution.loss, Logistic | Softmax) and problem.settings.is_unregularized):
         return None
     step = 0 * solution.point if solution.last_step is None else solution.last_step
     weights, last_step = (objective.coefficients(point)[0] for point in (solution.point, step))
@@ -71,7 +71,7 @@ def outliers_fix_their_coefficients(problem: Problem) -> bool:
         return False
     if isinstance(problem.loss, ClassificationLoss):
         return len(limits.columns) == len(problem.baseline) == 1
-    rows = problem.training.rows.derive(problem.encode)
+    rows = problem.training.rows.map_blocks(problem.encode)
     return len(limits.columns) == 1 or not rows.reduce(limits.count_multiple_outliers)
 
 

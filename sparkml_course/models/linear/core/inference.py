@@ -15,9 +15,9 @@ from scipy import special
 from sparkml_course.data.rows.base import Additive
 from sparkml_course.data.rows.blocks import Block
 from sparkml_course.errors import InputError
-from sparkml_course.models.linear.core.combinations import MAX_NEWTON_PARAMETERS, hessian_fits
 from sparkml_course.models.linear.core.objective import LinearObjective, LossSums, loss_sums
 from sparkml_course.models.linear.core.problem import Problem
+from sparkml_course.models.linear.core.solver_choice import MAX_NEWTON_PARAMETERS, hessian_fits
 from sparkml_course.models.linear.core.state import LinearState
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.optim.losses import Loss, Squared

@@ -20,14 +20,14 @@ from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.rows.base import LocalRows
 from sparkml_course.data.rows.blocks import Block, concatenate
 from sparkml_course.models.linear.core import convergence
-from sparkml_course.models.linear.core.combinations import choose_solver, hessian_fits
 from sparkml_course.models.linear.core.objective import LinearObjective
 from sparkml_course.models.linear.core.outlier_newton import OutlierNewton
 from sparkml_course.models.linear.core.outliers import OutlierLimits, collect_few, median_imputer
 from sparkml_course.models.linear.core.problem import Problem
 from sparkml_course.models.linear.core.settings import LinearFit
 from sparkml_course.models.linear.core.sgd import SGD
-from sparkml_course.numerics.matrices import Array, Matrix, in_form_of
+from sparkml_course.models.linear.core.solver_choice import choose_solver, hessian_fits
+from sparkml_course.numerics.matrices import Array, Matrix, to_format_of
 from sparkml_course.optim.lbfgs import LBFGS
 from sparkml_course.optim.losses import ClassificationLoss, Logistic, SmoothedLoss
 from sparkml_course.optim.minimize import Solution, Stopping, minimize
@@ -47,7 +47,7 @@ def fit_iteratively(problem: Problem, minimizer: Minimizer = minimize) -> Linear
     """Fit the problem. `minimizer` runs a solver to convergence, and may be called again."""
     encoding, mapping = problem.training.encoding, None
     # Without a penalty the indicators make up for any imputed value, so the model stays the same.
-    if problem.settings.is_free and len(encoding.indicated) and problem.subsample:
+    if problem.settings.is_unregularized and len(encoding.missing_columns) and problem.subsample:
         mapping = median_imputer(encoding, problem.subsample.x)
     if mapping is None:
         return _fit(problem, minimizer)
@@ -57,7 +57,7 @@ def fit_iteratively(problem: Problem, minimizer: Minimizer = minimize) -> Linear
 
 def _mapped(mapping: Matrix, encode: Callable[[RawBlock], Block], raw: RawBlock) -> Block:
     block = encode(raw)
-    return replace(block, x=in_form_of(block.x, block.x @ mapping))
+    return replace(block, x=to_format_of(block.x, block.x @ mapping))
 
 
 @dataclass(frozen=True)
@@ -188,15 +188,15 @@ def _warm_starts(run: _Run) -> dict[Any, Array]:
     A fit may share them only if it has one optimum, and enough steps to reach it from anywhere.
     """
     loss, settings = run.problem.loss, run.problem.settings
-    is_unique = loss.convex and run.objective.penalty.is_convex and not settings.is_free
+    is_unique = loss.convex and run.objective.penalty.is_convex and not settings.is_unregularized
     may_share = is_unique and settings.solver != "sgd" and settings.max_iter >= _AMPLE_STEPS
-    return run.problem.training.notes if may_share else {}
+    return run.problem.training.warm_starts if may_share else {}
 
 
 def _path_key(run: _Run) -> tuple[str, int]:
     """Return the key shared by fits that differ only in the penalty's strength."""
     scales = run.objective.basis.inverse_scale
-    return repr((run.problem.loss, run.problem.settings.times(0))), hash(scales.tobytes())
+    return repr((run.problem.loss, run.problem.settings.scale_penalty(0))), hash(scales.tobytes())
 
 
 def _convex_start(run: _Run) -> Array:
@@ -214,7 +214,7 @@ def _pilot_blocks(problem: Problem) -> tuple[RawBlock, ...]:
     # A loss with a kink spends its first steps on a widely smoothed version.
     is_short = problem.settings.max_iter < _AMPLE_STEPS
     is_needed = is_short and isinstance(problem.loss, SmoothedLoss)
-    return sample.within(_PILOT_BYTES).blocks if is_needed else ()
+    return sample.limited_to(_PILOT_BYTES).blocks if is_needed else ()
 
 
 def _fit_pilot(run: _Run, sample: list[Block]) -> Solution | None:

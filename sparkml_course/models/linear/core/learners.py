@@ -16,10 +16,10 @@ from sparkml_course.data.training import AccumulatorFactory, TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.models.linear.core import regressor
 from sparkml_course.models.linear.core.classifier import classification_problem, fit_classifier
-from sparkml_course.models.linear.core.combinations import supported_solvers
 from sparkml_course.models.linear.core.least_squares import MomentsAccumulator
 from sparkml_course.models.linear.core.problem import Problem
 from sparkml_course.models.linear.core.settings import LinearSettings
+from sparkml_course.models.linear.core.solver_choice import supported_solvers
 from sparkml_course.numerics.moments import ColumnMoments
 from sparkml_course.optim import losses
 from sparkml_course.optim.losses import Logistic, Loss, Softmax, Squared
@@ -90,8 +90,12 @@ class LinearRegressorLearner(LinearLearner):
         return losses.REGRESSION_LOSSES[self.loss_name](self.epsilon)
 
     def accumulator(self, schema: TrainingSchema) -> AccumulatorFactory | None:
-        widest = regressor.widest_in_one_pass(self.loss(), self.settings)
-        return partial(MomentsAccumulator, widest) if widest and schema.features.is_plain else None
+        widest = regressor.max_one_pass_width(self.loss(), self.settings)
+        return (
+            partial(MomentsAccumulator, widest)
+            if widest and schema.features.is_all_numeric
+            else None
+        )
 
     def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
         return regressor.fit_regressor(training, self.loss(), self.settings_for(training))

@@ -21,14 +21,14 @@ from sparkml_course.models.linear.core.regularization import Regularization
 from sparkml_course.models.linear.core.settings import LinearFit
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.moments import CrossMoments, cross_moments
-from sparkml_course.numerics.qr import Triangle, triangle_of
+from sparkml_course.numerics.qr import RFactor, r_factor_of
 from sparkml_course.optim.penalties import Penalty
 from sparkml_course.optim.quadratic import Quadratic, solve_semidefinite
 
 # These limits count features plus outputs. Past the first, L-BFGS is quicker. At the second, each
 # matrix takes 512 MB.
 MAX_AUTO_WIDTH = 2048
-WIDEST = 8192
+MAX_WIDTH = 8192
 _MAX_CONDITION = 1e7  # of the moments, which then still give nine digits
 _RANK_TOLERANCE = 1e-12
 
@@ -57,8 +57,8 @@ def shard_moments(blocks: Iterable[Block]) -> CrossMoments:
     return merge(cross_moments(block.x, block.y, block.w) for block in blocks)
 
 
-def _shard_triangle(origin: Array, blocks: Iterable[Block]) -> Triangle:
-    return merge(triangle_of(block.x, block.y, block.w, origin) for block in blocks)
+def _shard_triangle(origin: Array, blocks: Iterable[Block]) -> RFactor:
+    return merge(r_factor_of(block.x, block.y, block.w, origin) for block in blocks)
 
 
 @dataclass(frozen=True)
@@ -135,12 +135,12 @@ class NormalEquations:
         is_exact = self.value(point, penalty) <= 1e-9 * self.label_squares.sum()
         return bool(condition > (1e3 if is_exact else _MAX_CONDITION))
 
-    def triangle(self, rows: Rows[Block]) -> Triangle:
+    def triangle(self, rows: Rows[Block]) -> RFactor:
         """Return the triangular factor of the rows' QR factorisation, which takes a pass."""
         return rows.reduce(partial(_shard_triangle, self.origin), 8 * len(self.origin) ** 2)
 
     def solve_by_qr(
-        self, triangle: Triangle, weight: float, penalty: Penalty, centered: bool
+        self, triangle: RFactor, weight: float, penalty: Penalty, centered: bool
     ) -> Array:
         """Return the minimiser under a ridge or no penalty, from the triangular factor."""
         # The first row holds all that the column of ones explains.

@@ -19,7 +19,7 @@ from sparkml_course.errors import InputError
 from sparkml_course.models.linear.core.regressor import LeastSquares
 from sparkml_course.models.linear.core.settings import LinearSettings
 from sparkml_course.models.linear.core.state import LinearState
-from sparkml_course.numerics.matrices import Array, in_form
+from sparkml_course.numerics.matrices import Array, to_format
 
 _TILE_VALUES = 1 << 20
 
@@ -34,7 +34,7 @@ class LeaveOneOut:
 
     def __call__(self, state: Any, block: RawBlock) -> list[Array]:
         x, step = state.encoding.encode(block.features), max(1, _TILE_VALUES // len(self.root))
-        tiles = (in_form(False, x[start : start + step]) for start in range(0, len(block), step))
+        tiles = (to_format(False, x[start : start + step]) for start in range(0, len(block), step))
         norms = np.concatenate([(((t - self.origin) @ self.root) ** 2).sum(axis=1) for t in tiles])
         complement = 1 - block.w * (norms + self.intercept_leverage)
         if (complement < 1e-9).any():
@@ -46,14 +46,14 @@ class LeaveOneOut:
         return [label - (label - state.raw(block.features)) / complement[:, None]]
 
 
-def ridge_without_each(
+def ridge_leave_one_out(
     training: TrainingData, settings: LinearSettings
 ) -> tuple[LinearState, LeaveOneOut]:
     """Fit all the rows, and return the model and its leave-one-out predictor."""
     if settings.l1 or settings.bounds or settings.penalty not in ("elasticNet", "mahalanobis"):
         raise InputError("Leave-one-out takes a ridge penalty or none, and no bounds. Use folds.")
     weight = training.data_stats.weight
-    settings = settings.times(1 - 1 / training.data_stats.rows)
+    settings = settings.scale_penalty(1 - 1 / training.data_stats.rows)
     solver = LeastSquares(training, settings)
     state, equations = solver.solve(settings)[0].state, solver.equations
     assert isinstance(state, LinearState)

@@ -19,9 +19,9 @@ from sparkml_course.numerics.matrices import (
     Array,
     add_column_sums,
     add_gram,
-    in_form,
     is_dense,
     product,
+    to_format,
 )
 from sparkml_course.optim.losses import Loss, SmoothedLoss
 from sparkml_course.optim.penalties import Penalty
@@ -180,7 +180,7 @@ class LinearObjective:
         """Return rows whose Gram matrix is a block's share of an independent output's Hessian."""
         weights, intercepts = self.basis.weights(point)
         hessian = self.loss.terms(block.y, product(block.x, weights) + intercepts).hessian
-        rows = np.column_stack([in_form(False, block.x), np.ones(len(block.w))])
+        rows = np.column_stack([to_format(False, block.x), np.ones(len(block.w))])
         factors = block.w * hessian[:, output] / self.weight
         return self.basis.standardize_sums(rows) * np.sqrt(np.maximum(factors, 0))[:, None]
 

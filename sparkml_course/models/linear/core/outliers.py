@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.encoding import Encoding
-from sparkml_course.data.outliers import bulk_variances
+from sparkml_course.data.feature_encoding import Encoding
+from sparkml_course.data.outliers import inlier_variances
 from sparkml_course.data.rows.base import Additive, LocalRows, Rows
 from sparkml_course.data.rows.blocks import Block, concatenate
 from sparkml_course.data.training import TrainingData
@@ -23,9 +23,9 @@ from sparkml_course.numerics.matrices import (
     Array,
     Matrix,
     byte_size,
-    in_form,
     scale_columns,
     subtract_row,
+    to_format,
 )
 from sparkml_course.numerics.moments import ColumnMoments, is_rounding_error
 
@@ -106,7 +106,7 @@ class OutlierLimits:
 
 def suspect_columns(x: Matrix, variances: Array) -> Array:
     """Screen all columns at once, on a few rows `x`, for those that may have outliers."""
-    return np.flatnonzero(variances > VARIANCE_RATIO / 3 * bulk_variances(x))
+    return np.flatnonzero(variances > VARIANCE_RATIO / 3 * inlier_variances(x))
 
 
 def _inlier_range(stored: Array, rows: int) -> tuple[float, float, float]:
@@ -132,9 +132,9 @@ def median_imputer(encoding: Encoding, x: Matrix) -> Matrix | None:
     An outlier drags the mean, and with it every imputed value, far from the rest. `x` is a few
     encoded rows. The result is width x width, or None if no mean lies so far away.
     """
-    fills, moves = encoding.fill[encoding.indicated], []
+    fills, moves = encoding.fill[encoding.missing_columns], []
     for column, indicator, fill in zip(*encoding.imputed_columns, fills, strict=True):
-        values, is_filled = in_form(False, x[:, [column, indicator]]).T
+        values, is_filled = to_format(False, x[:, [column, indicator]]).T
         if len(present := values[is_filled == 0]):
             median, radius, _ = _inlier_range(present, len(present))
             if abs(fill - median) > radius / 2:

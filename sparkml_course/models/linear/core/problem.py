@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.rows.base import itself
+from sparkml_course.data.rows.base import identity
 from sparkml_course.data.rows.blocks import Block, concatenate
-from sparkml_course.data.training import TrainingData, with_weight
+from sparkml_course.data.training import TrainingData, drop_zero_weights
 from sparkml_course.models.linear.core import outliers
 from sparkml_course.models.linear.core.basis import standardize
 from sparkml_course.models.linear.core.objective import LinearObjective
@@ -72,7 +72,7 @@ class Problem:
     def sample(self) -> Block:
         """Return the sample's rows that have weight, of which there must be some."""
         blocks = (block for block in self.training.sample.blocks if block.w.any())
-        return concatenate([self.encode(with_weight(block)) for block in blocks])
+        return concatenate([self.encode(drop_zero_weights(block)) for block in blocks])
 
     @cached_property
     def outlier_limits(self) -> OutlierLimits:
@@ -104,7 +104,7 @@ class Problem:
             return OutlierLimits.none()
         return OutlierLimits.of(self.sample().x, suspects, variances)
 
-    def objective(self, limits: OutlierLimits, view: BlockView = itself) -> LinearObjective:
+    def objective(self, limits: OutlierLimits, view: BlockView = identity) -> LinearObjective:
         """Return the objective of the rows seen through `view`, in the scales of the inliers."""
         settings, encode = self.settings, self.encode
         # Centring mixes the intercept with the coefficients, so a bound on it would not be a box.
@@ -115,6 +115,6 @@ class Problem:
         )
         kept = np.append(preprocessor.kept, preprocessor.width)
         penalty = self.regularization.penalty(kept, basis.inverse_scale)
-        rows = self.training.rows.derive(lambda block: preprocessor(view(encode(block))))
+        rows = self.training.rows.map_blocks(lambda block: preprocessor(view(encode(block))))
         weight = self.training.data_stats.weight
         return LinearObjective(rows, weight, self.loss, penalty, basis, preprocessor, mean_squares)

@@ -12,12 +12,11 @@ import numpy as np
 
 from sparkml_course.core.state import FitResult
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.encoding import Encoding
+from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.data.rows.blocks import Block
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.models.linear.core import least_squares
-from sparkml_course.models.linear.core.combinations import supported_solvers
 from sparkml_course.models.linear.core.huber_scale import minimize_with_scale
 from sparkml_course.models.linear.core.iterative import fit_iteratively
 from sparkml_course.models.linear.core.least_squares import NormalEquations
@@ -25,10 +24,11 @@ from sparkml_course.models.linear.core.outliers import with_clipped_weights
 from sparkml_course.models.linear.core.problem import Problem
 from sparkml_course.models.linear.core.regularization import Regularization
 from sparkml_course.models.linear.core.settings import LinearFit, LinearSettings
+from sparkml_course.models.linear.core.solver_choice import supported_solvers
 from sparkml_course.models.linear.core.state import LinearState, against_reference_levels
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.moments import ColumnMoments, CrossMoments
-from sparkml_course.numerics.qr import Triangle
+from sparkml_course.numerics.qr import RFactor
 from sparkml_course.optim.losses import Huber, Loss, SmoothedLoss, Squared
 from sparkml_course.optim.nonsmooth import PENALTIES
 
@@ -36,14 +36,14 @@ from sparkml_course.optim.nonsmooth import PENALTIES
 _MAX_SPARSE_QR_WIDTH = 512
 
 
-def widest_in_one_pass(loss: Loss, settings: LinearSettings) -> int:
+def max_one_pass_width(loss: Loss, settings: LinearSettings) -> int:
     """Return the most features plus outputs that are fitted from moments, or zero if none are.
 
     Raise `InputError` if the settings' solver cannot fit this loss and penalty.
     """
     if "normal" not in supported_solvers(loss, settings):
         return 0
-    limits = {"auto": least_squares.MAX_AUTO_WIDTH, "normal": least_squares.WIDEST}
+    limits = {"auto": least_squares.MAX_AUTO_WIDTH, "normal": least_squares.MAX_WIDTH}
     return limits.get("normal" if settings.solver == "cd" else settings.solver, 0)
 
 
@@ -73,7 +73,7 @@ def regression_problem(training: TrainingData, loss: Loss, settings: LinearSetti
 def fit_regressor(training: TrainingData, loss: Loss, settings: LinearSettings) -> FitResult:
     """Fit a linear regressor, from the normal equations where possible."""
     encoding, label = training.encoding, _label_moments(training)
-    size, max_width = encoding.width + len(label.mean), widest_in_one_pass(loss, settings)
+    size, max_width = encoding.width + len(label.mean), max_one_pass_width(loss, settings)
     if size <= max_width or (max_width and settings.solver != "auto"):
         return LeastSquares(training, settings).solve(settings)[0]
     if settings.fit_intercept and not label.variance.any() and not settings.bounds:
@@ -106,7 +106,7 @@ def fit_path(
         strengths = solver.strengths(base, strengths)
     path, point = [], None
     for strength in sorted(strengths, reverse=True):
-        result, point = solver.solve(base.times(strength), point)
+        result, point = solver.solve(base.scale_penalty(strength), point)
         path.append((strength, result))
     return path
 
@@ -117,13 +117,13 @@ class LeastSquares:
     def __init__(self, training: TrainingData, settings: LinearSettings) -> None:
         self._training, self._encoding = training, training.encoding
         width, self._outputs = self._encoding.width, len(_label_moments(training).mean)
-        if width + self._outputs > least_squares.WIDEST:
+        if width + self._outputs > least_squares.MAX_WIDTH:
             raise InputError(
-                f"A fit from the covariance matrix takes up to {least_squares.WIDEST:,} "
+                f"A fit from the covariance matrix takes up to {least_squares.MAX_WIDTH:,} "
                 f"features and outputs; here there are {width + self._outputs:,}. "
                 "Use solver='auto'."
             )
-        self._rows = training.rows.derive(partial(_encode_block, self._encoding))
+        self._rows = training.rows.map_blocks(partial(_encode_block, self._encoding))
         moments: CrossMoments = training.accumulated or self._rows.reduce(
             least_squares.shard_moments, 8 * (width + self._outputs) ** 2
         )
@@ -131,12 +131,12 @@ class LeastSquares:
         moments = moments.without_spread(np.flatnonzero(columns.variance == 0))
         self._std = np.sqrt(moments.products.diagonal()[:width].clip(0) / moments.weight)
         used = np.ones(width, bool)
-        if settings.is_free and settings.fit_intercept:
+        if settings.is_unregularized and settings.fit_intercept:
             used[[columns.start for columns in self._encoding.level_columns]] = False
         self.equations = NormalEquations.of(moments, used, settings.fit_intercept)
 
     @cached_property
-    def _triangle(self) -> Triangle:
+    def _triangle(self) -> RFactor:
         """The QR factor, which takes one more pass however many penalties of a path need it."""
         return self.equations.triangle(self._rows)
 

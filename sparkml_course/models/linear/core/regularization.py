@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkml_course.data.encoding import Encoding
+from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.errors import InputError
 from sparkml_course.models.linear.core.settings import LinearSettings
 from sparkml_course.numerics.matrices import Array, ratio
@@ -33,7 +33,7 @@ class Regularization:
         """Check the settings against the encoded features, whose standard deviations are `std`."""
         width, matrix, groups = encoding.width, None, np.empty(0, int)
         if settings.penalty == "groupLasso":
-            given = encoding.owners if settings.groups is None else settings.groups
+            given = encoding.source_columns if settings.groups is None else settings.groups
             groups = np.unique(_checked_array("groups", given, (width,)), return_inverse=True)[1]
         if settings.penalty == "mahalanobis":
             matrix = _checked_array("penaltyMatrix", settings.matrix, (width, width))

@@ -104,7 +104,7 @@ def _separating(problem: Problem, directions: Matrix, overlap: float) -> Array:
             break
         task = partial(_ranges, directions[:, remaining], classes)
         if source == "all":
-            rows = training.rows.derive(problem.encode)
+            rows = training.rows.map_blocks(problem.encode)
             ranges = rows.reduce(task, 16 * classes * len(remaining))
         elif problem.subsample is None:
             continue

@@ -51,14 +51,14 @@ class LinearSettings:
     seed: int = 0
     bounded_features: bool = False  # whether the features are known to have no outliers
 
-    def times(self, factor: float) -> LinearSettings:
+    def scale_penalty(self, factor: float) -> LinearSettings:
         """Return the settings with the penalty's strength multiplied by `factor`."""
         return replace(
             self, l1=self.l1 * factor, l2=self.l2 * factor, strength=self.strength * factor
         )
 
     @property
-    def is_free(self) -> bool:
+    def is_unregularized(self) -> bool:
         """Whether there is no penalty and no bound, so that the loss alone decides the fit."""
         return not (self.l1 or self.l2 or self.strength or self.bounds)
 

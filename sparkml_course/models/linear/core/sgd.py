@@ -45,8 +45,8 @@ class Optimizer(NamedTuple):
 OPTIMIZERS = {
     "svrg": Optimizer(update_rules.nesterov, "anchor"),
     "saga": Optimizer(update_rules.nesterov, "saga"),
-    "sag": Optimizer(update_rules.plain, "sag"),
-    "sgd": Optimizer(update_rules.plain),
+    "sag": Optimizer(update_rules.sgd, "sag"),
+    "sgd": Optimizer(update_rules.sgd),
     "momentum": Optimizer(update_rules.momentum),
     "nesterov": Optimizer(update_rules.nesterov),
     "adagrad": Optimizer(update_rules.adagrad),
@@ -127,7 +127,7 @@ def descend_shard(spec: RoundSpec, blocks: Iterable[Block]) -> ShardAverage:
             for batch in rng.permutation(len(local.batches)):
                 gradient = local.gradient(batch, point)
                 direction, step, state = rule(state, gradient, local.step, local.typical)
-                point = spec.penalty.proximal(point - step * direction, step)
+                point = spec.penalty.prox(point - step * direction, step)
                 steps += 1
                 average += (point - average) * (4 / (steps + 3))  # late steps count most
     return ShardAverage(weight, weight * average, point != 0)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from sparkml_course.core.state import EncodedState, State
 from sparkml_course.data.columns.raw import RawFeatures
-from sparkml_course.data.encoding import Encoding
+from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.errors import InputError
 from sparkml_course.models.linear.core.settings import LinearFit, LinearSettings
 from sparkml_course.numerics.matrices import Array
@@ -61,7 +61,7 @@ class LinearState(Margins, EncodedState):
 
     def contributions(self, features: RawFeatures) -> Array:
         """Return, for each output, every original column's SHAP value and then the mean margin."""
-        owners, parts = self.encoding.owners, []
+        owners, parts = self.encoding.source_columns, []
         for weights, intercept in zip(self.weights.T, self.intercepts, strict=True):
             by_owner = sparse.csr_array((weights, owners, np.arange(len(owners) + 1)))
             parts.append(self.encoding.product(features, by_owner, self.means))
@@ -77,7 +77,7 @@ def against_reference_levels(
     Without a penalty only differences between levels count. A penalised fit is returned as it is.
     """
     weights, intercepts = fit.weights.copy(), fit.intercepts.copy()
-    if settings.fit_intercept and settings.is_free:
+    if settings.fit_intercept and settings.is_unregularized:
         for columns in encoding.level_columns:
             intercepts += weights[columns.start]
             weights[columns] -= weights[columns.start].copy()

@@ -15,14 +15,14 @@ import pyarrow.compute as pc
 
 from sparkml_course.core.state import FitResult
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.labels import labels_of
+from sparkml_course.data.feature_scaling import FeatureScaler
+from sparkml_course.data.labels import encode_labels
 from sparkml_course.data.rows.blocks import Block, concatenate
-from sparkml_course.data.scaling import FeatureScaler
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.models.neighbors.core.state import NeighborState, Vote
 from sparkml_course.numerics.hashing import mix
-from sparkml_course.numerics.matrices import Array, in_best_form
+from sparkml_course.numerics.matrices import Array, to_best_format
 from sparkml_course.numerics.stored import StoredMatrix
 
 MAX_BYTES = 8 << 30
@@ -61,7 +61,7 @@ def fit_neighbors(
     del parts
     order, ids, text = _sort_ids(id_parts, rows.key)
     rows = rows.take(order)
-    points = StoredMatrix.of(in_best_form(rows.x))
+    points = StoredMatrix.of(to_best_format(rows.x))
     state = NeighborState(scaler, points, rows.y, rows.w, ids, text, len(classes), metric, vote)
     return FitResult(state, "gather")
 
@@ -95,6 +95,6 @@ def _collect_fraction(
     for block in blocks:
         is_selected = (mix(block.key) % np.uint64(passes) == pass_index) & (block.w > 0)
         raw = block.take(np.flatnonzero(is_selected))
-        rows = Block(scaler.points(raw.features), labels_of(classes, raw), raw.w, raw.key)
+        rows = Block(scaler.points(raw.features), encode_labels(classes, raw), raw.w, raw.key)
         parts.append(_Part(rows, raw.ids))
     return parts

@@ -63,7 +63,7 @@ def batch_gradient(
 
     The objective includes the adversarial terms, but not the penalty on the parameters.
     """
-    (x, y), weights = network.augmented(batch.x, batch.y, rng), batch.w[:, None] / len(batch.w)
+    (x, y), weights = network.augment(batch.x, batch.y, rng), batch.w[:, None] / len(batch.w)
 
     def weighted(grad_output: Array) -> Array:
         return (weights * grad_output).astype(parameters.dtype)

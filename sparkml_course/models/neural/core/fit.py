@@ -14,17 +14,17 @@ import numpy as np
 
 from sparkml_course.core.state import ABSENT_CLASS_SCORE, FitResult
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.holdout import HeldOut
-from sparkml_course.data.labels import class_totals, labels_of
+from sparkml_course.data.feature_scaling import ColumnScales, FeatureScaler
+from sparkml_course.data.labels import class_totals, encode_labels
 from sparkml_course.data.outliers import robust_label_moments
-from sparkml_course.data.scaling import ColumnScales, FeatureScaler
-from sparkml_course.data.training import TrainingData, with_weight
+from sparkml_course.data.training import TrainingData, drop_zero_weights
+from sparkml_course.data.validation_split import ValidationSplit
 from sparkml_course.errors import InputError
 from sparkml_course.models.neural.core.batches import Batch
 from sparkml_course.models.neural.core.perceptron import Perceptron
 from sparkml_course.models.neural.core.state import NetworkState, PerceptronState
 from sparkml_course.models.neural.core.training import DatasetSize, NetworkSettings, train
-from sparkml_course.numerics.matrices import Array, in_form, is_dense, ratio
+from sparkml_course.numerics.matrices import Array, is_dense, ratio, to_format
 from sparkml_course.numerics.moments import ColumnMoments
 from sparkml_course.optim.losses import Loss, Squared
 
@@ -32,7 +32,7 @@ MAX_PARAMETERS = 1 << 26
 
 
 @dataclass(frozen=True)
-class Shape:
+class PerceptronConfig:
     """A perceptron config describes the layers that the user asks for, and how they start."""
 
     hidden_sizes: Sequence[int]
@@ -62,21 +62,21 @@ def fit_perceptron(
     training: TrainingData,
     classes: Sequence[Any],
     loss: Loss,
-    shape: Shape,
+    config: PerceptronConfig,
     settings: NetworkSettings,
 ) -> FitResult:
     """Size and initialise a multilayer perceptron, and train it unless no feature varies."""
     columns = ColumnScales.of(training)
     scaler = FeatureScaler.for_gradients(training, columns)
     offsets, scales, biases = output_scaling(training, classes, loss)
-    moments = scaler.scaled(columns.robust)
-    network = _build_perceptron(shape, moments, len(offsets))
+    moments = scaler.scale_moments(columns.robust)
+    network = _build_perceptron(config, moments, len(offsets))
     rng = np.random.default_rng(settings.seed % 2**64)
-    initial = network.initial_parameters(shape.initialization, rng)
+    initial = network.initial_parameters(config.initialization, rng)
     *_, (last_weights, last_biases) = network.layers(initial)
     last_biases[:] = biases
     state = PerceptronState(scaler, network, initial, offsets, scales, bool(classes))
-    if (weights := shape.initial_weights) is not None:
+    if (weights := config.initial_weights) is not None:
         if len(weights) != network.size:
             raise InputError(f"initialWeights has {len(weights):,} values, not {network.size:,}.")
         state = state.with_unscaled_parameters(weights)
@@ -86,17 +86,17 @@ def fit_perceptron(
     return fit_network(state, training, classes, loss, settings)
 
 
-def _build_perceptron(shape: Shape, inputs: ColumnMoments, outputs: int) -> Perceptron:
+def _build_perceptron(config: PerceptronConfig, inputs: ColumnMoments, outputs: int) -> Perceptron:
     """Return the network for scaled inputs with these moments, or raise if it cannot be built."""
-    width, expected = len(inputs.mean), tuple(shape.expected_widths)
+    width, expected = len(inputs.mean), tuple(config.expected_widths)
     if expected and expected != (width, outputs):
         raise InputError(
             f"layers starts with {expected[0]} and ends with {expected[1]}, but there are "
             f"{width} features and {outputs} classes or outputs. hiddenLayers infers them."
         )
     squared_norm = max(1.0, round(float(inputs.variance.sum() + inputs.mean @ inputs.mean), 1))
-    sizes = (width, *shape.hidden_sizes, outputs)
-    network = Perceptron(sizes, shape.activation, shape.dropout, squared_norm)
+    sizes = (width, *config.hidden_sizes, outputs)
+    network = Perceptron(sizes, config.activation, config.dropout, squared_norm)
     if network.size > MAX_PARAMETERS:
         raise InputError(
             f"Layers of {list(sizes)} have {network.size:,} weights, more than the "
@@ -114,7 +114,7 @@ def fit_network(
 ) -> FitResult:
     """Train a network from the parameters in `state`, and keep the best epoch's if it validates."""
     scaler, width = state.scaler, state.width
-    held_out = HeldOut.of(training, settings.held_out_fraction, settings.seed)
+    held_out = ValidationSplit.of(training, settings.validation_fraction, settings.seed)
     totals = training.rows.reduce(partial(_count_rows, scaler, held_out))
     count, nonzeros, weight, held_out_count = totals
     held_out.check(count, held_out_count)
@@ -124,14 +124,18 @@ def fit_network(
     values = int(2 * nonzeros if is_sparse else count * width)
     dataset = DatasetSize(int(count), values, max(1, min(min_batch_size, int(count) // 8)))
     to_batch = partial(_to_batch, scaler, classes, held_out, state.offsets, state.scales)
-    rows = training.rows.derive(partial(to_batch, weight / count, is_sparse))
-    last = train(rows, state.network, state.parameters, loss, settings, dataset, held_out.is_wanted)
+    rows = training.rows.map_blocks(partial(to_batch, weight / count, is_sparse))
+    last = train(
+        rows, state.network, state.parameters, loss, settings, dataset, held_out.is_enabled
+    )
     best = last.parameters if last.best_parameters is None else last.best_parameters
     state = replace(state, parameters=best.astype(float), validation_history=last.validation_losses)
     return FitResult(state, settings.optimizer, last.losses)
 
 
-def _count_rows(scaler: FeatureScaler, held_out: HeldOut, blocks: Iterable[RawBlock]) -> Array:
+def _count_rows(
+    scaler: FeatureScaler, held_out: ValidationSplit, blocks: Iterable[RawBlock]
+) -> Array:
     """Return the training rows' count, non-zero inputs and weight, and the validation row count."""
     totals = np.zeros(4)
     for block in blocks:
@@ -146,15 +150,15 @@ def _count_rows(scaler: FeatureScaler, held_out: HeldOut, blocks: Iterable[RawBl
 def _to_batch(
     scaler: FeatureScaler,
     classes: Sequence[Any],
-    held_out: HeldOut,
+    held_out: ValidationSplit,
     offsets: Array,
     scales: Array,
     mean_weight: float,
     is_sparse: bool,
     raw: RawBlock,
 ) -> Batch:
-    raw = with_weight(raw)
-    x = in_form(is_sparse, scaler.points(raw.features).astype(np.float32))
-    y = labels_of(classes, raw)
+    raw = drop_zero_weights(raw)
+    x = to_format(is_sparse, scaler.points(raw.features).astype(np.float32))
+    y = encode_labels(classes, raw)
     y = y if classes else ratio(y - offsets, scales).astype(np.float32)
     return Batch(x, y, (raw.w / mean_weight).astype(np.float32), raw.key, held_out(raw))

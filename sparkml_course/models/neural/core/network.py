@@ -29,7 +29,7 @@ class Network(ABC):
     def tile_rows(self) -> int:
         """This is how many rows to score at once."""
 
-    def augmented(self, x: Matrix, y: Array, rng: np.random.Generator) -> tuple[Matrix, Array]:
+    def augment(self, x: Matrix, y: Array, rng: np.random.Generator) -> tuple[Matrix, Array]:
         """Return a training batch after random data augmentation. By default there is none."""
         return x, y
 

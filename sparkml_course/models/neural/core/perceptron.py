@@ -38,7 +38,7 @@ class Perceptron(Network):
     dropout: float
     # The mean squared norm of an input row serves as the first layer's fan-in. For sparse rows it
     # is far less than their width.
-    input_energy: float
+    mean_squared_norm: float
 
     @property
     def size(self) -> int:
@@ -54,7 +54,7 @@ class Perceptron(Network):
 
     @property
     def _fan_ins(self) -> tuple[float, ...]:
-        return self.input_energy, *self.sizes[1:-1]
+        return self.mean_squared_norm, *self.sizes[1:-1]
 
     def initial_parameters(self, method: str, rng: np.random.Generator) -> Array:
         """Draw float32 parameters by He's or Glorot's uniform rule. "auto" takes He's for ReLU."""

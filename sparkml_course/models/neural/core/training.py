@@ -38,7 +38,7 @@ OPTIMIZERS: dict[str, tuple[update_rules.Rule, float]] = {
     "adagrad": (update_rules.adagrad, 1 / (2 * _EPSILON)),
     "nesterov": (update_rules.nesterov, 3.0),
     "momentum": (update_rules.momentum, 3.0),
-    "sgd": (update_rules.plain, 10.0),
+    "sgd": (update_rules.sgd, 10.0),
 }
 
 REPLICA_BYTES = 512 << 20  # the most data that one replica should hold
@@ -53,12 +53,12 @@ class NetworkSettings:
 
     optimizer: str = "adam"
     step_size: float = 0.1
-    batch_rows: int | None = None  # None chooses it from the size of the data
+    batch_size: int | None = None  # None chooses it from the size of the data
     epochs: int = 100
-    strength: float | None = None  # None takes a weak penalty that falls with the number of rows
-    l1_share: float = 0.0
+    reg_param: float | None = None  # None takes a weak penalty that falls with the number of rows
+    l1_ratio: float = 0.0
     perturbations: Perturbations = field(default_factory=Perturbations)
-    held_out_fraction: float = 0.0
+    validation_fraction: float = 0.0
     patience: int = 10
     tolerance: float = 1e-3
     seed: int = 0
@@ -155,7 +155,7 @@ class _Trainer:
         return bool(before) and min(before) - min(since) <= self.settings.tolerance * losses[0]
 
     def _penalty(self) -> Penalty:
-        strength, l1_ratio = self.settings.strength, self.settings.l1_share
+        strength, l1_ratio = self.settings.reg_param, self.settings.l1_ratio
         strength = _DEFAULT_WEIGHT_DECAY / self.dataset.rows if strength is None else strength
         strengths = self.network.penalty_mask() * np.float32(strength)
         return Penalty(strengths * l1_ratio, strengths * (1 - l1_ratio))
@@ -194,8 +194,8 @@ class _Trainer:
                 decayed_rates = rates * (1 - index / count / (state.last_epoch - epoch))
                 direction, step, optimizer = rule(optimizer, gradient, decayed_rates, epsilon)
                 parameters, loss = parameters - step * direction, loss + value
-                if settings.l1_share:
-                    parameters = penalty.proximal(parameters, step)
+                if settings.l1_ratio:
+                    parameters = penalty.prox(parameters, step)
         arrays = np.broadcast_arrays(parameters, optimizer.mean, optimizer.squares)
         result = np.stack(arrays).astype(np.float32)
         result[np.abs(result) < 1e-25] = 0  # before they decay into slow subnormal numbers
@@ -240,7 +240,7 @@ def train(
 ) -> TrainingState:
     """Train from the `initial` parameters, and return the state after the last epoch."""
     default_size = max(_default_batch_size(network, dataset.rows), dataset.min_batch_size)
-    batch_size, epochs = settings.batch_rows or default_size, settings.epochs
+    batch_size, epochs = settings.batch_size or default_size, settings.epochs
     max_replicas = max(1, dataset.rows // network.min_replica_rows)
     trainer = _Trainer(network, loss, settings, dataset, batch_size, max_replicas, validates)
     row_seconds = 2e-7 + 1e-10 * network.multiplications_per_row / dataset.min_batch_size

@@ -23,10 +23,10 @@ from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core import boosting_loop
 from sparkml_course.models.trees.core.binned import BinnedBlock
 from sparkml_course.models.trees.core.boosting_loop import Booster, BoostingRound, ScoreCache
+from sparkml_course.models.trees.core.dataset import build_dataset
 from sparkml_course.models.trees.core.growing_tree import GrowingTree
 from sparkml_course.models.trees.core.level_wise_grower import LevelwiseGrower, Reduce
 from sparkml_course.models.trees.core.partitioner import RowPartitioner
-from sparkml_course.models.trees.core.prepare import build_dataset
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.sketch import Sketch
 from sparkml_course.models.trees.core.state import SOLVER, MedianState, VoteState
@@ -48,7 +48,7 @@ def r2_losses(name: str, errors: Array) -> Array:
     return errors if name == "linear" else errors**2 if name == "square" else -np.expm1(-errors)
 
 
-def verdict(
+def estimator_weight(
     error: float, wrong_classes: int, step_size: float, is_first: bool
 ) -> tuple[float, bool]:
     """Return the weight of an estimator with this error, and whether boosting ends with it.
@@ -87,8 +87,8 @@ class _AdaBooster(Booster[_Round]):
     loss: str
     sampling: Sampling
 
-    def arrange(self, blocks: Iterable[BinnedBlock]) -> Iterator[BinnedBlock]:
-        for block in super().arrange(blocks):
+    def prepare(self, blocks: Iterable[BinnedBlock]) -> Iterator[BinnedBlock]:
+        for block in super().prepare(blocks):
             yield block if self.sampling.takes_all else block.keyed_by_content(self.bins.layout)
 
     def initial_scores(self, block: BinnedBlock) -> Array:
@@ -122,7 +122,9 @@ class _AdaBooster(Booster[_Round]):
         tree = builder.new_tree(self.settings.tree_key(iteration))
         LevelwiseGrower(reduce, communicator, self.bins, [tree], self.settings).grow()
         round_, wrong_classes = self._evaluate(reduce, communicator, builder.scales, tree)
-        decision = verdict(round_.error, wrong_classes, self.settings.step_size, not iteration)
+        decision = estimator_weight(
+            round_.error, wrong_classes, self.settings.step_size, not iteration
+        )
         weight, is_last, shift = communicator.broadcast(np.array([*decision, -math.log(totals[0])]))
         if not weight:
             return None
@@ -182,7 +184,7 @@ def fit_adaboost(
     booster = _AdaBooster(data.bins, settings, 1, data.targets, loss, sampling)
     run = boosting_loop.run_boosting(data.binned(), booster, training.data_stats.rows)
     features, trees = data.encoder.features, Trees.joined(run.trees)
-    weights, errors = np.array([round_.weights[0] for round_ in run.stages]), run.losses[1:]
+    weights, errors = np.array([round_.weights[0] for round_ in run.rounds]), run.losses[1:]
     if not classes:
         return FitResult(MedianState(features, trees, weights, np.zeros(1), 0), SOLVER, errors)
     base = np.where(run.trees[0].values.any(axis=0), 0, ABSENT_CLASS_SCORE)

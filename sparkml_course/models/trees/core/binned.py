@@ -14,7 +14,7 @@ from sparkml_course.data.rows.blocks import Block
 from sparkml_course.models.trees.core.binning import Bins, Layout
 from sparkml_course.numerics.hashing import mix
 from sparkml_course.numerics.jit import jit_inline, jit_no_alloc, read_only, select_or_zero
-from sparkml_course.numerics.matrices import Array, entries, is_dense, spans
+from sparkml_course.numerics.matrices import Array, concat_ranges, csr_arrays, is_dense
 
 BLOCK_ROWS = 1 << 18
 BLOCK_BYTES = 32 << 20
@@ -67,7 +67,7 @@ class BinnedBlock:
         """Return a block of the rows at these indices."""
         cells = self.cells
         if len(cells):
-            cells = cells[spans(self.matrix().starts[rows], self.lengths[rows])]
+            cells = cells[concat_ranges(self.matrix().starts[rows], self.lengths[rows])]
         others = (self.lengths, self.y, self.w, self.key, self.is_held_out)
         return BinnedBlock(self.dense.take(rows, axis=0), cells, *(part[rows] for part in others))
 
@@ -128,7 +128,7 @@ def coalesce_blocks(
 def bin_block(bins: Bins, block: Block, is_held_out: Array) -> BinnedBlock:
     """Return a block with each feature value replaced by its bin."""
     layout, rows = bins.layout, len(block.w)
-    values, indices, starts = entries(block.x)
+    values, indices, starts = csr_arrays(block.x)
     features = np.full(bins.width, -1, np.int32)
     features[layout.columns] = np.arange(bins.features)
     dense = np.empty((rows, layout.dense), np.uint8)

@@ -26,12 +26,12 @@ from sparkml_course.models.trees.core import boosting_loop, criteria, label_stat
 from sparkml_course.models.trees.core.binned import BinnedBlock
 from sparkml_course.models.trees.core.boosting_loop import Booster, BoostingRound, ScoreCache
 from sparkml_course.models.trees.core.criteria import HESSIAN, NEWTON_WEIGHT, SplitConfig
+from sparkml_course.models.trees.core.dataset import BlockEncoder, TreeDataset, build_dataset
 from sparkml_course.models.trees.core.growing_tree import GrowingTree
 from sparkml_course.models.trees.core.histograms import PACKING_HEADROOM
 from sparkml_course.models.trees.core.level_wise_grower import LevelwiseGrower, Reduce
 from sparkml_course.models.trees.core.line_search import search_leaf_values
 from sparkml_course.models.trees.core.partitioner import RowPartitioner
-from sparkml_course.models.trees.core.prepare import Reader, TreeDataset, build_dataset
 from sparkml_course.models.trees.core.schedule import Schedule, signal_to_noise
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.state import SOLVER, BoostedState
@@ -341,7 +341,7 @@ def fit_boosting(
     encoder.held_out.check(data.sketch.rows, len(history))
     no_trees = Trees.single_leaves(np.empty((0, 1)), 0.0)
     trees = Trees.joined([no_trees, *run.trees[: run.best_rounds]])
-    weights = np.array([w for round_ in run.stages[: run.best_rounds] for w in round_.weights])
+    weights = np.array([w for round_ in run.rounds[: run.best_rounds] for w in round_.weights])
     model = encoder.features, trees, weights, base, len(classes)
     return FitResult(BoostedState(*model, name, parameter, history), SOLVER, run.losses)
 
@@ -377,7 +377,7 @@ def _make_booster(
 
 
 def staged_losses(
-    state: BoostedState, encoder: Reader, loss: losses.Loss, blocks: Iterable[RawBlock]
+    state: BoostedState, encoder: BlockEncoder, loss: losses.Loss, blocks: Iterable[RawBlock]
 ) -> Array:
     """Return a shard's weight, followed by its weighted loss after each round."""
     outputs = len(state.base)

@@ -78,7 +78,7 @@ class Booster[R: BoostingRound](ABC):
         """Return how far a mean loss on the held-out rows is above that of perfect predictions."""
         return held_out_loss
 
-    def arrange(self, blocks: Iterable[BinnedBlock]) -> Iterator[BinnedBlock]:
+    def prepare(self, blocks: Iterable[BinnedBlock]) -> Iterator[BinnedBlock]:
         """Yield a shard's blocks in the form that it keeps while boosting."""
         return coalesce_blocks(blocks, min(BLOCK_ROWS, _BLOCK_SCORES // self.outputs))
 
@@ -120,7 +120,7 @@ class TrainingState:
 
     max_rounds: int
     totals: Array | None = None  # None before the first pass
-    stages: tuple[BoostingRound, ...] = ()
+    rounds: tuple[BoostingRound, ...] = ()
     trees: tuple[Trees, ...] = ()  # those of each round
     losses: tuple[float, ...] = ()  # before the first round, and after each
     held_out_losses: tuple[float, ...] = ()
@@ -130,7 +130,7 @@ class TrainingState:
     @property
     def progress(self) -> tuple[int, int, float]:
         """Return the rounds done, the most that there may be, and the latest loss."""
-        return len(self.stages), self.max_rounds, self.losses[-1] if self.losses else math.nan
+        return len(self.rounds), self.max_rounds, self.losses[-1] if self.losses else math.nan
 
 
 def run_boosting(binned: Rows[BinnedBlock], booster: Booster, rows: int) -> TrainingState:
@@ -140,7 +140,7 @@ def run_boosting(binned: Rows[BinnedBlock], booster: Booster, rows: int) -> Trai
     nanoseconds = rows * (3 * bins.entries_per_row + 60) + leaves * (8 * bins.cells + 50_000)
     loop = Loop(
         partial(_step, booster, uuid.uuid4().hex),
-        booster.arrange,
+        booster.prepare,
         nbytes=int(rows * (bins.row_bytes + 8 + 84 * outputs)),
         seconds=settings.trees * outputs * nanoseconds / 1e9,
         rounds=settings.trees * (min(settings.max_depth, 10) + 1),
@@ -152,16 +152,16 @@ def _step(
     booster: Booster, name: str, rows: Rows[BinnedBlock], state: TrainingState
 ) -> TrainingState:
     """Run one round and record its losses. The first call only computes the initial scores."""
-    done, settings, round_, is_last = len(state.stages), booster.settings, None, False
-    runner = _PassRunner(rows, _ShardScores(booster, name, done, state.totals), state.stages)
+    done, settings, round_, is_last = len(state.rounds), booster.settings, None, False
+    runner = _PassRunner(rows, _ShardScores(booster, name, done, state.totals), state.rounds)
     if state.totals is not None:
         result = booster.fit_round(runner.reduce, rows.communicator, state.totals, done)
         if result is None:
             return replace(state, is_done=True)
         round_, trees, is_last = result
-        state = replace(state, stages=(*state.stages, round_), trees=(*state.trees, trees))
+        state = replace(state, rounds=(*state.rounds, round_), trees=(*state.trees, trees))
         done += 1
-    sums = runner.run(partial(_settle, round_), exact.new_sums(booster.sum_count).nbytes)
+    sums = runner.run(partial(_update_caches, round_), exact.new_sums(booster.sum_count).nbytes)
     totals = booster.totals_of(rows.communicator.allreduce(sums))
     if not np.isfinite(totals).all():
         raise InputError("The loss is too large for a double. Rescale the label or lower stepSize.")
@@ -242,7 +242,7 @@ class _ShardScores:
                 quantize = partial(booster.quantize, block, cache, self.totals, self.iteration)
                 yield RowPartitioner(block, booster.bins, quantize, in_memory, cache.scores)
 
-        return shard.scratch.keep(f"{self.name}-partitioners", make) if in_memory else make()
+        return shard.scratch.cache(f"{self.name}-partitioners", make) if in_memory else make()
 
 
 class _PassRunner:
@@ -268,7 +268,9 @@ def _on_partitioners(task: PartitionerTask, scores: _ShardScores, shard: Shard[B
     return task(scores.partitioners(shard))
 
 
-def _settle(round_: BoostingRound | None, scores: _ShardScores, shard: Shard[BinnedBlock]) -> Array:
+def _update_caches(
+    round_: BoostingRound | None, scores: _ShardScores, shard: Shard[BinnedBlock]
+) -> Array:
     """Store a shard's score caches after `round_`, or its first ones, and return their sums."""
     booster, scratch, done = scores.booster, shard.scratch, scores.iteration + (round_ is not None)
 
@@ -280,7 +282,7 @@ def _settle(round_: BoostingRound | None, scores: _ShardScores, shard: Shard[Bin
             for each in scores.partitioners(shard)
         )
 
-    sums = merge(cache.sums for cache in scratch.keep(f"{scores.name}-{done}", make))
+    sums = merge(cache.sums for cache in scratch.cache(f"{scores.name}-{done}", make))
     scratch.drop(f"{scores.name}-{done - 1}")
     scratch.drop(f"{scores.name}-partitioners")
     return sums

@@ -15,15 +15,17 @@ def tree_lines(
     prediction: Callable[[Array], object],
 ) -> Iterator[str]:
     """Yield the lines of one tree. `prediction` turns a leaf's values into what is shown."""
-    links, else_conditions = tree.links, dict[int, str]()
+    topology, else_conditions = tree.topology, dict[int, str]()
     for node, column in enumerate(tree.column.tolist()):
-        indent = " " * int(links.depth[node])
+        indent = " " * int(topology.depth[node])
         if node in else_conditions:
             yield f"{indent[1:]}Else ({else_conditions.pop(node)})"
         if column < 0:
-            yield f"{indent}Predict: {prediction(tree.values[links.right[node]])}"
+            yield f"{indent}Predict: {prediction(tree.values[topology.right[node]])}"
             continue
-        left, else_conditions[int(links.right[node])] = conditions(tree, node, names, level_names)
+        left, else_conditions[int(topology.right[node])] = conditions(
+            tree, node, names, level_names
+        )
         yield f"{indent}If ({left})"
 
 
@@ -41,7 +43,7 @@ def conditions(
     column, threshold = int(tree.column[node]), float(tree.threshold[node])
     name, cut = names[column], format(threshold, digits)
     if np.isnan(threshold):
-        levels = tree.levels[tree.links.first_level[node] : tree.links.first_level[node + 1]]
+        levels = tree.levels[tree.topology.first_level[node] : tree.topology.first_level[node + 1]]
         level_set = "{" + ", ".join(level_names[column][level] for level in levels) + "}"
         return f"{name} in {level_set}", f"{name} not in {level_set}"
     if np.isinf(threshold):

@@ -10,7 +10,7 @@ import numpy as np
 
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import FeatureSchema, Nominal
-from sparkml_course.data.encoding import Levels, Vocabulary
+from sparkml_course.data.feature_encoding import Levels, Vocabulary
 from sparkml_course.data.statistics import DataStatistics
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense, stack_columns
@@ -50,7 +50,9 @@ class TreeFeatures:
         x = raw.x
         if self.vocabularies:
             pairs = zip(self.vocabularies, raw.categories, strict=True)
-            codes = np.column_stack([vocabulary.places(column) for vocabulary, column in pairs])
+            codes = np.column_stack(
+                [vocabulary.level_indices(column) for vocabulary, column in pairs]
+            )
             x = stack_columns([x, np.where(codes < 0, np.nan, codes)])
         return x if is_dense(x) or x.has_sorted_indices else x.sorted_indices()
 

@@ -23,11 +23,11 @@ from sparkml_course.data.rows.base import Rows
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core import criteria
 from sparkml_course.models.trees.core.binned import BinnedBlock, bin_block, coalesce_blocks
+from sparkml_course.models.trees.core.dataset import TreeDataset
 from sparkml_course.models.trees.core.depth_first_grower import DepthFirstGrower
 from sparkml_course.models.trees.core.growing_tree import GrowingTree, TreeStructure
 from sparkml_course.models.trees.core.level_wise_grower import LevelwiseGrower, histogram_bytes
 from sparkml_course.models.trees.core.partitioner import RowPartitioner
-from sparkml_course.models.trees.core.prepare import TreeDataset
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.targets import COUNT, Sampling
 from sparkml_course.models.trees.core.tree_builder import TreeBuilder
@@ -125,8 +125,8 @@ def _grow(
     if shuffles and count <= task_rows and (count <= fair_rows or len(tops) >= rows.slots):
         batches = [[_OpenNode(tree_id, 0, count) for tree_id in range(len(tops))]]
     else:
-        rows = rows.keep(coalesce_blocks)
-        reduce = rows.stream(partial(map, forest.partitioner)).reduce
+        rows = rows.cache(coalesce_blocks)
+        reduce = rows.map_shards(partial(map, forest.partitioner)).reduce
         subtree_rows = min(fair_rows, task_rows // 2) if shuffles else 0
         LevelwiseGrower(reduce, rows.communicator, bins, tops, settings, subtree_rows).grow()
         batches = _batch_open_nodes(tops, task_rows * rows.slots)

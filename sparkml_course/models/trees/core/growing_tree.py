@@ -26,7 +26,7 @@ from sparkml_course.models.trees.core.targets import COUNT, FIRST_SUM, WEIGHT, S
 from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics.hashing import draw
 from sparkml_course.numerics.jit import jit, jit_inline, jit_inner, jit_no_alloc
-from sparkml_course.numerics.matrices import Array, spans
+from sparkml_course.numerics.matrices import Array, concat_ranges
 
 NODE = np.dtype(
     [
@@ -113,7 +113,7 @@ class GrowingTree:
         columns[is_split] = layout.columns[features]
         thresholds[is_split] = bins.edges[layout.starts[features] + nodes["cut"][is_split]]
         thresholds[counts > 0] = np.nan
-        levels = self.levels[spans(nodes["first_level"], counts)]
+        levels = self.levels[concat_ranges(nodes["first_level"], counts)]
         levels = levels[np.lexsort((levels, np.repeat(np.arange(len(order)), counts)))]
         weights = self.sums[order, WEIGHT] / scales.weight
         if self.config.criterion == NEWTON:

@@ -15,7 +15,7 @@ from scipy.special import xlogy
 from sparkml_course.core.state import ABSENT_CLASS_SCORE
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.prepare import Reader, TreeDataset, weighted_quantile
+from sparkml_course.models.trees.core.dataset import BlockEncoder, TreeDataset, weighted_quantile
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import is_rounding_error
@@ -78,7 +78,7 @@ def check_counts(data: TreeDataset) -> float:
     return float(min_loss / weight) if weight else 0.0
 
 
-def _count_sums(encoder: Reader, blocks: Iterable[RawBlock]) -> Array:
+def _count_sums(encoder: BlockEncoder, blocks: Iterable[RawBlock]) -> Array:
     """Return exact sums of the negative labels, the held-out weight and its lowest loss."""
     sums = exact.new_sums(3)
     for block in blocks:
@@ -95,7 +95,7 @@ def _count_sums(encoder: Reader, blocks: Iterable[RawBlock]) -> Array:
 def without_held_out_outliers(data: TreeDataset, base: Array) -> TreeDataset:
     """Keep held-out labels that are unlike any in training from deciding when boosting stops."""
     encoder, y = data.encoder, data.sketch.sample.rows.y
-    if not encoder.held_out.is_wanted:
+    if not encoder.held_out.is_enabled:
         return data
     if encoder.classes:
         margins = np.append(-base, base) if len(encoder.classes) == 2 else base

@@ -74,7 +74,7 @@ class BoostingLearner(TreeLearner):
 
     def submodel(self) -> Submodel:
         """A longer run contains this one if it takes the same steps and cannot stop early."""
-        if self.holdout or self.settings.held_out_fraction:
+        if self.validation_column or self.settings.held_out_fraction:
             return super().submodel()
         rounds = self.settings.trees
         schedule = Schedule.of(rounds, self.settings.step_size, self.loss)

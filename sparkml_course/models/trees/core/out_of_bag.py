@@ -12,9 +12,9 @@ import numpy as np
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.rows.blocks import Block, concatenate
 from sparkml_course.data.training import TrainingData
+from sparkml_course.models.trees.core.dataset import BlockEncoder, TreeDataset
 from sparkml_course.models.trees.core.forest import forest_sampling
 from sparkml_course.models.trees.core.predictor import TreePredictor
-from sparkml_course.models.trees.core.prepare import Reader, TreeDataset
 from sparkml_course.models.trees.core.pruning import cut_at_depth
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.targets import Sampling, Targets
@@ -44,7 +44,7 @@ def best_depth(
     if sampling.takes_all or rate * count < _MIN_ROWS:
         return None
     trees = Trees.joined(grown[:_MAX_TREES])
-    if trees.links.depth.max() <= _DEPTHS[-1]:
+    if trees.topology.depth.max() <= _DEPTHS[-1]:
         return None
     rows = concatenate(list(map(data.encoder.training_block, training.sample_at(rate).blocks)))
     keys = map(settings.tree_key, range(trees.count))
@@ -106,7 +106,7 @@ def out_of_bag_score(data: TreeDataset, trees: Trees, settings: TreeSettings) ->
 
 
 def _score_sums(
-    encoder: Reader,
+    encoder: BlockEncoder,
     targets: Targets,
     trees: Trees,
     sampling: Sampling,

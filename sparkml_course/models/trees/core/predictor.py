@@ -36,14 +36,18 @@ class TreePredictor:
         self.used_columns = np.flatnonzero(np.bincount(trees.column + 1)[1:])
         indices = np.zeros(self.used_columns.max(initial=0) + 2, np.uint32)
         indices[self.used_columns] = np.arange(len(self.used_columns))
-        links, is_split = trees.links, trees.column >= 0
+        topology, is_split = trees.topology, trees.column >= 0
         nodes = np.arange(len(is_split), dtype=np.uint32)
-        children = np.column_stack([nodes + is_split, np.where(is_split, links.right, nodes)])
+        children = np.column_stack([nodes + is_split, np.where(is_split, topology.right, nodes)])
         children = children.astype(np.uint32).ravel()
         per_node = indices[trees.column], trees.threshold, trees.missing_left, children
-        self.table = SplitTable(*map(read_only, (*per_node, links.first_level, trees.levels)))
-        self._roots, self._leaf_ids, width = links.roots, links.right, len(self.used_columns) + 1
-        self._depths = np.maximum.reduceat(links.depth, links.roots[:-1])
+        self.table = SplitTable(*map(read_only, (*per_node, topology.first_level, trees.levels)))
+        self._roots, self._leaf_ids, width = (
+            topology.roots,
+            topology.right,
+            len(self.used_columns) + 1,
+        )
+        self._depths = np.maximum.reduceat(topology.depth, topology.roots[:-1])
         rows = _LARGE_CHUNK_VALUES // width
         if len(trees.column) <= _SMALL_NODES:
             rows = min(rows, max(256, _SMALL_CHUNK_VALUES // width))

@@ -62,7 +62,7 @@ class Pruner:
 
     def _entropies(self) -> Array:
         """Return the leaves' mean entropy, in nats, at each alpha of the path."""
-        tree, right = self._tree, self._tree.links.right
+        tree, right = self._tree, self._tree.topology.right
         totals = self._node_sums(tree.values * self._leaf_weights[:, None])
         entropy = -xlogy(totals, totals / totals.sum(axis=1, keepdims=True)).sum(axis=1)
         gains = entropy[self._splits] - entropy[self._splits + 1] - entropy[right[self._splits]]
@@ -70,20 +70,20 @@ class Pruner:
 
     def _node_sums(self, per_leaf: Array) -> Array:
         """Return, for each node, the sum of `per_leaf` over the leaves below it."""
-        tree, right = self._tree, self._tree.links.right
+        tree, right = self._tree, self._tree.topology.right
         sums = np.empty((len(right), *per_leaf.shape[1:]))
         sums[tree.column < 0] = per_leaf
         for node in self._splits[::-1]:
             sums[node] = sums[node + 1] + sums[right[node]]
         return sums
 
-    def pruned(self, alpha: float, merges_alike: bool, is_classifier: bool) -> Trees:
+    def pruned(self, alpha: float, merges_leaves: bool, is_classifier: bool) -> Trees:
         """Return the best subtree under the penalty `alpha`.
 
-        `merges_alike` also undoes the splits whose leaves all predict one class.
+        `merges_leaves` also undoes the splits whose leaves all predict one class.
         """
         tree, is_kept = self._tree, self._node_alphas > alpha
-        if merges_alike and is_classifier:
+        if merges_leaves and is_classifier:
             tree = _collapse(tree, is_kept)
             votes = tree.values.argmax(axis=1)[:, None] == np.arange(tree.values.shape[1])
             is_kept = np.count_nonzero(Pruner(tree)._node_sums(votes), axis=1) > 1
@@ -92,12 +92,12 @@ class Pruner:
 
 def cut_at_depth(trees: Trees, depth: int) -> Trees:
     """Return the trees that would have been grown under that limit on their depth."""
-    return _collapse(trees, (trees.column >= 0) & (trees.links.depth < depth))
+    return _collapse(trees, (trees.column >= 0) & (trees.topology.depth < depth))
 
 
 def _parents(tree: Trees) -> Array:
     parents, splits = np.zeros(len(tree.column), int), np.flatnonzero(tree.column >= 0)
-    parents[splits + 1] = parents[tree.links.right[splits]] = splits
+    parents[splits + 1] = parents[tree.topology.right[splits]] = splits
     return parents
 
 
@@ -138,7 +138,7 @@ def _effective_alphas(tree: Trees) -> Array:
 def _collapse(tree: Trees, is_split: Array) -> Trees:
     """Return the tree with only the splits in `is_split`, which must include their ancestors."""
     stays = is_split[_parents(tree)]
-    stays[tree.links.roots[:-1]] = True
+    stays[tree.topology.roots[:-1]] = True
     leaves, is_old_leaf = np.flatnonzero(stays & ~is_split), tree.column < 0
     weights, firsts = tree.weight[is_old_leaf], tree.first_leaf[leaves]
     values = np.add.reduceat(tree.values * weights[:, None], firsts) / tree.weight[leaves, None]
@@ -148,10 +148,10 @@ def _collapse(tree: Trees, is_split: Array) -> Trees:
         np.where(is_split, tree.column, -1)[stays],
         np.where(is_split, tree.threshold, 0)[stays],
         (tree.missing_left & is_split)[stays],
-        (tree.listed * is_split)[stays],
+        (tree.level_count * is_split)[stays],
         tree.weight[stays],
         (tree.gain * is_split)[stays],
-        tree.levels[np.repeat(is_split, tree.listed)],
+        tree.levels[np.repeat(is_split, tree.level_count)],
         np.where(is_old_leaf[leaves, None], tree.values[firsts], values),
         impurities / tree.weight[leaves],
     )

@@ -30,11 +30,11 @@ def shap_values(
     `values` is leaves x outputs, and `schema_columns` maps the columns of `x` to the schema's.
     """
     features, feature_of = np.unique(schema_columns[predictor.used_columns], return_inverse=True)
-    max_depth, roots = int(trees.links.depth.max(initial=0)), trees.links.roots
+    max_depth, roots = int(trees.topology.depth.max(initial=0)), trees.topology.roots
     degree = min(max_depth, len(features))
     points, quad_weights = np.polynomial.legendre.leggauss(max(1, (degree + 1) // 2))
     shap = np.zeros((x.shape[0], len(base), len(features) + 1))
-    model = predictor.table, trees.links, *map(read_only, (trees.weight, values, weights))
+    model = predictor.table, trees.topology, *map(read_only, (trees.weight, values, weights))
     quadrature = (points + 1) / 2, quad_weights / 2
     for rows, chunk in predictor.chunks(x):
         _explain(chunk, *model, feature_of, *quadrature, max_depth, shap[rows])
@@ -54,7 +54,7 @@ def shap_values(
 def _explain(
     x: Array,
     table: SplitTable,
-    links: Topology,
+    topology: Topology,
     node_weights: Array,
     values: Array,
     weights: Array,
@@ -76,12 +76,14 @@ def _explain(
     below = np.zeros((size, outputs, count))
     latest = np.full(shap.shape[2], size - 1)
     for tree in range(len(weights)):
-        root, end = links.roots[tree], links.roots[tree + 1]
+        root, end = topology.roots[tree], topology.roots[tree + 1]
         first = tree * outputs % shap.shape[1]
         for row in range(len(x) if end > root + 1 else 0):
             path[0], depth = root, 0
             for node in range(root + 1, end + 1):
-                while depth >= (links.depth[node] if node < end else 1):  # leave finished subtrees
+                while depth >= (
+                    topology.depth[node] if node < end else 1
+                ):  # leave finished subtrees
                     before, feature = earlier[depth], features[depth]
                     lead, old_lead = ones[depth] - zeros[depth], ones[before] - zeros[before]
                     for output in range(outputs):
@@ -109,6 +111,6 @@ def _explain(
                     inverses[depth, k] = 1 / factor
                 for output in range(outputs):
                     is_leaf = table.children[2 * node] == node
-                    value = weights[tree] * values[links.right[node], output] if is_leaf else 0.0
+                    value = weights[tree] * values[topology.right[node], output] if is_leaf else 0.0
                     for k in range(count):
                         below[depth, output, k] = value * products[depth, k]

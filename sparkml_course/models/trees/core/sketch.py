@@ -15,7 +15,7 @@ from sparkml_course.data.rows.blocks import Block, concatenate
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.hashing import mix, mix_word
 from sparkml_course.numerics.jit import jit_inline, jit_no_alloc, select_or_zero
-from sparkml_course.numerics.matrices import Array, entries, is_dense
+from sparkml_course.numerics.matrices import Array, csr_arrays, is_dense
 
 SAMPLE_VALUES = 1 << 20  # about how many non-zero values the sample holds
 _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS = 2048, 1 << 15
@@ -97,7 +97,7 @@ def sketch_blocks(width: int, max_bins: int, blocks: Iterable[Block]) -> Sketch:
     for block in blocks:
         exact.add_products(weight[0], block.w, 1.0)
         hashes = np.empty(len(block.w), np.uint64)
-        _scan_rows(*entries(block.x), *columns, hashes)
+        _scan_rows(*csr_arrays(block.x), *columns, hashes)
         for part in (block.w, *np.atleast_2d(block.y.T)):
             hashes = mix(hashes + (part + 0.0).view(np.uint64))
         if max_hash == _MAX_HASH and is_dense(block.x):  # spares making most of the rows sparse

@@ -91,7 +91,7 @@ class TreeState(State):
 
     def leaf(self, features: RawFeatures) -> Array:
         """Return each leaf's index within its tree, counted from the left, as rows x trees."""
-        firsts = self.trees.first_leaf[self.trees.links.roots[:-1]]
+        firsts = self.trees.first_leaf[self.trees.topology.roots[:-1]]
         return np.ascontiguousarray(self._leaves(features) - firsts, float)
 
     def importances(self) -> Array:
@@ -103,7 +103,7 @@ class TreeState(State):
 
     def _gains(self) -> Array:
         """Return each node's gain, scaled so that a tree's gains add up to its weight."""
-        roots = self.trees.links.roots
+        roots = self.trees.topology.roots
         scales = ratio(self.weights, np.add.reduceat(self.trees.gain, roots[:-1]))
         return self.trees.gain * np.repeat(scales, np.diff(roots))
 

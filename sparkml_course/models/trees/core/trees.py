@@ -32,7 +32,7 @@ class Trees:
     column: Array  # -1 in a leaf
     threshold: Array  # values up to it go left; NaN in a categorical split
     missing_left: Array
-    listed: Array  # how many levels go left
+    level_count: Array  # how many levels go left
     weight: Array  # of the training rows in the node
     gain: Array
     # Per level that goes left, in increasing order within a node
@@ -48,8 +48,8 @@ class Trees:
         if not (
             all(part.shape == (nodes,) for part in per_node)
             and (self.values.ndim, len(self.values), self.impurity.shape) == (2, leaves, (leaves,))
-            and self.listed.min(initial=0) >= 0
-            and self.levels.shape == (self.listed.sum(),)
+            and self.level_count.min(initial=0) >= 0
+            and self.levels.shape == (self.level_count.sum(),)
             and (not nodes or open_ends[-1] < open_ends[:-1].min(initial=0))
         ):
             raise InputError("The trees' arrays do not fit together.")
@@ -79,11 +79,11 @@ class Trees:
         return sum(part.nbytes for part in self._arrays)
 
     @cached_property
-    def links(self) -> Topology:
+    def topology(self) -> Topology:
         """Return each node's right child and depth, and where each tree starts."""
         right, depth = _find_topology(self.column >= 0)
         roots = np.append(np.flatnonzero(depth == 0), len(depth))
-        first_level = np.append(0, np.cumsum(self.listed))
+        first_level = np.append(0, np.cumsum(self.level_count))
         return Topology(*map(read_only, (right, depth, roots, first_level)))
 
     @cached_property
@@ -99,13 +99,13 @@ class Trees:
     def _node_range(self, start: int, end: int) -> list[Array]:
         """Return the parts of the arrays that belong to the nodes from `start` up to `end`."""
         *per_node, levels, values, impurity = self._arrays
-        levels = levels[self.links.first_level[start] : self.links.first_level[end]]
+        levels = levels[self.topology.first_level[start] : self.topology.first_level[end]]
         leaves = slice(self.first_leaf[start], self.first_leaf[end])
         return [*(part[start:end] for part in per_node), levels, values[leaves], impurity[leaves]]
 
     def tree(self, number: int) -> Trees:
         """Return one of the trees."""
-        return Trees(*self._node_range(*self.links.roots[number : number + 2]))
+        return Trees(*self._node_range(*self.topology.roots[number : number + 2]))
 
     def with_subtrees(self, subtrees: dict[int, Trees]) -> Trees:
         """Return this tree with the given subtrees in place of the leaves at those nodes."""

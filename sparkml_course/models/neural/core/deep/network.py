@@ -11,7 +11,7 @@ import numpy as np
 from sparkml_course.errors import InputError
 from sparkml_course.format import trust
 from sparkml_course.models.neural.core.network import Network
-from sparkml_course.numerics.matrices import Array, Matrix, in_form
+from sparkml_course.numerics.matrices import Array, Matrix, to_format
 
 _CONVOLUTIONAL = ("conv", "resnet", "unet")
 ARCHITECTURES = (*_CONVOLUTIONAL, "rnn", "lstm", "transformer")
@@ -30,23 +30,23 @@ def require_torch() -> None:
 
 
 @dataclass(frozen=True)
-class Design:
+class ModuleConfig:
     """A module config holds what is needed to build the same PyTorch module in any process."""
 
     architecture: str  # one of ARCHITECTURES, or the user's own as module:name
     shape: tuple[int, ...]  # one row's shape, channels first; empty until it is inferred
     channels: int
     blocks: int
-    kernel: int
+    kernel_size: int
     heads: int
     dropout: float
-    shift: int  # augmentation shifts a row by up to this many positions along each axis
+    max_shift: int  # augmentation shifts a row by up to this many positions along each axis
     flips: bool  # whether augmentation mirrors rows along the last axis
 
     def __post_init__(self) -> None:
         takes_images = self.architecture in _CONVOLUTIONAL
         if self.architecture not in ARCHITECTURES:
-            trust.require(self.architecture)
+            trust.require_trusted(self.architecture)
         elif len(self.shape) not in ((0, 2, 3) if takes_images else (0, 2)):
             images = " or [channels, height, width]" * takes_images
             raise InputError(f"For {self.architecture}, inputShape is [channels, steps]{images}.")
@@ -65,11 +65,11 @@ class Design:
 class TorchNetwork(Network):
     """A torch network is a `Network` that PyTorch computes. It pickles without its module."""
 
-    design: Design
+    config: ModuleConfig
     outputs: int
     layout: Array  # trainable tensors x 2: each one's size and fan-in
     seed: int  # lets every process initialise the frozen weights alike
-    rest: Array | None = None  # frozen weights and running statistics, once fitted
+    frozen_state: Array | None = None  # frozen weights and running statistics, once fitted
     default_batch_size = 64
     min_replica_rows = 5000
 
@@ -79,9 +79,9 @@ class TorchNetwork(Network):
     @cached_property
     def runner(self) -> Any:
         """The runner is built on first use in each process."""
-        runner = self.design.runner(self.outputs, self.seed)
-        if self.rest is not None:
-            runner.load_frozen_state(self.rest)
+        runner = self.config.runner(self.outputs, self.seed)
+        if self.frozen_state is not None:
+            runner.load_frozen_state(self.frozen_state)
         return runner
 
     @property
@@ -91,13 +91,13 @@ class TorchNetwork(Network):
     @property
     def multiplications_per_row(self) -> float:
         # Each weight is used at many positions.
-        return self.size * math.prod(self.design.shape[1:]) ** 0.5
+        return self.size * math.prod(self.config.shape[1:]) ** 0.5
 
     @property
     def tile_rows(self) -> int:
-        positions = math.prod(self.design.shape[1:])
-        attention = positions * self.design.heads * (self.design.architecture == "transformer")
-        return max(2, _TILE_VALUES // (positions * max(self.design.channels, attention)))
+        positions = math.prod(self.config.shape[1:])
+        attention = positions * self.config.heads * (self.config.architecture == "transformer")
+        return max(2, _TILE_VALUES // (positions * max(self.config.channels, attention)))
 
     def learning_rate_scales(self) -> Array:
         sizes, fan_in = self.layout.T
@@ -107,19 +107,19 @@ class TorchNetwork(Network):
     def penalty_mask(self) -> Array:
         return np.repeat(self.layout[:, 1] > 0, self.layout[:, 0])
 
-    def augmented(self, x: Matrix, y: Array, rng: np.random.Generator) -> tuple[Matrix, Array]:
+    def augment(self, x: Matrix, y: Array, rng: np.random.Generator) -> tuple[Matrix, Array]:
         """Shift and flip each row at random, padding with its edge values.
 
         A U-Net's label is transformed in the same way as its row.
         """
-        design, count = self.design, len(y)
-        if not (design.shift or design.flips):
+        config, count = self.config, len(y)
+        if not (config.max_shift or config.flips):
             return x, y
         sources = np.zeros((count, 1), int)
-        for axis, size in enumerate(design.shape[1:], 2):
-            shifts = rng.integers(-design.shift, design.shift + 1, (count, 1))
+        for axis, size in enumerate(config.shape[1:], 2):
+            shifts = rng.integers(-config.max_shift, config.max_shift + 1, (count, 1))
             indices = (np.arange(size) + shifts).clip(0, size - 1)
-            if design.flips and axis == len(design.shape):
+            if config.flips and axis == len(config.shape):
                 indices = np.where(rng.random((count, 1)) < 0.5, indices[:, ::-1], indices)
             sources = (sources[:, :, None] * size + indices[:, None, :]).reshape(count, -1)
 
@@ -127,12 +127,12 @@ class TorchNetwork(Network):
             by_channel = values.reshape(count, -1, sources.shape[1])
             return np.take_along_axis(by_channel, sources[:, None, :], 2).reshape(count, -1)
 
-        return transform(x), transform(y) if design.architecture == "unet" else y
+        return transform(x), transform(y) if config.architecture == "unet" else y
 
     def forward(
         self, parameters: Array, x: Matrix, rng: np.random.Generator | None = None
     ) -> tuple[Array, Any]:
-        return self.runner.forward(parameters, in_form(False, x), rng)
+        return self.runner.forward(parameters, to_format(False, x), rng)
 
     def gradient(self, saved: Any, grad_output: Array) -> Array:
         return self.runner.backward(saved, grad_output, to_inputs=False)

@@ -57,12 +57,12 @@ def _copy_into(tensors: list[Any], values: Array) -> None:
 class ModuleRunner:
     """A module runner owns one PyTorch module on this process's device."""
 
-    def __init__(self, design: Any, outputs: int, seed: int = 0) -> None:
+    def __init__(self, config: Any, outputs: int, seed: int = 0) -> None:
         with _seeded(seed):
-            module = BUILDERS.get(design.architecture, _build_user_module)(design, outputs)
-        self._shape, self._outputs, self._device = design.shape, outputs, _device()
+            module = BUILDERS.get(config.architecture, _build_user_module)(config, outputs)
+        self._shape, self._outputs, self._device = config.shape, outputs, _device()
         # Only the built-in architectures are known to accept the channels-last memory format.
-        self._channels_last = design.architecture in BUILDERS and len(design.shape) == 3
+        self._channels_last = config.architecture in BUILDERS and len(config.shape) == 3
         self.module = module.float().to(self._device)
         self._trainable = [tensor for tensor in module.parameters() if tensor.requires_grad]
         # Frozen weights and running statistics are saved, but not trained.
@@ -136,13 +136,13 @@ class ModuleRunner:
         return _flatten(torch.autograd.grad(outputs, targets, grad, **options))
 
 
-def _build_user_module(design: Any, outputs: int) -> Any:
+def _build_user_module(config: Any, outputs: int) -> Any:
     try:
-        factory = pkgutil.resolve_name(design.architecture)
+        factory = pkgutil.resolve_name(config.architecture)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
-            f"{design.architecture} must be importable here and on the executors: {error}"
+            f"{config.architecture} must be importable here and on the executors: {error}"
         ) from None
-    if not isinstance(module := factory(design.shape, outputs), torch.nn.Module):
-        raise InputError(f"{design.architecture}(shape, outputs) must give a torch.nn.Module.")
+    if not isinstance(module := factory(config.shape, outputs), torch.nn.Module):
+        raise InputError(f"{config.architecture}(shape, outputs) must give a torch.nn.Module.")
     return module

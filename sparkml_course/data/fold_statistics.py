@@ -11,7 +11,7 @@ import numpy as np
 
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.columns.schema import TrainingSchema
-from sparkml_course.data.folds import Folds, Split
+from sparkml_course.data.folds import Folds, TrainTestSplit
 from sparkml_course.data.rows.base import merge
 from sparkml_course.data.statistics import DataStatistics, DataStatisticsAccumulator
 from sparkml_course.data.training import AccumulatorFactory
@@ -20,26 +20,26 @@ MAX_BYTES = 128 << 20  # for all the folds' data statistics, and again for the a
 
 
 @dataclass(frozen=True)
-class Parts:
+class FoldStatistics:
     """Fold statistics hold the data statistics and the accumulated statistic of each fold."""
 
-    surveys: tuple[DataStatistics, ...]
-    statistics: tuple[Any, ...] | None  # None if there was no accumulator, or it gave up
+    data_stats: tuple[DataStatistics, ...]
+    accumulated: tuple[Any, ...] | None  # None if there was no accumulator, or it gave up
 
-    def __add__(self, other: Parts) -> Parts:
-        data_stats = tuple(map(add, self.surveys, other.surveys, strict=True))
-        if self.statistics is None or other.statistics is None:
-            return Parts(data_stats, None)
-        accumulated = tuple(map(add, self.statistics, other.statistics, strict=True))
-        return Parts(data_stats, accumulated)
+    def __add__(self, other: FoldStatistics) -> FoldStatistics:
+        data_stats = tuple(map(add, self.data_stats, other.data_stats, strict=True))
+        if self.accumulated is None or other.accumulated is None:
+            return FoldStatistics(data_stats, None)
+        accumulated = tuple(map(add, self.accumulated, other.accumulated, strict=True))
+        return FoldStatistics(data_stats, accumulated)
 
-    def of(self, split: Split) -> tuple[DataStatistics, Any]:
+    def of(self, split: TrainTestSplit) -> tuple[DataStatistics, Any]:
         """Return the data statistics and the accumulated statistic of a split's training folds."""
-        accumulated = self.statistics and merge(self.statistics[f] for f in split.trained)
-        return merge(self.surveys[f] for f in split.trained), accumulated
+        accumulated = self.accumulated and merge(self.accumulated[f] for f in split.training_folds)
+        return merge(self.data_stats[f] for f in split.training_folds), accumulated
 
 
-class PartAccumulator:
+class FoldAccumulator:
     """A fold accumulator computes the fold statistics of one shard.
 
     It gives up when the learner's accumulator does, or would be too large. Its data statistics
@@ -65,7 +65,7 @@ class PartAccumulator:
                 self._accumulators = []
         return bool(self._accumulators)
 
-    def result(self) -> Parts:
+    def result(self) -> FoldStatistics:
         """Return the statistics of the blocks that were added."""
         accumulated = tuple(accumulator.result() for accumulator in self._accumulators) or None
-        return Parts(tuple(each.result() for each in self._data_stats), accumulated)
+        return FoldStatistics(tuple(each.result() for each in self._data_stats), accumulated)

@@ -22,7 +22,7 @@ FIRST_WAIT_SECONDS, WAIT_SECONDS = 30, 600
 _HEADER = struct.Struct("<qq")  # the sender's rank, and the exchange's sequence number
 
 
-class Mesh(Communicator):
+class ZmqCommunicator(Communicator):
     """This communicator has one socket that receives, and one that sends to each other rank."""
 
     def __init__(self, rank: int, host: str, encrypts: bool) -> None:
@@ -49,7 +49,7 @@ class Mesh(Communicator):
         """Tell the authenticator if a client is a peer. CURVE alone admits any who know our key."""
         return key in self._peer_keys
 
-    def meet(self, all_gather: Callable[[str], Sequence[str]]) -> None:
+    def connect(self, all_gather: Callable[[str], Sequence[str]]) -> None:
         """Swap addresses and secrets through `all_gather`, and wait until every rank connects."""
         client_public, client_private = zmq.curve_keypair()
         keys = self._public_key.decode(), client_public.decode()

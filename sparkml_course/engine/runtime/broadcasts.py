@@ -19,9 +19,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from pyspark.sql import SparkSession
 
-from sparkml_course.data.rows.base import itself
+from sparkml_course.data.rows.base import identity
+from sparkml_course.engine.runtime.deployment import is_connect
 from sparkml_course.engine.runtime.internals import optional_internals
-from sparkml_course.engine.runtime.layout import is_connect
 
 # Past 1 MB, PySpark would broadcast a task's function itself, and never remove its file.
 SMALL_BYTES = 960 << 10
@@ -40,7 +40,7 @@ def share[T](spark: SparkSession, value: T, cleanup: ExitStack | None = None) ->
     parts = [memoryview(header), *(array.raw() for array in arrays)]
     sizes = list(map(len, parts))
     if sum(sizes) <= SMALL_BYTES:
-        return partial(itself, value)
+        return partial(identity, value)
     if is_connect(spark):
         return partial(_from_artifact, _add_artifact(spark, parts), tuple(sizes))
     pieces = [

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.columns.schema import Holdout
+from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.hashing import uniform
@@ -17,22 +17,22 @@ _DIGIT_BITS = 16
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class ValidationSplit:
     """A validation split, called on a block, returns a mask of the rows that are held out.
 
     They are the rows that an indicator column flags, or a `fraction` of the rows: random rows,
     random groups, or the latest in time.
     """
 
-    column: Holdout | None = None
+    column: AuxiliaryColumn | None = None
     fraction: float = 0.0
     seed: int = 0
     first_time: int = 0  # the earliest time that is held out, as `_sortable_bits` gives it
 
     @classmethod
-    def of(cls, training: TrainingData, fraction: float, seed: int) -> HeldOut:
+    def of(cls, training: TrainingData, fraction: float, seed: int) -> ValidationSplit:
         """Return the split that the schema asks for. One by time takes four passes, others none."""
-        column = training.data_stats.schema.holdout
+        column = training.data_stats.schema.validation_column
         start = (
             _find_first_time(training, column, fraction) if column and column.kind == "time" else 0
         )
@@ -44,7 +44,7 @@ class HeldOut:
         return self.column.kind if self.column else "row"
 
     @property
-    def is_wanted(self) -> bool:
+    def is_enabled(self) -> bool:
         """Whether the user has asked for any rows to be held out."""
         return self.kind == "indicator" or self.fraction > 0
 
@@ -52,13 +52,13 @@ class HeldOut:
         """Refuse a split that leaves no training rows, or none of the wanted validation rows."""
         if not training_rows:
             raise InputError("Every row is held out for validation, and none is left to train on.")
-        if self.is_wanted and held_out_rows == 0:
+        if self.is_enabled and held_out_rows == 0:
             raise InputError(
                 "No row is held out for validation. Mark some, or raise validationFraction."
             )
 
     def __call__(self, block: RawBlock) -> Array:
-        if not self.is_wanted:
+        if not self.is_enabled:
             return np.zeros(len(block), bool)
         if self.column is None:
             return uniform(block.key, self.seed) < self.fraction
@@ -76,7 +76,7 @@ def _sortable_bits(times: Array) -> Array:
     return np.where(times < 0, ~bits, bits | np.uint64(1 << 63))
 
 
-def _find_first_time(training: TrainingData, column: Holdout, fraction: float) -> int:
+def _find_first_time(training: TrainingData, column: AuxiliaryColumn, fraction: float) -> int:
     """Return the exact time from which the latest `fraction` of the rows starts.
 
     This is a radix selection: each pass finds the next 16 bits of the answer.
@@ -93,7 +93,9 @@ def _find_first_time(training: TrainingData, column: Holdout, fraction: float) -
     return prefix
 
 
-def _count_digits(column: Holdout, prefix: int, shift: int, blocks: Iterable[RawBlock]) -> Array:
+def _count_digits(
+    column: AuxiliaryColumn, prefix: int, shift: int, blocks: Iterable[RawBlock]
+) -> Array:
     """Return a histogram of the digit at `shift`, over the times whose higher bits are `prefix`."""
     counts = np.zeros(1 << _DIGIT_BITS, np.int64)
     for block in blocks:

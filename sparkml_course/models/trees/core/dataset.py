@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from sparkml_course.data.columns.raw import RawBlock
-from sparkml_course.data.holdout import HeldOut
-from sparkml_course.data.labels import labels_of
+from sparkml_course.data.labels import encode_labels
 from sparkml_course.data.rows.base import Rows, merge
 from sparkml_course.data.rows.blocks import Block
 from sparkml_course.data.training import TrainingData
+from sparkml_course.data.validation_split import ValidationSplit
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core.binned import BinnedBlock, bin_block
 from sparkml_course.models.trees.core.binning import Bins, choose_bins
@@ -30,7 +30,7 @@ from sparkml_course.numerics.matrices import Array
 
 
 @dataclass(frozen=True)
-class Reader:
+class BlockEncoder:
     """A block encoder turns raw blocks into the matrices and labels that trees read.
 
     It leaves out rows of zero weight, so that they affect nothing, not even a bin's edge.
@@ -38,7 +38,7 @@ class Reader:
 
     features: TreeFeatures
     classes: Sequence[Any]
-    held_out: HeldOut
+    held_out: ValidationSplit
     # No round can fit a held-out label that is unlike any in training, and its loss would decide
     # when boosting stops. Rows of these classes are left out, and numbers are clipped to bounds.
     untrained_classes: tuple[int, ...] = ()
@@ -47,7 +47,7 @@ class Reader:
     def block(self, raw: RawBlock, is_kept: Array) -> Block:
         """Encode the rows for which `is_kept` holds."""
         x = self.features.matrix(raw.features)
-        block = Block(x, labels_of(self.classes, raw), raw.w, raw.key)
+        block = Block(x, encode_labels(self.classes, raw), raw.w, raw.key)
         return block if is_kept.all() else block.take(np.flatnonzero(is_kept))
 
     def training_block(self, raw: RawBlock) -> Block:
@@ -57,13 +57,13 @@ class Reader:
     def training_labels(self, raw: RawBlock) -> tuple[Array, Array]:
         """Return the labels and weights of the rows that are not held out."""
         is_kept = (raw.w > 0) & ~self.held_out(raw)
-        return labels_of(self.classes, raw)[is_kept], raw.w[is_kept]
+        return encode_labels(self.classes, raw)[is_kept], raw.w[is_kept]
 
     def binned(self, bins: Bins, raw: RawBlock) -> BinnedBlock:
         """Encode and bin the rows, including those that are held out."""
         is_kept = raw.w > 0
         if self.untrained_classes:
-            is_kept &= ~np.isin(labels_of(self.classes, raw), self.untrained_classes)
+            is_kept &= ~np.isin(encode_labels(self.classes, raw), self.untrained_classes)
         block, is_held_out = self.block(raw, is_kept), self.held_out(raw)[is_kept]
         if self.label_bounds:
             y = np.where(is_held_out[:, None], block.y.clip(*self.label_bounds), block.y)
@@ -76,14 +76,14 @@ class TreeDataset:
     """A tree data set holds the raw rows with their sketch, their bins and their targets."""
 
     raw: Rows[RawBlock]
-    encoder: Reader
+    encoder: BlockEncoder
     sketch: Sketch
     bins: Bins
     targets: Targets
 
     def binned(self) -> Rows[BinnedBlock]:
         """Return a view of the rows as binned blocks."""
-        return self.raw.derive(partial(self.encoder.binned, self.bins))
+        return self.raw.map_blocks(partial(self.encoder.binned, self.bins))
 
     def exact_sums(self) -> Array:
         """Return `Targets.exact_sums` of all the training rows.
@@ -112,8 +112,8 @@ def build_dataset(
         raise InputError(f"Trees take up to {exact.MAX_VALUES:,} rows. Sample them.")
     features = TreeFeatures.of(training.data_stats)
     signs = _monotone_signs(features, settings.monotone)
-    held_out = HeldOut.of(training, settings.held_out_fraction, settings.seed)
-    encoder = Reader(features, classes, held_out)
+    held_out = ValidationSplit.of(training, settings.held_out_fraction, settings.seed)
+    encoder = BlockEncoder(features, classes, held_out)
     task = partial(_sketch, encoder, settings.max_bins)
     sketch = training.rows.reduce(task, sketch_bytes(features.width))
     held_out.check(sketch.rows)
@@ -163,16 +163,16 @@ def _monotone_signs(features: TreeFeatures, monotone: Sequence[Any]) -> Array:
     return signs
 
 
-def _sketch(encoder: Reader, max_bins: int, blocks: Iterable[RawBlock]) -> Sketch:
+def _sketch(encoder: BlockEncoder, max_bins: int, blocks: Iterable[RawBlock]) -> Sketch:
     return sketch_blocks(encoder.features.width, max_bins, map(encoder.training_block, blocks))
 
 
-def _exact_sums(encoder: Reader, targets: Targets, blocks: Iterable[RawBlock]) -> Array:
+def _exact_sums(encoder: BlockEncoder, targets: Targets, blocks: Iterable[RawBlock]) -> Array:
     return merge(targets.exact_sums(*encoder.training_labels(block)) for block in blocks)
 
 
 def _quantized_sums(
-    encoder: Reader, targets: Targets, scales: Scales, blocks: Iterable[RawBlock]
+    encoder: BlockEncoder, targets: Targets, scales: Scales, blocks: Iterable[RawBlock]
 ) -> Array:
     labels = map(encoder.training_labels, blocks)
     return merge(sum_rows(targets.quantize(y, w, scales), targets.channels) for y, w in labels)

@@ -37,7 +37,7 @@ def pickle_cell(value: Any) -> pa.Array:
 
 def result_batches(shard: int, value: Any) -> Batches:
     """Yield a shard's result as rows of `RESULT_SCHEMA`, one for each chunk."""
-    for index, (_, part) in enumerate(chunks.cut(pickle.dumps(value, protocol=5))):
+    for index, (_, part) in enumerate(chunks.split(pickle.dumps(value, protocol=5))):
         chunk = pa.array([index.to_bytes(_INDEX_BYTES) + part], pa.binary())
         yield pa.record_batch([pa.array([shard], pa.int64()), chunk], ["shard", "result"])
 

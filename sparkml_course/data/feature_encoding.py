@@ -47,7 +47,7 @@ class Vocabulary:
     def _index_of(self) -> dict[Any, int]:
         return {value: index for index, value in enumerate(self.values)}
 
-    def places(self, column: Categorical) -> Array:
+    def level_indices(self, column: Categorical) -> Array:
         """Return the index of each row's level in this vocabulary.
 
         Null and unseen values get the missing level, or -1 if there is none.
@@ -68,10 +68,10 @@ class Levels(Vocabulary):
     """Levels are a vocabulary together with the frequency of each level in training."""
 
     # The fraction of the weight in each level, and then in the missing level if training had it.
-    shares: Array
+    frequencies: Array
 
     def __post_init__(self) -> None:
-        if self.shares.shape not in ((len(self.values),), (len(self.values) + 1,)):
+        if self.frequencies.shape not in ((len(self.values),), (len(self.values) + 1,)):
             raise InputError("A category's levels and frequencies differ in number.")
 
     @classmethod
@@ -83,16 +83,16 @@ class Levels(Vocabulary):
 
     @property
     def has_missing(self) -> bool:
-        return len(self.shares) > len(self.values)
+        return len(self.frequencies) > len(self.values)
 
     @property
     def average(self) -> Array:
         """The mean one-hot row, without the rarest levels so that it stays sparse."""
-        return self.shares * (self.shares >= _MIN_AVERAGED_FREQUENCY)
+        return self.frequencies * (self.frequencies >= _MIN_AVERAGED_FREQUENCY)
 
     def weight_by_level(self, weight: float) -> WeightByLevel:
         """Return the weight of each level, given the total weight of the rows."""
-        weights = (weight * self.shares).tolist()
+        weights = (weight * self.frequencies).tolist()
         return Counter(dict(zip([*self.values, None], weights, strict=False)))
 
 
@@ -115,7 +115,7 @@ class Encoding:
 
     schema: FeatureSchema
     fill: Array  # the mean of each numeric column; empty if missing values are refused
-    indicated: Array  # the numeric columns that had missing values in training
+    missing_columns: Array  # the numeric columns that had missing values in training
     levels: tuple[Levels, ...]  # one for each category
     # The total weight of the rows, and the weight behind each mean. An update needs both.
     weight: float
@@ -126,7 +126,7 @@ class Encoding:
         if not (
             self.fill.shape == self.fill_weight.shape == (width * self.schema.allows_missing,)
             and len(self.levels) == len(self.schema.category_names)
-            and ((self.indicated >= 0) & (self.indicated < width)).all()
+            and ((self.missing_columns >= 0) & (self.missing_columns < width)).all()
         ):
             raise InputError("The encoding does not match the features.")
 
@@ -141,15 +141,15 @@ class Encoding:
             columns += ColumnMoments(old.fill_weight, old.fill, 0 * old.fill)
             pairs = zip(by_level, old.levels, strict=True)
             by_level = tuple(new + levels.weight_by_level(old.weight) for new, levels in pairs)
-            indicated, weight = np.union1d(indicated, old.indicated), weight + old.weight
+            indicated, weight = np.union1d(indicated, old.missing_columns), weight + old.weight
         levels = tuple(map(Levels.of, by_level))
         return cls(data_stats.features, columns.mean, indicated, levels, weight, columns.weight)
 
-    def places_in(self, wider: Encoding) -> Array:
+    def columns_in(self, wider: Encoding) -> Array:
         """Return each encoded column's index under `wider`, an encoding of these rows and more."""
         old, new, columns = self._layout, wider._layout, np.empty(self.width, int)
         columns[old.numeric] = new.numeric
-        columns[old.indicator[self.indicated]] = new.indicator[self.indicated]
+        columns[old.indicator[self.missing_columns]] = new.indicator[self.missing_columns]
         categories = zip(self.level_columns, self.levels, new.category, wider.levels, strict=True)
         for span, levels, start, all_levels in categories:
             moved = [all_levels._index_of[value] for value in levels.values]
@@ -165,12 +165,12 @@ class Encoding:
     def imputed_columns(self) -> tuple[Array, Array]:
         """The encoded columns that had missing values in training, and their indicators."""
         layout = self._layout
-        return layout.numeric[self.indicated], layout.indicator[self.indicated]
+        return layout.numeric[self.missing_columns], layout.indicator[self.missing_columns]
 
     @cached_property
     def _layout(self) -> _Layout:
         starts, categories, width = {}, [], 0
-        sizes = (len(levels.shares) for levels in self.levels)
+        sizes = (len(levels.frequencies) for levels in self.levels)
         for feature in self.schema.features:
             starts[feature.name] = width
             width += feature.numeric_width
@@ -180,8 +180,8 @@ class Encoding:
         ranges = [starts[f.name] + np.arange(f.numeric_width) for f in self.schema.numeric_features]
         numeric = np.concatenate([*ranges, np.empty(0)]).astype(np.int32)
         indicator = np.full(len(numeric), -1, np.int32)
-        indicator[self.indicated] = width + np.arange(len(self.indicated))
-        width += len(self.indicated)
+        indicator[self.missing_columns] = width + np.arange(len(self.missing_columns))
+        width += len(self.missing_columns)
         return _Layout(numeric, indicator, np.array(categories, np.int32), width)
 
     @cached_property
@@ -215,19 +215,19 @@ class Encoding:
     @property
     def width(self) -> int:
         """The number of encoded columns."""
-        one_hot = sum(len(levels.shares) for levels in self.levels)
-        return self.schema.numeric_width + one_hot + len(self.indicated)
+        one_hot = sum(len(levels.frequencies) for levels in self.levels)
+        return self.schema.numeric_width + one_hot + len(self.missing_columns)
 
     @property
     def level_columns(self) -> list[slice]:
         """The encoded columns of each category."""
         pairs = zip(self._layout.category, self.levels, strict=True)
-        return [slice(start, start + len(levels.shares)) for start, levels in pairs]
+        return [slice(start, start + len(levels.frequencies)) for start, levels in pairs]
 
     @property
-    def owners(self) -> Array:
+    def source_columns(self) -> Array:
         """The index in the schema's `column_names` that each encoded column comes from."""
-        sizes, counts = (len(levels.shares) for levels in self.levels), []
+        sizes, counts = (len(levels.frequencies) for levels in self.levels), []
         for feature in self.schema.features:
             if feature.category_names:
                 levels = sum(next(sizes) for _ in feature.category_names)
@@ -253,9 +253,9 @@ class Encoding:
         layout, columns = self._layout, data_stats.columns
         mean = np.zeros(layout.width)
         for span, levels in zip(self.level_columns, self.levels, strict=True):
-            mean[span] = levels.shares
-        absent = 1 - columns.weight[self.indicated] / data_stats.weight
-        mean[layout.indicator[self.indicated]] = absent.clip(0, 1)
+            mean[span] = levels.frequencies
+        absent = 1 - columns.weight[self.missing_columns] / data_stats.weight
+        mean[layout.indicator[self.missing_columns]] = absent.clip(0, 1)
         squares = mean * (1 - mean) * data_stats.weight
         mean[layout.numeric], squares[layout.numeric] = columns.mean, columns.squares
         squares[self.constant_time_columns] = 0
@@ -265,7 +265,7 @@ class Encoding:
         """Return the encoded matrix, dense or CSR, of training rows, whose levels are all known."""
         return self._encode(self._with_clipped_times(raw), self._level_indices(raw))
 
-    def encode_with_all_times(self, raw: RawFeatures) -> Matrix:
+    def encode_unclipped(self, raw: RawFeatures) -> Matrix:
         """Return what `encode` does, but with no position in time clipped or held constant.
 
         A model that can be updated needs this, since more rows may extend a position's span.
@@ -285,7 +285,7 @@ class Encoding:
             x = x + sparse.csr_array(1.0 * is_unseen[:, None]) @ sparse.csr_array(average)
         return x
 
-    def shortfalls(self, raw: RawFeatures) -> Array:
+    def distance_corrections(self, raw: RawFeatures) -> Array:
         """Return what to add to each row's Manhattan and squared distances, shaped (rows, 2).
 
         An unseen level is encoded as the average level, which lies nearer to every level than they
@@ -306,7 +306,7 @@ class Encoding:
         if center is not None:
             result -= center @ weights
         for is_unseen, columns, levels in self._unseen_levels(codes):
-            result[is_unseen] += levels.shares @ weights[columns]
+            result[is_unseen] += levels.frequencies @ weights[columns]
         return result
 
     def _unseen_levels(self, codes: Array) -> list[tuple[Array, slice, Levels]]:
@@ -318,12 +318,12 @@ class Encoding:
         """Return each row's level in each category, as (categories, rows), with -1 for unseen."""
         codes = np.empty((len(self.levels), raw.x.shape[0]), np.int32)
         for row, levels, column in zip(codes, self.levels, raw.categories, strict=True):
-            row[:] = levels.places(column)
+            row[:] = levels.level_indices(column)
         return codes
 
     def _encode(self, x: Matrix, codes: Array) -> Matrix:
         schema = self.schema
-        unchanged = schema.is_plain and not len(self.indicated)
+        unchanged = schema.is_all_numeric and not len(self.missing_columns)
         if unchanged and not (schema.allows_missing and np.isnan(stored_values(x)).any()):
             return x
         rows, width = x.shape

@@ -43,7 +43,7 @@ def model_folder(spark: SparkSession, path: str) -> str:
     if not HadoopPath(spark, f"{inner}/metadata").exists():
         return path
     if HadoopPath(spark, f"{path}/metadata").exists():
-        raise archive.several_models(path, 2)
+        raise archive.several_models_error(path, 2)
     return inner
 
 

@@ -26,17 +26,17 @@ from sparkml_course.data.rows.concurrent_fits import run_concurrently
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.errors import InputError
-from sparkml_course.metrics.held_out import Predict
+from sparkml_course.metrics.held_out import RawScorer
 from sparkml_course.models.linear.core.inference import information_criterion
 from sparkml_course.models.linear.core.learners import LinearLearner, LinearRegressorLearner
-from sparkml_course.models.linear.core.leave_one_out import ridge_without_each
+from sparkml_course.models.linear.core.leave_one_out import ridge_leave_one_out
 from sparkml_course.models.neighbors.core.learners import NeighborLearner
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.optim.losses import Squared
-from sparkml_course.tuning.evaluators import hearing_for, is_classifier
+from sparkml_course.tuning.evaluators import evaluation_for, is_classifier
 from sparkml_course.tuning.grids import LearnerGroup, learner_groups
 from sparkml_course.tuning.plan import SearchPlan, SearchResult, SplitScores
-from sparkml_course.tuning.staged import staged_schema
+from sparkml_course.tuning.staged_search import staged_schema
 
 # This scores a group of learners, given one of their stages. A single score stands for them all.
 type _Scorer = Callable[[Any, LearnerGroup, TrainingData], list[float]]
@@ -88,20 +88,20 @@ def _leave_one_out_scores(
 ) -> list[float]:
     learner, decisions = group.largest, group.decisions
     state: State
-    predict: Predict
+    predict: RawScorer
     if training.data_stats.rows < 2:
         raise InputError("Leave-one-out needs two rows or more.")
     classes = find_classes(training.data_stats) if is_classifier(stage) else ()
     if isinstance(learner, LinearLearner):
-        state, predict = ridge_without_each(training, learner.settings_for(training))
+        state, predict = ridge_leave_one_out(training, learner.settings_for(training))
         decisions = decisions[:1]
     else:
-        training = replace(training, rows=training.rows.derive(_with_ids))
+        training = replace(training, rows=training.rows.map_blocks(_with_ids))
         state = learner.fit(*learner.prepare(training, classes)).state
         predict = partial(_scores_from_other_rows, group.options)
-    evaluation = hearing_for(evaluator, stage)(classes)  # type: ignore[misc]
+    evaluation = evaluation_for(evaluator, stage)(classes)  # type: ignore[misc]
     totals = evaluation.totals(training.rows, state, predict, decisions)
-    return list(map(evaluation.judge.value, totals))
+    return list(map(evaluation.metric.value, totals))
 
 
 def _with_ids(block: RawBlock) -> RawBlock:
@@ -124,10 +124,10 @@ def _search(
     scores = np.zeros(len(plan.grid))
     for group in plan.groups:
         rows = Pipeline(stages=group.before).fit(dataset).transform(dataset)
-        stages = [group.last.copy(plan.grid[index]) for index in group.places]
+        stages = [group.last.copy(plan.grid[index]) for index in group.indices]
         for schema, indices in group_indices(schema_of(rows, stage) for stage in stages).items():
             learn = partial(_score_stages, score, [stages[index] for index in indices])
-            in_grid = [group.places[index] for index in indices]
+            in_grid = [group.indices[index] for index in indices]
             scores[in_grid] = fit_frame(rows, schema, learn, group.last.getExecution(), Monitor())
     by_split = [SplitScores(scores.tolist())]
     return SearchResult(by_split, "unfolded", plan.refit(dataset, by_split))
@@ -137,7 +137,7 @@ def _score_stages(score: _Scorer, stages: Sequence[Any], training: TrainingData)
     """Return a score for each of some stages that read the same rows."""
 
     def score_group(group: LearnerGroup, rows: Rows[RawBlock]) -> None:
-        scores[group.places] = score(stages[0], group, replace(training, rows=rows))
+        scores[group.indices] = score(stages[0], group, replace(training, rows=rows))
 
     groups, scores = learner_groups(learners_of(stages)), np.zeros(len(stages))
     limit = min(group.largest.max_concurrent_fits(training.data_stats) for group in groups)

@@ -12,8 +12,8 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from sparkml_course.engine.frames.columns import KEY, column, find_field
+from sparkml_course.engine.runtime.deployment import is_connect
 from sparkml_course.engine.runtime.internals import optional_internals
-from sparkml_course.engine.runtime.layout import is_connect
 from sparkml_course.errors import InputError
 
 _CONTENT = "__sparkml_course_content"

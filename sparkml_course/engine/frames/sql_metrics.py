@@ -9,11 +9,9 @@ from pyspark.sql import functions as F
 
 from sparkml_course.data.rows.base import merge
 from sparkml_course.engine.frames.columns import column
-from sparkml_course.engine.runtime import exchange
+from sparkml_course.engine.runtime import task_results
 from sparkml_course.engine.runtime.workers import Batches, map_batches, partition_id
-from sparkml_course.metrics.confusion import Ranking
-
-_CURVE_POINTS = 1000  # about; as in MLlib's summaries
+from sparkml_course.metrics.ranking import CURVE_POINTS, Ranking
 
 
 def weight_of(name: str | None) -> Column:
@@ -21,7 +19,7 @@ def weight_of(name: str | None) -> Column:
     return column(name).cast("double") if name else F.lit(1.0)
 
 
-def class_place(labels: Column, classes: Sequence[Any]) -> Column:
+def class_index(labels: Column, classes: Sequence[Any]) -> Column:
     """Return each label's index in `classes`. Any other label gets the index after the last."""
     labels = labels.cast("double") if isinstance(classes[0], float) else labels
     position = F.array_position(F.lit(list(classes)), labels).cast("int")
@@ -34,9 +32,9 @@ def ranking(frame: DataFrame, score: Column, is_positive: Column, weight: Column
     totals = frame.groupBy(score.alias("score")).agg(*sides).toDF("score", "pos", "neg").persist()
     try:
         count = totals.count()
-        task = partial(_rank_partition, max(1, count // _CURVE_POINTS))
-        ranked = map_batches(totals.orderBy(F.desc("score")), task, exchange.RESULT_SCHEMA)
-        return exchange.merge_table(ranked.toArrow())
+        task = partial(_rank_partition, max(1, count // CURVE_POINTS))
+        ranked = map_batches(totals.orderBy(F.desc("score")), task, task_results.RESULT_SCHEMA)
+        return task_results.merge_table(ranked.toArrow())
     finally:
         totals.unpersist()
 
@@ -46,4 +44,4 @@ def _rank_partition(length: int, batches: Batches) -> Batches:
     arrays = ([part.to_numpy() for part in batch.columns] for batch in batches if len(batch))
     parts = [Ranking.of_runs(scores, pos, neg, length) for scores, pos, neg in arrays]
     if parts:
-        yield from exchange.result_batches(partition_id(), merge(parts))
+        yield from task_results.result_batches(partition_id(), merge(parts))

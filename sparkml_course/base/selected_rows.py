@@ -13,7 +13,7 @@ from pyspark.ml import PipelineModel, Transformer
 from pyspark.ml.feature import SQLTransformer
 from pyspark.sql import Column, DataFrame
 
-from sparkml_course.base.nesting import all_within, stages_of
+from sparkml_course.base.nesting import nested_stages, stages_of
 from sparkml_course.errors import InputError
 
 _CHOSEN = "__sparkml_course_chosen"
@@ -27,19 +27,19 @@ def reads_other_rows(stage: Any) -> bool:
         if isinstance(inner, SQLTransformer)
         else getattr(inner, "_reads_other_rows", False)
         for leaf in stages_of(stage)
-        for inner in all_within(leaf)
+        for inner in nested_stages(leaf)
     )
 
 
 @dataclass(frozen=True)
-class Subset:
+class SelectedRows:
     """This holds some selected `rows`, and the whole `table` with a column that marks them."""
 
     rows: DataFrame
     table: DataFrame
 
     @classmethod
-    def of(cls, table: DataFrame, is_chosen: Column, dropped: Sequence[str] = ()) -> Subset:
+    def of(cls, table: DataFrame, is_chosen: Column, dropped: Sequence[str] = ()) -> SelectedRows:
         """Select the rows where `is_chosen` is true, and leave out the `dropped` columns."""
         marked = table.withColumn(_CHOSEN, is_chosen).drop(*dropped)
         return cls(table.where(is_chosen).drop(*dropped), marked)

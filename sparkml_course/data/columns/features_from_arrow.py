@@ -33,14 +33,14 @@ _MAX_NULL_VECTOR_SIZE = 10_000
 
 # Counts of invalid rows by (column name, message). "{rows}" in a message stands for the count.
 BadRowCounts = Counter[tuple[str, str]]
-IS_INFINITE = "is infinite in {rows}. Replace or remove them."
-HOLDS_NAN = (
+INFINITE_MESSAGE = "is infinite in {rows}. Replace or remove them."
+NAN_MESSAGE = (
     "is null or holds NaN in {rows}. "
     "Pass it as featureCols=[...] to have them imputed, or fill them in."
 )
 
 
-def raise_faults(bad_rows: BadRowCounts) -> None:
+def raise_for_bad_rows(bad_rows: BadRowCounts) -> None:
     """Raise one error that describes all the invalid rows, if any were counted."""
     messages = [
         f"Column '{name}' " + text.format(rows=f"{count:,} row{'s' * (count > 1)}")
@@ -55,7 +55,7 @@ class UnknownWidth(InputError):
     """This error says that a block holds only null vectors, whose size is not yet known."""
 
 
-def unequal_sizes(name: str, expected: int, actual: int) -> InputError:
+def size_mismatch_error(name: str, expected: int, actual: int) -> InputError:
     """Return the error for a vector of the wrong size."""
     return InputError(
         f"Column '{name}' has a row of size {actual} where size {expected} is expected. "
@@ -87,7 +87,7 @@ def assemble_features(
     """
     categories: list[Categorical] = []
     positions: list[Matrix] = []
-    for feature, values in zip(schema.coded_features, columns, strict=False):
+    for feature, values in zip(schema.categorical_features, columns, strict=False):
         if isinstance(values, Categorical):
             categories.append(values)
         elif feature.kind == "category":
@@ -100,11 +100,11 @@ def assemble_features(
     return RawFeatures(x, tuple(categories))
 
 
-def feature_faults(schema: FeatureSchema, x: Matrix) -> BadRowCounts:
+def count_bad_features(schema: FeatureSchema, x: Matrix) -> BadRowCounts:
     """Count the rows with an infinite value, or a missing one where that is not allowed."""
-    checks: dict[str, np.ufunc] = {IS_INFINITE: np.isinf}
+    checks: dict[str, np.ufunc] = {INFINITE_MESSAGE: np.isinf}
     if not schema.allows_missing:
-        checks[HOLDS_NAN] = np.isnan
+        checks[NAN_MESSAGE] = np.isnan
     bad_rows: BadRowCounts = Counter()
     for message, check in checks.items():
         entries = np.flatnonzero(check(stored_values(x)))
@@ -142,7 +142,9 @@ def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
         label = _floats(labels)[:, None]
     weights = _floats(batch["weight"]) if schema.weight_name else np.ones(len(batch))
     key = batch["id" if schema.id_name else "position"].to_numpy().view(np.uint64)
-    aux = {column: _floats(batch[f"mark{i}"]) for i, column in enumerate(schema.marked)}
+    aux = {
+        column: _floats(batch[f"auxiliary{i}"]) for i, column in enumerate(schema.auxiliary_columns)
+    }
     ids = batch["name"] if schema.keeps_ids and schema.id_name else None
     if ids is not None and ids.type != pa.int64():
         ids = ids.cast(pa.large_string())
@@ -163,7 +165,7 @@ def read_vectors(feature: Feature, values: pa.Array, indices: pa.Array, sizes: p
     # If no row gives the width, the rows are all null and will be refused.
     width = feature.width or (int(widths[0]) if len(widths) else 1)
     if (widths != width).any():
-        raise unequal_sizes(feature.name, width, widths[widths != width][0])
+        raise size_mismatch_error(feature.name, width, widths[widths != width][0])
     if not width:
         raise InputError(f"Column '{feature.name}' holds empty vectors.")
     data = _floats(values.flatten())

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sparkml_course.data.columns.raw import RawFeatures
-from sparkml_course.data.encoding import Encoding
+from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.data.outliers import MAX_INFLATION, robust_feature_moments
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
@@ -135,7 +135,7 @@ class FeatureScaler:
         inverse_scale = ratio(1, _round_like(scale, scale))
         return cls(encoding, center, inverse_scale, _round_like(slopes, slopes))
 
-    def scaled(self, moments: ColumnMoments) -> ColumnMoments:
+    def scale_moments(self, moments: ColumnMoments) -> ColumnMoments:
         """Return the moments that encoded columns have after scaling, ignoring `tail_slopes`."""
         if not len(self.center):
             return moments

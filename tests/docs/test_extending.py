@@ -1,6 +1,7 @@
 """The extension guide's files work when they are used as it describes."""
 
 import importlib
+import re
 from unittest.mock import patch
 
 import numpy as np
@@ -8,10 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sparkml_course import serving
-from sparkml_course.optim.losses import REGRESSION_LOSSES
-from sparkml_course.optim.nonsmooth import PENALTIES
+from sparkml_course.extending import PENALTIES, REGRESSION_LOSSES
 from sparkml_course.tuning import CrossValidator
-from tests.docs.conftest import rows as rows
 from tests.docs.pages import HOW_TO, examples_of, model_of
 from tests.support import column_of
 
@@ -42,11 +41,11 @@ def test_a_new_loss_is_minimized(extended, rows):
     model, table = extended("pseudo_huber"), rows.toPandas()
     x, b = table[["u", "v"]].to_numpy(), model.coefficients.toArray()
     error = x @ b + model.intercept - table["amount"].to_numpy()
-    slope = x.T @ (error / np.hypot(1, error / 0.5)) / len(x)
-    assert_allclose(slope + 1e-3 * b * x.var(axis=0), 0, atol=1e-5)
+    gradient = x.T @ (error / np.hypot(1, error / 0.5)) / len(x)
+    assert_allclose(gradient + 1e-3 * b * x.var(axis=0), 0, atol=1e-5)
 
 
-def test_a_new_penalty_holds_a_coefficient_at_its_corner(extended, rows):
+def test_a_new_penalty_holds_a_coefficient_at_its_kink(extended, rows):
     u, v = extended("dead_zone").coefficients * rows.toPandas()[["u", "v"]].std()
     assert u == pytest.approx(0.5)
     assert 0 < abs(v) < 0.5
@@ -57,3 +56,8 @@ def test_a_new_estimator_fits_and_cross_validates(extended, rows):
     assert_allclose(model._fitted.state.means[:2].T, table.groupby("late")[["u", "v"]].mean())
     estimator = importlib.import_module("centroids").NearestCentroid(featureCols=["u"])
     assert CrossValidator(estimator=estimator.setLabelCol("late")).fit(rows).avgMetrics[0] > 0.7
+
+
+def test_the_examples_import_only_the_stable_module():
+    imported = set(re.findall(r"from (sparkml_course\S*) import", HOW_TO.read_text()))
+    assert imported == {"sparkml_course.extending"}

@@ -15,13 +15,17 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from sparkml_course.data.columns.order import check_name_order
+from sparkml_course.data.columns.features_from_arrow import (
+    assemble_features,
+    read_vectors,
+    size_mismatch_error,
+)
+from sparkml_course.data.columns.name_order import check_name_order
 from sparkml_course.data.columns.raw import Categorical, RawFeatures
-from sparkml_course.data.columns.reader import assemble_features, read_vectors, unequal_sizes
 from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.data.columns.times import local_times
 from sparkml_course.errors import InputError
-from sparkml_course.numerics.matrices import Matrix, in_form, stack_rows
+from sparkml_course.numerics.matrices import Matrix, stack_rows, to_format
 
 _FIRST_CODE = np.zeros(1, np.int32)
 _MAX_CACHED = 1000  # the length of the longest level that is cached
@@ -29,7 +33,7 @@ _TEXT = pa.large_string()
 _DATE_WITH_ZONE = "it holds times with a zone, whose date depends on where they are read."
 
 
-def named(schema: FeatureSchema, record: Any) -> Mapping[str, Any]:
+def values_by_name(schema: FeatureSchema, record: Any) -> Mapping[str, Any]:
     """Return one row's values by feature name.
 
     `record` may map names to values, list the values in order, or be the only vector itself.
@@ -69,7 +73,7 @@ def _labeled_values(record: Any) -> Mapping[Any, Any] | None:
     return record._asdict() if hasattr(record, "_asdict") else None
 
 
-def find(values: Mapping[str, Any], name: str) -> Any:
+def find_value(values: Mapping[str, Any], name: str) -> Any:
     """Return the value called `name`, ignoring letter case if there is no exact match."""
     try:
         return values[name]
@@ -83,7 +87,7 @@ def read_record(schema: FeatureSchema, record: Mapping[str, Any]) -> RawFeatures
     """Return the raw features of one row, as `read_columns` would, without its fixed costs."""
     numbers, vectors, others = [], [], []
     for feature in schema.features:
-        value = find(record, feature.name)
+        value = find_value(record, feature.name)
         if feature.kind == "number" and (value is None or isinstance(value, int | float)):
             numbers.append(value)
         elif feature.kind == "number":
@@ -113,14 +117,14 @@ def read_columns(schema: FeatureSchema, columns: Mapping[str, Any]) -> RawFeatur
 
     A column is a list, a Series, or a NumPy or Arrow array. A vector column may also be a matrix.
     """
-    by_name = {feature.name: find(columns, feature.name) for feature in schema.features}
+    by_name = {feature.name: find_value(columns, feature.name) for feature in schema.features}
     sizes = {_length(name, values) for name, values in by_name.items()}
     if len(sizes) > 1:
         raise InputError(f"The columns are of different lengths: {sorted(sizes)}.")
     numbers = [_numbers(feature, by_name[feature.name]) for feature in schema.of_kind("number")]
     parts = [np.column_stack(numbers)] if numbers else []
     parts += [_vectors(feature, by_name[feature.name]) for feature in schema.of_kind("vector")]
-    others = [_texts_or_times(schema, f, by_name[f.name]) for f in schema.coded_features]
+    others = [_texts_or_times(schema, f, by_name[f.name]) for f in schema.categorical_features]
     return assemble_features(schema, parts, others, sizes.pop())
 
 
@@ -263,7 +267,7 @@ def _vectors(feature: Feature, values: Any) -> Matrix:
     if isinstance(values, pd.Series | list | tuple) or (holds_objects(values) and values.ndim == 1):
         rows = [_vector(feature, row) for row in values]
         if len(widths := sorted({row.shape[1] for row in rows})) > 1:
-            raise unequal_sizes(feature.name, *widths[:2])
+            raise size_mismatch_error(feature.name, *widths[:2])
         return stack_rows(rows) if rows else np.empty((0, feature.width or 0))
     return _matrix(feature, values)
 
@@ -276,7 +280,7 @@ def _matrix(feature: Feature, values: Any) -> Matrix:
         raise _wrong_type_error(feature, f"it is of type {values.dtype}.")
     try:
         x = values.astype(float, copy=False)
-        x = in_form(sparse.issparse(x), x.filled(np.nan) if np.ma.isMaskedArray(x) else x)
+        x = to_format(sparse.issparse(x), x.filled(np.nan) if np.ma.isMaskedArray(x) else x)
         if sparse.issparse(x):
             x.check_format()
             x = x if x.has_canonical_format else sparse.csr_array(x.tocoo())
@@ -284,7 +288,7 @@ def _matrix(feature: Feature, values: Any) -> Matrix:
         raise _wrong_type_error(feature, error) from None
     if x.ndim != 2 or x.shape[1] != (feature.width or x.shape[1]):
         width = x.shape[-1] if x.ndim == 2 else 1
-        raise unequal_sizes(feature.name, feature.width or 0, width)
+        raise size_mismatch_error(feature.name, feature.width or 0, width)
     return x
 
 

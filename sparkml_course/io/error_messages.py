@@ -23,7 +23,7 @@ _MESSAGES = {
 }
 
 
-def input_fault(error: Exception) -> str | None:
+def input_error_message(error: Exception) -> str | None:
     """Return a message if the input or the cluster's set-up caused the error, or else None."""
     if isinstance(error, InputError | UntrustedCode | ClusterError):
         return str(error)
