@@ -99,7 +99,7 @@ def training(
     """Return the rows as `TrainingData` in this process.
 
     `levels` maps each nominal column to its number of levels. `auxiliary` is a validation column
-    and    its values.
+    and its values.
     """
     w = np.ones(len(y)) if w is None else w
     keys, (holdout, mark) = np.arange(len(y)) if keys is None else keys, auxiliary
