@@ -6,7 +6,7 @@ class InputError(ValueError):
 
 
 class ClusterError(RuntimeError):
-    """The executors lack a package or room on their disks, or the work was cancelled."""
+    """The executors lack a package or disk space, Spark lacks an API, or the work was cancelled."""
 
 
 class UntrustedCode(Exception):
