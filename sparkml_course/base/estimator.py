@@ -94,14 +94,8 @@ class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Esti
         for name in filter(None, map(self._value, (self.groupCol, self.timeCol))):
             columns.find_field(dataset.schema, name)
         weight, id_name = self._value(self.weightCol) or None, self._value(self.idCol) or None
-        schema = TrainingSchema(
-            features,
-            target,
-            weight,
-            id_name,
-            learner.validation_column,
-            keeps_ids=learner.keeps_ids,
-        )
+        validation, keeps_ids = learner.validation_column, learner.keeps_ids
+        schema = TrainingSchema(features, target, weight, id_name, validation, keeps_ids=keeps_ids)
         if not learner.reads_missing_and_nominal_slots:
             return schema
         features = replace(features, allows_missing=True)

@@ -143,18 +143,14 @@ def _add_accessors(cls: type, param: TypedParam[Any], value_type: Any, is_stage:
     def setter(self: DeclaredParams, value: Any) -> Any:
         return self._set(**{name: value})
 
-    for verb, method, summary, types in (
-        ("get", getter, f"Return the value of `{name}`, or its default.", {"return": value_type}),
-        (
-            "set",
-            setter,
-            f"Set `{name}` and return this stage.",
-            {"value": value_type, "return": Self},
-        ),
-    ):
+    def add(verb: str, method: Any, summary: str, types: dict[str, Any]) -> None:
         inherited = getattr(cls, method_name := verb + _capitalized(name), None)
         # An accessor of an overridden declaration has the wrong docstring. Only a stage replaces
         # it, since a mixin's new accessor could hide another mixin's hand-written one.
         if inherited is None or (is_stage and getattr(inherited, "param", param) is not param):
             doc = f"{summary}\n\n{param_help.description(param)}"
             _attach(cls, method_name, method, __doc__=doc, __annotations__=types, param=param)
+
+    add("get", getter, f"Return the value of `{name}`, or its default.", {"return": value_type})
+    setter_types = {"value": value_type, "return": Self}
+    add("set", setter, f"Set `{name}` and return this stage.", setter_types)

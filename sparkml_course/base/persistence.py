@@ -202,10 +202,8 @@ class _Reader(MLReader[Any]):
         metadata = read_metadata(spark, path)
         if metadata is None:
             raise InputError(f"There is no saved model at {path}: its metadata cannot be read.")
-        if metadata.get("class") != public_name(self._stage_type):
-            raise InputError(
-                f"{path} holds a {metadata.get('class')}, not a {public_name(self._stage_type)}."
-            )
+        if metadata.get("class") != (expected := public_name(self._stage_type)):
+            raise InputError(f"{path} holds a {metadata.get('class')}, not a {expected}.")
         with archive.explain_load_errors(path, metadata, PySparkException), _explain_damage(path):
             parts = metadata.get("parts", {})
 

@@ -16,7 +16,7 @@ from pyspark.sql import Column, DataFrame
 from sparkml_course.base.nesting import nested_stages, stages_of
 from sparkml_course.errors import InputError
 
-_CHOSEN = "__sparkml_course_chosen"
+_SELECTED = "__sparkml_course_chosen"
 _WINDOW_OF_OTHER_ROWS = re.compile(r"\b(lag|lead)\s*\(|\bpreceding\b", re.IGNORECASE)
 
 
@@ -39,28 +39,28 @@ class SelectedRows:
     table: DataFrame
 
     @classmethod
-    def of(cls, table: DataFrame, is_chosen: Column, dropped: Sequence[str] = ()) -> SelectedRows:
-        """Select the rows where `is_chosen` is true, and leave out the `dropped` columns."""
-        marked = table.withColumn(_CHOSEN, is_chosen).drop(*dropped)
-        return cls(table.where(is_chosen).drop(*dropped), marked)
+    def of(cls, table: DataFrame, is_selected: Column, dropped: Sequence[str] = ()) -> SelectedRows:
+        """Select the rows where `is_selected` is true, and leave out the `dropped` columns."""
+        marked = table.withColumn(_SELECTED, is_selected).drop(*dropped)
+        return cls(table.where(is_selected).drop(*dropped), marked)
 
     def transformed(self, stages: Sequence[Any]) -> DataFrame:
-        """Apply fitted stages, and return the chosen rows."""
+        """Apply fitted stages, and return the selected rows."""
         end = max((n + 1 for n, stage in enumerate(stages) if reads_other_rows(stage)), default=0)
         if not end:
             return PipelineModel(list(stages)).transform(self.rows)
         table = self.table
         for stage in stages[:end]:
             table = stage.transform(table)
-            if _CHOSEN not in table.columns:
+            if _SELECTED not in table.columns:
                 raise InputError(
                     f"{type(stage).__name__} drops columns, so held-out rows cannot be given their "
                     "lags. Keep every column until the lags are made, as with SELECT *."
                 )
-        return PipelineModel(list(stages[end:])).transform(table.where(_CHOSEN).drop(_CHOSEN))
+        return PipelineModel(list(stages[end:])).transform(table.where(_SELECTED).drop(_SELECTED))
 
     def fit(self, stages: Sequence[Any]) -> list[Any]:
-        """Fit the estimators among the stages on the chosen rows, as a Pipeline would."""
+        """Fit the estimators among the stages on the selected rows, as a Pipeline would."""
         fitted: list[Any] = []
         for stage in stages:
             is_fitted = isinstance(stage, Transformer)

@@ -75,7 +75,7 @@ class SupervisedParams(DeclaredParams):
     )
 
 
-# OneVsRest passes weights only to what it knows for a HasWeightCol.
+# OneVsRest passes weights only to a classifier that is a HasWeightCol.
 HasWeightCol.register(SupervisedParams)
 
 

@@ -52,9 +52,7 @@ class Learner(ABC):
     uses_barrier: ClassVar[bool] = False
 
     seed: int = 0
-    validation_column: AuxiliaryColumn | None = (
-        None  # the column that chooses the rows for early stopping
-    )
+    validation_column: AuxiliaryColumn | None = None  # chooses the rows for early stopping
     class_weight: str | Sequence[Any] | None = None
     decision: Decision = Decision()
     gives_probabilities: bool = True

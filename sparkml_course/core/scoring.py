@@ -12,11 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkml_course.core.state import Fitted
-from sparkml_course.data.columns.features_from_arrow import (
-    count_bad_features,
-    raise_for_bad_rows,
-    read_features,
-)
+from sparkml_course.data.columns import features_from_arrow
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import FeatureSchema
 from sparkml_course.errors import InputError
@@ -26,7 +22,8 @@ from sparkml_course.numerics.matrices import Array, stored_values
 def check_finite(schema: FeatureSchema, features: RawFeatures) -> None:
     """Refuse an infinite value, or a missing one that the schema forbids, and name its column."""
     if not np.isfinite(stored_values(features.x)).all():
-        raise_for_bad_rows(count_bad_features(schema, features.x))
+        counts = features_from_arrow.count_bad_features(schema, features.x)
+        features_from_arrow.raise_for_bad_rows(counts)
 
 
 @dataclass(frozen=True)
@@ -102,7 +99,7 @@ class Scorer:
 
     def __call__(self, arrays: Sequence[pa.Array]) -> dict[str, Array]:
         """Score Arrow arrays that are laid out as `read_features` expects."""
-        return self.score(read_features(self.fitted.state.schema, arrays))
+        return self.score(features_from_arrow.read_features(self.fitted.state.schema, arrays))
 
     def score(self, features: RawFeatures) -> dict[str, Array]:
         """Return an array for each of "raw", "prediction", any "probability", and the extras."""

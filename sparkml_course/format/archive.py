@@ -6,7 +6,7 @@ Both readers of the files use it: the one on Spark, and the one for serving.
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sparkml_course.core.state import Fitted
@@ -39,10 +39,8 @@ def all_metadata(lines: Iterable[str]) -> list[dict[str, Any]]:
     """Return each distinct save that a metadata folder's lines describe, skipping bad lines."""
     saves = []
     for line in dict.fromkeys(lines):
-        try:
+        with suppress(ValueError, TypeError):
             saves.append(dict(json.loads(line)))
-        except ValueError, TypeError:
-            continue
     return saves
 
 

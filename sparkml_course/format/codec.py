@@ -82,11 +82,8 @@ def encode(value: Any, buffers: list[bytes]) -> Any:
         return {"array": len(buffers) - 1, "dtype": little.dtype.str, "shape": list(value.shape)}
     if is_dataclass(value):
         name = _saved_name(type(value))
-        attributes = _resolve(name)[1]
-        values = {
-            field: encode(getattr(value, attribute), buffers)
-            for field, attribute in attributes.items()
-        }
+        _, attributes = _resolve(name)
+        values = {key: encode(getattr(value, attr), buffers) for key, attr in attributes.items()}
         return {"type": name, "format": FORMAT_VERSION, "fields": values}
     if isinstance(value, tuple):
         return [encode(item, buffers) for item in value]

@@ -4,9 +4,8 @@ A saved stage may name a user's own network, and loading it then imports and run
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 from sparkml_course.errors import UntrustedCode
 
@@ -15,22 +14,17 @@ _TRUSTED: ContextVar[tuple[str, ...]] = ContextVar("trusted", default=())
 
 
 @contextmanager
-def _set(variable: ContextVar[Any], value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
-
-
-def trusting(*paths: str) -> AbstractContextManager[None]:
+def trusting(*paths: str) -> Iterator[None]:
     """Let stages that are loaded within this block import these networks, given as module:name."""
-    return _set(_TRUSTED, (*_TRUSTED.get(), *paths))
+    with _TRUSTED.set((*_TRUSTED.get(), *paths)):
+        yield
 
 
-def loading() -> AbstractContextManager[None]:
+@contextmanager
+def loading() -> Iterator[None]:
     """Mark the block as loading a saved stage, so that `require_trusted` applies within it."""
-    return _set(_IS_LOADING, True)
+    with _IS_LOADING.set(True):
+        yield
 
 
 def require_trusted(path: str) -> None:

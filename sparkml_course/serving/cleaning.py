@@ -27,11 +27,8 @@ class ColumnCleaner:
     def value(self, value: Any) -> Any:
         """Return one cleaned value, or None if it is missing."""
         if isinstance(value, str):
-            return (
-                None
-                if value.strip().upper() in MISSING_MARKERS
-                else self._level_matcher(value.strip())
-            )
+            text = value.strip()
+            return None if text.upper() in MISSING_MARKERS else self._level_matcher(text)
         if self._feature.kind != "category":
             return value
         value = value.item() if isinstance(value, np.generic) else value

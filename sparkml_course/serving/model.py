@@ -10,12 +10,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from sparkml_course.core.state import known_levels
-from sparkml_course.data.columns.features_from_python import (
-    find_value,
-    read_columns,
-    read_record,
-    values_by_name,
-)
+from sparkml_course.data.columns import features_from_python as from_python
+from sparkml_course.data.columns.features_from_python import find_value, values_by_name
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.columns.schema import Feature, FeatureSchema
 from sparkml_course.errors import InputError
@@ -126,19 +122,18 @@ class ServedModel:
                 column: (cleaner.value if is_one else cleaner.column)(find_value(values, column))
                 for column, cleaner in self._cleaners.items()
             }
+        read = from_python.read_record if is_one else from_python.read_columns
         for step in self._earlier_steps:
-            results = step.compute((read_record if is_one else read_columns)(step.schema, values))
+            results = step.compute(read(step.schema, values))
             values = dict(values)
             for key, column in step.outputs.items():
                 if key in results:
                     values[column] = results[key][0] if is_one else results[key]
         scorer = replace(self._scorer, extras=[name]) if name == "contributions" else self._scorer
+        features = read(self._last.schema, values)
         if is_one:
-            return to_format(
-                False, scorer.score(read_record(self._last.schema, values))[name]
-            ), True
-        batches = _batches(read_columns(self._last.schema, values))
-        outputs = [to_format(False, scorer.score(batch)[name]) for batch in batches]
+            return to_format(False, scorer.score(features)[name]), True
+        outputs = [to_format(False, scorer.score(batch)[name]) for batch in _batches(features)]
         return np.concatenate(outputs), False
 
     def _as_columns(self, rows: Any) -> tuple[Mapping[str, Any], bool]:

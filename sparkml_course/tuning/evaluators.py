@@ -76,9 +76,8 @@ def evaluation_for(evaluator: Any, estimator: Any) -> EvaluationFactory | None:
     make = find_metric(evaluator, stage)
     if make is None or evaluator.getLabelCol() != stage.getLabelCol():
         return None
-    return lambda classes: HeldOutEvaluation(
-        make(classes), tuple(classes), weight_column_of(evaluator)
-    )
+    weights = weight_column_of(evaluator)
+    return lambda classes: HeldOutEvaluation(make(classes), tuple(classes), weights)
 
 
 def _reads_outputs(evaluator: Any, stage: Any, *params: str) -> bool:
@@ -120,6 +119,5 @@ def _classification_metric(evaluator: Any, stage: Any) -> _MetricFactory | None:
 
 
 def _ranking_metric(metric: str, ranks_by: str, classes: Sequence[Any]) -> Any:
-    return replace(
-        ClassificationEvaluator(metricName=metric)._make_metric(classes), ranks_by=ranks_by
-    )
+    evaluator = ClassificationEvaluator(metricName=metric)
+    return replace(evaluator._make_metric(classes), ranks_by=ranks_by)

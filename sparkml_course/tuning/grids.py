@@ -61,9 +61,8 @@ def stage_groups(estimator: Any, grid: Sequence[dict[Any, Any]]) -> list[StageGr
 
     def key(setting: dict[Any, Any]) -> Hashable:
         stages = stages_under(estimator, setting)
-        earlier = {
-            inner.uid for stage in stages[:-1] for inner in nested_stages(stage.copy(setting))
-        }
+        before = (stage.copy(setting) for stage in stages[:-1])
+        earlier = {inner.uid for stage in before for inner in nested_stages(stage)}
         values = frozenset((p, value_key(v)) for p, v in setting.items() if p.parent in earlier)
         return value_key(stages), values
 

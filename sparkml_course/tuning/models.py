@@ -24,10 +24,10 @@ class TunedModel(ValidatorParams, Model):
 
     def _evaluator(self) -> Any:
         """Return the evaluator. If a model of 0.3.0 has none, it scored regressors by RMSE."""
+        if evaluator := self._value(self.evaluator):
+            return evaluator
         estimator = self._value(self.estimator)
-        return self._value(self.evaluator) or default_evaluator(
-            estimator, None if is_classifier(estimator) else "rmse"
-        )
+        return default_evaluator(estimator, None if is_classifier(estimator) else "rmse")
 
     def _notes_to_save(self) -> dict[str, Any]:
         scores = [[None if np.isnan(s) else s for s in row] for row in self._scores.tolist()]

@@ -19,14 +19,14 @@ from sparkml_course.tuning.grids import stages_under
 CRITERIA = ("aic", "bic")
 
 
-def _a_grid(value: Any) -> list[dict[Any, Any]]:
+def _check_param_maps(value: Any) -> list[dict[Any, Any]]:
     is_dicts = isinstance(value, list | tuple) and all(isinstance(s, dict) for s in value)
     if not (is_dicts and value and all(isinstance(p, Param) for s in value for p in s)):
         raise ValueError("must be a list of dicts by Param, as ParamGridBuilder().build() gives")
     return [{p: v.item() if isinstance(v, np.generic) else v for p, v in s.items()} for s in value]
 
 
-def _an_evaluator(value: Any) -> Evaluator:
+def _check_evaluator(value: Any) -> Evaluator:
     if not isinstance(value, Evaluator):
         raise ValueError("must be an evaluator")
     return value
@@ -42,13 +42,13 @@ class ValidatorParams(NestedStageParams, Persistent):
     )
     estimatorParamMaps: TypedParam[list[dict[Any, Any]] | None] = declare(
         default=None,
-        check=_a_grid,
+        check=_check_param_maps,
         doc="The settings to try, as ParamGridBuilder().build() returns them. If unset, the "
         "estimator is scored once, as it is.",
     )
     evaluator: TypedParam[Any] = declare(
         default=None,
-        check=_an_evaluator,
+        check=_check_evaluator,
         doc="The evaluator that scores each setting on the held-out rows. If unset, a regressor "
         "is scored by the metric that matches its loss. A classifier is scored by "
         "cross-entropy, or by accuracy if it gives no probabilities.",

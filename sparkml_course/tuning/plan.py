@@ -54,9 +54,8 @@ class SearchPlan:
 
     def splits(self, folds: Folds) -> list[TrainTestSplit]:
         """Return the folds' splits, repeated for each fraction of a learning curve."""
-        return [
-            replace(split, fraction=f) for f in self.fractions or [1.0] for split in folds.splits
-        ]
+        fractions = self.fractions or [1.0]
+        return [replace(split, fraction=f) for f in fractions for split in folds.splits]
 
     def chosen_index(self, by_split: list[SplitScores]) -> int | None:
         """Return the index of the setting to fit on all the rows, or None if none is wanted."""

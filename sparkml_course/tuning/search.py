@@ -1,5 +1,6 @@
 """This module picks the quickest search that gives the scores of refitting on each split."""
 
+from contextlib import suppress
 from typing import Any
 
 from pyspark.ml import Pipeline, PipelineModel, Transformer
@@ -21,14 +22,12 @@ def search(dataset: DataFrame, plan: SearchPlan) -> SearchResult:
     if len(plan.groups) == 1 and not plan.keeps_models and all(map(_is_row_by_row, before)):
         rows = PipelineModel(before).transform(dataset)
         candidates = [last.copy(setting) for setting in plan.grid]
-        try:
+        with suppress(UnknownWidth):  # an ordinary fit measures the vectors, and tries again
             if schema := staged_schema(rows, candidates, plan.evaluator):
                 result = search_staged(rows, plan, candidates, schema)
                 if result.best_model and isinstance(plan.estimator, Pipeline):
                     return result._replace(best_model=PipelineModel([*before, result.best_model]))
                 return result
-        except UnknownWidth:
-            pass  # an ordinary fit measures the vectors, and tries again
     return search_refitting(dataset, plan)
 
 

@@ -33,9 +33,8 @@ def within_one_error(scores: Array, is_larger_better: bool, grid: Sequence[dict[
     """Return the index of the simplest setting within a standard error of the best mean."""
     best, means = best_index(scores, is_larger_better), scores.mean(axis=0)
     distances = np.abs(means - means[best])
-    near = np.flatnonzero(
-        distances <= scores[:, best].std(ddof=1) / math.sqrt(len(scores))
-    ).tolist()
+    standard_error = scores[:, best].std(ddof=1) / math.sqrt(len(scores))
+    near = np.flatnonzero(distances <= standard_error).tolist()
     if not any(_complexity(grid[index]) for index in near):
         return near[0]
     return min(near, key=lambda index: (_complexity(grid[index]), distances[index]))

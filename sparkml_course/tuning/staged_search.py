@@ -18,7 +18,7 @@ from sparkml_course.base.estimator import learners_of
 from sparkml_course.base.running import FitRun
 from sparkml_course.core.learner import Learner, common_accumulator
 from sparkml_course.core.state import State
-from sparkml_course.data import fold_statistics as fold_statistics
+from sparkml_course.data import fold_statistics
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.columns.schema import TrainingSchema, common_schema
 from sparkml_course.data.fold_statistics import FoldAccumulator, FoldStatistics
@@ -94,9 +94,8 @@ def _can_use_moments(evaluation: HeldOutEvaluation, schema: TrainingSchema) -> b
     """Tell whether a linear model's score follows from the moments that it is fitted on."""
     if (evaluation.weights and evaluation.weights.name) != schema.weight_name:
         return False
-    return (
-        isinstance(evaluation.metric, RegressionMetric) and evaluation.metric.name in FROM_MOMENTS
-    )
+    metric = evaluation.metric
+    return isinstance(metric, RegressionMetric) and metric.name in FROM_MOMENTS
 
 
 class _Search:
@@ -121,10 +120,8 @@ class _Search:
         if folds:
             self._splits = [TrainTestSplit(folds, (1,), 0)]
         else:
-            strata = self.classes if plan.stratifies else ()
-            folds = replace(plan.fold_plan, strata=strata).make_folds(
-                training, may_skip_counting=True
-            )
+            fold_plan = replace(plan.fold_plan, strata=self.classes if plan.stratifies else ())
+            folds = fold_plan.make_folds(training, may_skip_counting=True)
             self._splits = plan.splits(folds)
         # The first pass assumed random folds, which are used only if there are enough rows.
         is_large = data_stats.rows >= MIN_ROWS_FOR_RANDOM_FOLDS
@@ -178,9 +175,8 @@ class _Search:
         totals_of = partial(evaluation.totals, rows, state, predict, group.decisions)
         held_out = self._from_moments(state, split, len(group.indices)) or totals_of(split.is_test)
         sides = held_out, totals_of(split.is_training) if self._plan.fractions else held_out
-        return [
-            list(map(evaluation.metric.value, side)) for side in sides
-        ], training.data_stats.rows
+        scores = [list(map(evaluation.metric.value, side)) for side in sides]
+        return scores, training.data_stats.rows
 
     def _from_moments(
         self, state: State, split: TrainTestSplit, count: int

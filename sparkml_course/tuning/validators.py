@@ -29,9 +29,8 @@ def _check_grid(estimator: Any, grid: Sequence[dict[Any, Any]]) -> None:
     uids = {stage.uid for stage in nested_stages(estimator)}
     for setting in grid:
         items = (x for v in setting.values() for x in (v if isinstance(v, list) else [v]))
-        uids |= {
-            stage.uid for item in items if hasattr(item, "uid") for stage in nested_stages(item)
-        }
+        new_stages = (item for item in items if hasattr(item, "uid"))
+        uids |= {inner.uid for stage in new_stages for inner in nested_stages(stage)}
         if stray := next((param for param in setting if param.parent not in uids), None):
             raise InputError(
                 f"The grid's {stray.name} is not a Param of this estimator or its stages."
@@ -95,9 +94,8 @@ class _Validator(params.ValidatorParams, Estimator[Any]):
         rows, folds = with_folds(with_keys_for(dataset, plan, is_snapshot=False), plan)
         number = rows[FOLD].cast("int") - folds.splits[0].test_fold
         assigned = rows.withColumn(outputCol, number).drop(FOLD, KEY, derived_columns.PLACEHOLDER)
-        return (
-            assigned if plan.id_name or plan.fold_plan.column else with_fixed_partitions(assigned)
-        )
+        follows_column = plan.id_name or plan.fold_plan.column
+        return assigned if follows_column else with_fixed_partitions(assigned)
 
     def _fit(self, dataset: DataFrame) -> Any:
         return self._model_of(self._search(dataset, self._plan()))

@@ -12,28 +12,19 @@ from sparkml_course.base.model import ClassificationModel, ExplainedModel, Super
 from sparkml_course.base.nesting import value_of
 from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
+from sparkml_course.models.ensemble import params
 from sparkml_course.models.ensemble.base import EnsembleEstimator
 from sparkml_course.models.ensemble.core.adaboost import fit_member_adaboost
 from sparkml_course.models.ensemble.core.member_fitter import EnsembleAlgorithm
 from sparkml_course.models.ensemble.members import members_of, set_values
 from sparkml_course.models.ensemble.models import MixtureModel
-from sparkml_course.models.ensemble.params import (
-    AdaBoostClassifierParams,
-    AdaBoostParams,
-    AdaBoostRegressorParams,
-)
 from sparkml_course.models.trees.core.learners import AdaBoostTreesLearner
 from sparkml_course.models.trees.estimators import tree_settings
-from sparkml_course.models.trees.models import (
-    TreeEnsembleModel,
-)
+from sparkml_course.models.trees.models import TreeEnsembleModel
 from sparkml_course.models.trees.params import TreeParams
 
-_TREE_PARAMS = (
-    *(name for name, value in vars(TreeParams).items() if isinstance(value, Param)),
-    "impurity",
-    "contributionsCol",
-)
+_TREE_PARAMS = [name for name, value in vars(TreeParams).items() if isinstance(value, Param)]
+_TREE_PARAMS += ["impurity", "contributionsCol"]
 
 
 class _AdaBoostModel(MixtureModel, TreeEnsembleModel):
@@ -49,7 +40,7 @@ class _AdaBoostModel(MixtureModel, TreeEnsembleModel):
 
 
 class AdaBoostClassifierModel(
-    AdaBoostClassifierParams, _AdaBoostModel, ExplainedModel, ClassificationModel
+    params.AdaBoostClassifierParams, _AdaBoostModel, ExplainedModel, ClassificationModel
 ):
     """This model, fitted by `AdaBoostClassifier`, predicts by a weighted vote of its members.
 
@@ -58,7 +49,7 @@ class AdaBoostClassifierModel(
     """
 
 
-class AdaBoostRegressorModel(AdaBoostRegressorParams, _AdaBoostModel):
+class AdaBoostRegressorModel(params.AdaBoostRegressorParams, _AdaBoostModel):
     """This model, fitted by `AdaBoostRegressor`, predicts the weighted median of its members.
 
     If an `estimator` was boosted, use `models` and `memberWeights`. The attributes that describe
@@ -66,7 +57,7 @@ class AdaBoostRegressorModel(AdaBoostRegressorParams, _AdaBoostModel):
     """
 
 
-class _AdaBoost[M: SupervisedModel](AdaBoostParams, EnsembleEstimator[M]):
+class _AdaBoost[M: SupervisedModel](params.AdaBoostParams, EnsembleEstimator[M]):
     """This is the base of the AdaBoost estimators."""
 
     def _make_learner(self) -> Learner | None:
@@ -85,7 +76,7 @@ class _AdaBoost[M: SupervisedModel](AdaBoostParams, EnsembleEstimator[M]):
         return partial(fit_member_adaboost, rounds, step, value_of(self, "lossType") or "linear")
 
 
-class AdaBoostClassifier(AdaBoostClassifierParams, _AdaBoost[AdaBoostClassifierModel]):
+class AdaBoostClassifier(params.AdaBoostClassifierParams, _AdaBoost[AdaBoostClassifierModel]):
     """This classifier boosts small trees, or any `estimator`, with the SAMME algorithm.
 
     Each round fits a member with more weight on the rows that earlier members got wrong, and the
@@ -98,7 +89,7 @@ class AdaBoostClassifier(AdaBoostClassifierParams, _AdaBoost[AdaBoostClassifierM
     """
 
 
-class AdaBoostRegressor(AdaBoostRegressorParams, _AdaBoost[AdaBoostRegressorModel]):
+class AdaBoostRegressor(params.AdaBoostRegressorParams, _AdaBoost[AdaBoostRegressorModel]):
     """This regressor boosts trees, or any `estimator`, with the AdaBoost.R2 algorithm.
 
     Each round fits a member with more weight on the rows that had large errors. The prediction is

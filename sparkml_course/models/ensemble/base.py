@@ -21,16 +21,10 @@ from sparkml_course.data.columns.schema import (
 from sparkml_course.data.folds import FoldPlan, group_or_time_column
 from sparkml_course.engine.frames import columns, derived_columns
 from sparkml_course.errors import InputError
+from sparkml_course.models.ensemble import members
 from sparkml_course.models.ensemble.core.member_fitter import EnsembleAlgorithm
 from sparkml_course.models.ensemble.core.staged_fitter import EnsembleLearner
 from sparkml_course.models.ensemble.frame_fitter import FrameMemberFitter
-from sparkml_course.models.ensemble.members import (
-    can_share_rows,
-    clashing_columns,
-    configured_members,
-    shared_columns,
-    with_members_columns,
-)
 
 
 class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
@@ -45,13 +39,13 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
         """Turn this ensemble's Params into the function that fits and combines its members."""
 
     def _make_learner(self) -> Learner | None:
-        if not can_share_rows(self):
+        if not members.can_share_rows(self):
             return None
-        return EnsembleLearner(self._algorithm(), learners_of(configured_members(self)))
+        return EnsembleLearner(self._algorithm(), learners_of(members.configured_members(self)))
 
     def _folds_column(self) -> AuxiliaryColumn | None:
         """Return the group or time column that the folds of out-of-fold predictions follow."""
-        shared = shared_columns(self) if self.hasParam("numFolds") else {}
+        shared = members.shared_columns(self) if self.hasParam("numFolds") else {}
         return group_or_time_column(shared.get("groupCol"), shared.get("timeCol"))
 
     def _fold_plan(self) -> FoldPlan:
@@ -59,34 +53,34 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
         return FoldPlan(self.getOrDefault("numFolds"), 0, self._folds_column())
 
     def _check_outputs(self) -> None:
-        if names := clashing_columns(self):
+        if names := members.clashing_columns(self):
             raise InputError(
                 f"More than one member would write the column '{names[0]}'. Leave it unset, and "
                 "set it on one of the fitted ensemble's models."
             )
 
     def _schema(self, dataset: DataFrame) -> TrainingSchema:
-        if not (members := configured_members(self)):
+        if not (estimators := members.configured_members(self)):
             return super()._schema(dataset)
         self._check_outputs()
-        if not (schema := common_schema([member._schema(dataset) for member in members])):
+        if not (schema := common_schema([each._schema(dataset) for each in estimators])):
             raise InputError(
                 "Give every member its columns in the same way: featuresCol or featureCols."
             )
         return schema.with_auxiliary(self._folds_column())
 
     def _model(self, fitted: Fitted, training_rows: DataFrame | None) -> M:
-        return SupervisedEstimator._model(with_members_columns(self), fitted, training_rows)
+        return SupervisedEstimator._model(members.with_members_columns(self), fitted, training_rows)
 
     def _fit(self, dataset: DataFrame) -> M:
-        if can_share_rows(self):
+        if members.can_share_rows(self):
             return super()._fit(dataset)
-        members, algorithm = configured_members(self), self._algorithm()
-        schema, execution = self._joint_schema(dataset, members), self._value(self.execution)
+        estimators, algorithm = members.configured_members(self), self._algorithm()
+        schema, execution = self._joint_schema(dataset, estimators), self._value(self.execution)
         learner = with_shared_params(self, EnsembleLearner(algorithm, ()))
         keyed = derived_columns.with_keys(dataset, schema.id_name)
         with FitRun(self) as run, derived_columns.cached(keyed) as rows:
-            fitter = FrameMemberFitter(learner, members, rows, schema, execution, run)
+            fitter = FrameMemberFitter(learner, estimators, rows, schema, execution, run)
             state = algorithm(fitter)
             message = next(filter(None, run.convergence_messages), None)
             result = FitResult(state, "refitting", (), message)
@@ -95,15 +89,14 @@ class EnsembleEstimator[M: SupervisedModel](SupervisedEstimator[M]):
         model._restore_parts(fitter.foreign_models)
         return model
 
-    def _joint_schema(self, dataset: DataFrame, members: Sequence[Any]) -> TrainingSchema:
+    def _joint_schema(self, dataset: DataFrame, estimators: Sequence[Any]) -> TrainingSchema:
         """Return a schema of every column that any member of ours reads."""
         self._check_outputs()
-        schemas = [member._schema(dataset) for member in members if can_share_rows(member)]
+        schemas = [each._schema(dataset) for each in estimators if members.can_share_rows(each)]
         names = list(dict.fromkeys(f.name for schema in schemas for f in schema.features.features))
         features = columns.raw_schema(dataset, names) if names else FeatureSchema((), True)
-        resolved = with_members_columns(self)
+        resolved = members.with_members_columns(self)
         target = columns.target_of(dataset, resolved.getLabelCol(), self._is_classifier)
         weight, id_name = resolved.getWeightCol() or None, resolved.getIdCol() or None
-        return TrainingSchema(features, target, weight, id_name).with_auxiliary(
-            self._folds_column()
-        )
+        schema = TrainingSchema(features, target, weight, id_name)
+        return schema.with_auxiliary(self._folds_column())

@@ -30,12 +30,7 @@ from sparkml_course.engine.frames import columns, derived_columns
 from sparkml_course.engine.frames.columns import KEY, column
 from sparkml_course.engine.frames.sql_metrics import class_index, weight_of
 from sparkml_course.errors import InputError
-from sparkml_course.models.ensemble.core.member_fitter import (
-    MemberFitter,
-    MemberSpec,
-    Weighting,
-    class_factors,
-)
+from sparkml_course.models.ensemble.core.member_fitter import MemberFitter, MemberSpec, Weighting
 from sparkml_course.models.ensemble.core.state import ForeignState, Member
 
 # This starts the name of a foreign member's output column. Saved models hold such names.
@@ -67,10 +62,8 @@ class FrameMemberFitter(MemberFitter):
         """Take a cached frame with row keys, and a schema of every column that our members read."""
         self._ensemble, self._estimators, self._run = ensemble, estimators, run
         self._rows, self._scored, self._execution = frame, frame, execution
-        self._input_features, self._schema = (
-            schema.features,
-            replace(schema, id_name=schema.id_name or KEY),
-        )
+        self._input_features = schema.features
+        self._schema = replace(schema, id_name=schema.id_name or KEY)
         self._models: dict[str, Any] = {}
         self.foreign_models: dict[str, Any] = {}  # those that `finish` kept, by their column
         self.estimator_count, self.seed = len(estimators), ensemble.seed
@@ -78,7 +71,7 @@ class FrameMemberFitter(MemberFitter):
 
     def _find_classes(self, training: TrainingData) -> None:
         weighted, self.classes = self._ensemble.prepare(training)
-        self._class_factors = class_factors(training, weighted, self.classes)
+        self._class_factors = self.class_factors(training, weighted)
         self.data_stats, self.execution = training.data_stats, training.rows.execution
 
     @property
@@ -94,9 +87,8 @@ class FrameMemberFitter(MemberFitter):
         def learn(training: TrainingData) -> T:
             return work(self._ensemble.prepare(training, self.classes)[0])
 
-        return fit_frame(
-            self._scored, self._scored_schema, learn, self._execution, self._run.progress
-        )
+        progress = self._run.progress
+        return fit_frame(self._scored, self._scored_schema, learn, self._execution, progress)
 
     def count_columns(self) -> int:
         if not (name := value_of(self._estimators[0], "featuresCol")):  # as in a Pipeline
@@ -134,9 +126,8 @@ class FrameMemberFitter(MemberFitter):
         fit = partial(self._run.fit, learner, known_classes=self.classes)
         rows = self._weighted(spec.weighting).where(F.col(_WEIGHT) > 0)
         state = fit_frame(rows, schema, fit, estimator.getExecution(), self._run.progress).state
-        return Member(
-            state, ColumnSelection.of_features(self._input_features, state.schema), learner.decision
-        )
+        selection = ColumnSelection.of_features(self._input_features, state.schema)
+        return Member(state, selection, learner.decision)
 
     def _fit_foreign(self, estimator: Any, spec: MemberSpec) -> Member:
         """Fit a foreign estimator, and add its model's output to the rows that `on_rows` reads."""
@@ -151,20 +142,18 @@ class FrameMemberFitter(MemberFitter):
             last._set(featuresCol=f"{name}_in")
         nominal = {"ml_attr": {"type": "nominal", "num_vals": max(2, len(self.classes))}}
         label = self._label.cast("double").alias(_LABEL, metadata=nominal if self.classes else {})
-        subset = SelectedRows.of(
-            self._weighted(spec.weighting).select("*", label), F.col(_WEIGHT) > 0
-        )
+        labeled = self._weighted(spec.weighting).select("*", label)
+        subset = SelectedRows.of(labeled, F.col(_WEIGHT) > 0)
         fitted = subset.fit(before)
         rows = self._with_weights_for(last, spec.weighting, subset.transformed(fitted))
         model = PipelineModel([*fitted, last.fit(rows)])
         self._models[name], self._scored = model, with_output(self._scored, name, model)
         schema = FeatureSchema((Feature(name, "vector", len(self.classes) or 1),), False)
         features = (*self._schema.features.features, *schema.features)
-        self._schema = replace(
-            self._schema, features=replace(self._input_features, features=features)
-        )
+        extended = replace(self._input_features, features=features)
+        self._schema = replace(self._schema, features=extended)
         state = ForeignState(schema, output_param == "probabilityCol")
-        return Member(state, ColumnSelection.of_features(self._schema.features, schema))
+        return Member(state, ColumnSelection.of_features(extended, schema))
 
     def _redirect_columns(self, estimator: Any, name: str) -> str:
         """Make the estimator read `_LABEL` and write `name`, and return that output's Param."""
@@ -195,7 +184,5 @@ class FrameMemberFitter(MemberFitter):
         foreign = [m.state.schema.features[0] for m in members if isinstance(m.state, ForeignState)]
         self.foreign_models = {feature.name: self._models[feature.name] for feature in foreign}
         schema = replace(self._input_features, features=(*self._input_features.features, *foreign))
-        return schema, tuple(
-            replace(m, selection=ColumnSelection.of_features(schema, m.state.schema))
-            for m in members
-        )
+        select = partial(ColumnSelection.of_features, schema)
+        return schema, tuple(replace(m, selection=select(m.state.schema)) for m in members)

@@ -10,20 +10,9 @@ from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.nesting import nested_stages, stages_of, value_of
 from sparkml_course.base.shared_params import SupervisedParams
 from sparkml_course.errors import InputError
-from sparkml_course.models.ensemble.params import (
-    AdaBoostParams,
-    BaggingParams,
-    CalibratedParams,
-    OneMemberParams,
-    SeveralMembersParams,
-)
+from sparkml_course.models.ensemble import params
 from sparkml_course.models.linear.estimators import LinearSVC, LogisticRegression, RidgeRegression
-from sparkml_course.models.trees.estimators import (
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
+from sparkml_course.models.trees import estimators as trees
 
 _FEATURE_PARAMS = ("featuresCol", "featureCols")
 # An ensemble and its members agree on these: whichever has one set lends it to the others.
@@ -42,18 +31,18 @@ def members_of(stage: Any) -> list[Any]:
 
     The list is empty for a stage that is no ensemble, and for AdaBoost over its own trees.
     """
-    if isinstance(stage, SeveralMembersParams):
+    if isinstance(stage, params.SeveralMembersParams):
         if estimators := stage._value(stage.estimators):
             return estimators
         if stage._is_classifier:
-            return [LogisticRegression(regParam=1e-3), RandomForestClassifier()]
-        return [RidgeRegression(), RandomForestRegressor()]
-    if isinstance(stage, OneMemberParams) and (estimator := stage._value(stage.estimator)):
+            return [LogisticRegression(regParam=1e-3), trees.RandomForestClassifier()]
+        return [RidgeRegression(), trees.RandomForestRegressor()]
+    if isinstance(stage, params.OneMemberParams) and (estimator := stage._value(stage.estimator)):
         return [estimator]
-    if isinstance(stage, BaggingParams):
-        tree = DecisionTreeClassifier if stage._is_classifier else DecisionTreeRegressor
+    if isinstance(stage, params.BaggingParams):
+        tree = trees.DecisionTreeClassifier if stage._is_classifier else trees.DecisionTreeRegressor
         return [tree(maxDepth=-1)]
-    if isinstance(stage, CalibratedParams):
+    if isinstance(stage, params.CalibratedParams):
         return [LinearSVC(loss="squaredHinge", regParam=1e-3)]
     return []
 
@@ -79,9 +68,8 @@ def configured_members(ensemble: SupervisedParams) -> list[Any]:
             raise InputError(
                 f"{type(last).__name__} cannot be a member of {type(ensemble).__name__}."
             )
-        values = (
-            {} if set_values(member, _FEATURE_PARAMS) else set_values(ensemble, _FEATURE_PARAMS)
-        )
+        has_features = set_values(member, _FEATURE_PARAMS)
+        values = {} if has_features else set_values(ensemble, _FEATURE_PARAMS)
         if isinstance(member, SupervisedEstimator):
             seed = (member._value(member.seed) + ensemble._value(ensemble.seed)) % 2**63
             values |= shared | {"seed": seed}
@@ -120,5 +108,5 @@ def extra_columns(member: Any) -> list[str]:
 def clashing_columns(ensemble: SupervisedParams) -> list[str]:
     """List the members' extra columns that more than one fitted model would write."""
     names = [name for member in members_of(ensemble) for name in extra_columns(member)]
-    repeats_members = isinstance(ensemble, BaggingParams | AdaBoostParams)
+    repeats_members = isinstance(ensemble, params.BaggingParams | params.AdaBoostParams)
     return [name for name in names if repeats_members or names.count(name) > 1]

@@ -11,15 +11,9 @@ from pyspark.sql import DataFrame
 from sparkml_course.base.model import ClassificationModel, SupervisedModel
 from sparkml_course.core.state import Fitted
 from sparkml_course.errors import InputError
-from sparkml_course.models.ensemble import params
+from sparkml_course.models.ensemble import members, params
 from sparkml_course.models.ensemble.core.state import ForeignState, Member
 from sparkml_course.models.ensemble.frame_fitter import FOREIGN_PREFIX, OUTPUT_PARAMS, with_output
-from sparkml_course.models.ensemble.members import (
-    clashing_columns,
-    configured_members,
-    extra_columns,
-    members_of,
-)
 
 
 class EnsembleModel(SupervisedModel):
@@ -54,8 +48,8 @@ class EnsembleModel(SupervisedModel):
         return list(starmap(self._member_model, self._members_with_estimators()))
 
     def _members_with_estimators(self) -> Iterable[tuple[Member, Any]]:
-        members = self._fitted.state.members  # type: ignore[attr-defined]
-        return zip(members, cycle(configured_members(self)))
+        state: Any = self._fitted.state
+        return zip(state.members, cycle(members.configured_members(self)))
 
     def _member_model(self, member: Member, estimator: Any) -> Any:
         names = [feature.name for feature in member.state.schema.features]
@@ -73,12 +67,13 @@ class EnsembleModel(SupervisedModel):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         ours, kept = [], {}
+        has_extra_columns = any(map(members.extra_columns, members.members_of(self)))
         # A model that 0.3.0 fitted may have clashing columns, and still scores without them.
-        if any(map(extra_columns, members_of(self))) and not clashing_columns(self):
+        if has_extra_columns and not members.clashing_columns(self):
             for member, estimator in self._members_with_estimators():
                 if isinstance(member.state, ForeignState):
-                    kept[member.state.schema.features[0].name] = extra_columns(estimator)
-                elif extra_columns(estimator):
+                    kept[member.state.schema.features[0].name] = members.extra_columns(estimator)
+                elif members.extra_columns(estimator):
                     ours.append(self._for_extra_columns(member, estimator))
         for name, model in self._foreign.items():
             dataset = with_output(dataset, name, model, kept.get(name, ()))

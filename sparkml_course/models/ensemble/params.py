@@ -2,27 +2,15 @@
 
 from typing import Any
 
-from sparkml_course.base import checks
+from sparkml_course.base import checks, shared_params
 from sparkml_course.base.checks import Number, OneOf
 from sparkml_course.base.nesting import NestedStageParams, check_estimator, check_estimators
 from sparkml_course.base.params import DeclaredParams, TypedParam, declare
-from sparkml_course.base.shared_params import (
-    ClassifierParams,
-    SupervisedParams,
-    declare_contributions_col,
-)
+from sparkml_course.models.trees import params as tree_params
 from sparkml_course.models.trees.core.adaboost import R2_LOSSES
-from sparkml_course.models.trees.params import (
-    FRACTION,
-    ClassImpurityParams,
-    TreeParams,
-    VarianceParams,
-    declare_max_depth,
-    declare_rounds,
-)
 
 
-class OneMemberParams(NestedStageParams, SupervisedParams):
+class OneMemberParams(NestedStageParams, shared_params.SupervisedParams):
     """These Params name the one estimator that every member is made from."""
 
     estimator: TypedParam[Any] = declare(
@@ -34,7 +22,7 @@ class OneMemberParams(NestedStageParams, SupervisedParams):
     )
 
 
-class SeveralMembersParams(NestedStageParams, SupervisedParams):
+class SeveralMembersParams(NestedStageParams, shared_params.SupervisedParams):
     """These Params name an estimator for each member."""
 
     estimators: TypedParam[list[Any] | None] = declare(
@@ -78,7 +66,7 @@ class BaggingParams(OneMemberParams):
     )
     featureFraction: TypedParam[float] = declare(
         default=1.0,
-        check=FRACTION,
+        check=tree_params.FRACTION,
         doc="The fraction of the feature columns, or of a feature vector's slots, that each "
         "member is fitted on. It must be 1 if the estimator is a Pipeline.",
     )
@@ -99,7 +87,7 @@ class StackingParams(SeveralMembersParams, OutOfFoldParams):
     """These are the Params of stacking."""
 
 
-class VotingClassifierParams(VotingParams, ClassifierParams):
+class VotingClassifierParams(VotingParams, shared_params.ClassifierParams):
     """These are the Params of `VotingClassifier` and its model."""
 
     voting: TypedParam[str] = declare(
@@ -111,7 +99,7 @@ class VotingClassifierParams(VotingParams, ClassifierParams):
     )
 
 
-class CalibratedParams(OneMemberParams, OutOfFoldParams, ClassifierParams):
+class CalibratedParams(OneMemberParams, OutOfFoldParams, shared_params.ClassifierParams):
     """These are the Params of `CalibratedClassifier` and its model."""
 
     method: TypedParam[str] = declare(
@@ -122,29 +110,29 @@ class CalibratedParams(OneMemberParams, OutOfFoldParams, ClassifierParams):
     )
 
 
-class AdaBoostParams(OneMemberParams, TreeParams):
+class AdaBoostParams(OneMemberParams, tree_params.TreeParams):
     """These are the Params of both kinds of AdaBoost."""
 
-    maxIter: TypedParam[int] = declare_rounds()
+    maxIter: TypedParam[int] = tree_params.declare_rounds()
     stepSize: TypedParam[float] = declare(
         default=0.2,
-        check=FRACTION,
+        check=tree_params.FRACTION,
         doc="The learning rate, which multiplies each member's weight. A smaller rate needs more "
         "rounds.",
     )
 
 
-class AdaBoostClassifierParams(AdaBoostParams, ClassImpurityParams):
+class AdaBoostClassifierParams(AdaBoostParams, tree_params.ClassImpurityParams):
     """These are the Params of `AdaBoostClassifier` and its model."""
 
-    maxDepth: TypedParam[int] = declare_max_depth(5)
-    contributionsCol: TypedParam[str] = declare_contributions_col()
+    maxDepth: TypedParam[int] = tree_params.declare_max_depth(5)
+    contributionsCol: TypedParam[str] = shared_params.declare_contributions_col()
 
 
-class AdaBoostRegressorParams(AdaBoostParams, VarianceParams):
+class AdaBoostRegressorParams(AdaBoostParams, tree_params.VarianceParams):
     """These are the Params of `AdaBoostRegressor` and its model."""
 
-    maxDepth: TypedParam[int] = declare_max_depth(8)
+    maxDepth: TypedParam[int] = tree_params.declare_max_depth(8)
     lossType: TypedParam[str] = declare(
         default="linear",
         check=OneOf(*R2_LOSSES),

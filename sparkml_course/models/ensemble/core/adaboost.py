@@ -49,9 +49,8 @@ class _BoostingWeights(Weighting):
     def errors(self, block: RawBlock, round_: _Round) -> Array:
         """Return each row's loss under the round's member: 0 or 1 for a classifier."""
         if self.classes:
-            return 1.0 * (
-                round_.member.choice(block.features) != class_numbers(self.classes, block)
-            )
+            predicted = round_.member.choice(block.features)
+            return 1.0 * (predicted != class_numbers(self.classes, block))
         residuals = np.abs(round_.member.raw(block.features) - block.label)[:, 0]
         if not round_.max_error:
             return residuals

@@ -47,17 +47,10 @@ def fit_bagging(settings: BagSettings, fitter: MemberFitter) -> MixtureState:
     """Fit a member on each bag, and give them all the same weight."""
     width, rng = fitter.count_columns(), np.random.default_rng(fitter.seed % 2**64)
     kept_columns = max(1, round(settings.column_fraction * width))
-    specs = [
-        MemberSpec(
-            0,
-            None if bag.sampling.takes_all else bag,
-            np.sort(rng.choice(width, kept_columns, replace=False))
-            if settings.column_fraction < 1
-            else None,
-            number,
-        )
-        for number, bag in enumerate(fitter.on_rows(partial(_draw_bags, settings, fitter.seed)))
-    ]
+    specs, draws_columns = [], settings.column_fraction < 1
+    for number, bag in enumerate(fitter.on_rows(partial(_draw_bags, settings, fitter.seed))):
+        columns = np.sort(rng.choice(width, kept_columns, replace=False)) if draws_columns else None
+        specs.append(MemberSpec(0, None if bag.sampling.takes_all else bag, columns, number))
     schema, members = fitter.finish(fitter.fit(specs))
     rule = "soft" if members[0].state.has_probability else "hard"
     weights = np.full(len(members), 1 / len(members))

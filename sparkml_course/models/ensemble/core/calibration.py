@@ -17,14 +17,9 @@ from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.folds import FoldPlan
 from sparkml_course.data.rows.base import ResultList, Rows
 from sparkml_course.data.rows.blocks import Block
+from sparkml_course.models.ensemble.core import state
 from sparkml_course.models.ensemble.core.member_fitter import MemberFitter
 from sparkml_course.models.ensemble.core.out_of_fold import learn_out_of_fold
-from sparkml_course.models.ensemble.core.state import (
-    CalibratedState,
-    IsotonicCurve,
-    Member,
-    Sigmoid,
-)
 from sparkml_course.numerics.histogram import FineHistogram, rebatch
 from sparkml_course.numerics.matrices import Array
 
@@ -33,7 +28,7 @@ _MIN_PROBABILITY = 1e-6  # a probability of 0 or 1 would give one wrong row infi
 
 def fit_calibration(
     fold_plan: FoldPlan, method: str, class_weight: Any, fitter: MemberFitter
-) -> CalibratedState:
+) -> state.CalibratedState:
     """Fit the member, and a curve for each class (with two classes, only for the second)."""
     count = len(fitter.classes)
     class_indices = [1] if count == 2 else list(range(count))
@@ -46,10 +41,10 @@ def fit_calibration(
     schema, (member,) = fitter.finish(members)
     curve = _fit_sigmoid if method == "sigmoid" else _fit_isotonic
     curves = (curve(np.sinh(h.starts + h.bin_width / 2), *h.weights.T) for h in histograms)
-    return CalibratedState(schema, (member,), tuple(curves))
+    return state.CalibratedState(schema, (member,), tuple(curves))
 
 
-def _scores(member: Member, features: RawFeatures, y: Array) -> Array:
+def _scores(member: state.Member, features: RawFeatures, y: Array) -> Array:
     return np.arcsinh(member.scores(features))  # so that a few far scores do not widen the bins
 
 
@@ -62,11 +57,10 @@ def _count_scores(class_indices: list[int], blocks: Iterable[Block]) -> ResultLi
     return ResultList(histograms)
 
 
-def _fit_sigmoid(scores: Array, negatives: Array, positives: Array) -> Sigmoid:
+def _fit_sigmoid(scores: Array, negatives: Array, positives: Array) -> state.Sigmoid:
     """Fit Platt's sigmoid. Its soft targets keep it finite if the scores separate the classes."""
-    pos = positives * (positives.sum() + 1) / (positives.sum() + 2) + negatives / (
-        negatives.sum() + 2
-    )
+    n_pos, n_neg = positives.sum(), negatives.sum()
+    pos = positives * (n_pos + 1) / (n_pos + 2) + negatives / (n_neg + 2)
     pos, neg = np.array([pos, positives + negatives - pos]) / (positives + negatives).sum()
     # A class that some fold's member never saw has scores far out, which must not set the scale.
     scale = float(np.median(np.abs(scores))) or 1.0
@@ -83,12 +77,12 @@ def _fit_sigmoid(scores: Array, negatives: Array, positives: Array) -> Sigmoid:
     result = optimize.minimize(
         objective, start, jac=True, hess=hessian, method="trust-exact", tol=1e-9
     )
-    return Sigmoid(float(result.x[0] / scale), float(result.x[1]))
+    return state.Sigmoid(float(result.x[0] / scale), float(result.x[1]))
 
 
-def _fit_isotonic(scores: Array, negatives: Array, positives: Array) -> IsotonicCurve:
-    result = optimize.isotonic_regression(
-        positives / (positives + negatives), weights=positives + negatives
-    )
+def _fit_isotonic(scores: Array, negatives: Array, positives: Array) -> state.IsotonicCurve:
+    weights = positives + negatives
+    result = optimize.isotonic_regression(positives / weights, weights=weights)
     ends = np.union1d(result.blocks[:-1], result.blocks[1:] - 1)
-    return IsotonicCurve(scores[ends], result.x[ends].clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
+    probabilities = result.x[ends].clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
+    return state.IsotonicCurve(scores[ends], probabilities)

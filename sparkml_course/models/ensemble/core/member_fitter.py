@@ -37,17 +37,6 @@ class Weighting(ABC):
         return map(self, shard)
 
 
-def class_factors(
-    training: TrainingData, weighted: TrainingData, classes: Sequence[Any]
-) -> Array | None:
-    """Return what class weights multiplied each class by, or None if there were none."""
-    if weighted is training:
-        return None
-    return ratio(
-        class_totals(weighted.data_stats, classes), class_totals(training.data_stats, classes)
-    )
-
-
 @dataclass(frozen=True)
 class MemberSpec:
     """A member spec describes one member to fit."""
@@ -80,6 +69,13 @@ class MemberFitter(ABC):
     @abstractmethod
     def finish(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
         """Return the columns that a model of only these members reads, and the members on them."""
+
+    def class_factors(self, training: TrainingData, weighted: TrainingData) -> Array | None:
+        """Return what class weights multiplied each class by, or None if there were none."""
+        if weighted is training:
+            return None
+        unweighted = class_totals(training.data_stats, self.classes)
+        return ratio(class_totals(weighted.data_stats, self.classes), unweighted)
 
 
 # An ensemble's algorithm, with its settings bound.

@@ -19,12 +19,7 @@ from sparkml_course.data.labels import apply_class_weights, encode_labels
 from sparkml_course.data.rows.base import Rows
 from sparkml_course.data.rows.blocks import Block
 from sparkml_course.data.training import TrainingData
-from sparkml_course.models.ensemble.core.member_fitter import (
-    MemberFitter,
-    MemberSpec,
-    Weighting,
-    class_factors,
-)
+from sparkml_course.models.ensemble.core.member_fitter import MemberFitter, MemberSpec, Weighting
 from sparkml_course.models.ensemble.core.state import Member
 from sparkml_course.numerics.matrices import Array
 
@@ -70,17 +65,13 @@ def learn_out_of_fold[T](
 
     def prepare(training: TrainingData) -> tuple[list[TrainTestSplit], Array | None]:
         weighted = apply_class_weights(training, fitter.classes, class_weight)
-        return fold_plan.make_folds(training).splits, class_factors(
-            training, weighted, fitter.classes
-        )
+        return fold_plan.make_folds(training).splits, fitter.class_factors(training, weighted)
 
     splits, factors = fitter.on_rows(prepare)
     weightings = [None if factors is None else _TrainingRows(None, fitter.classes, factors)]
     weightings += [_TrainingRows(split, fitter.classes, factors) for split in splits]
-    fitted = fitter.fit(
-        [MemberSpec(index, weighting) for weighting in weightings for index in range(count)]
-    )
-    members, *by_split = map(list, batched(fitted, count, strict=True))
+    specs = [MemberSpec(index, weighting) for weighting in weightings for index in range(count)]
+    members, *by_split = map(list, batched(fitter.fit(specs), count, strict=True))
 
     def on_rows(training: TrainingData) -> T:
         shared = training.rows.share(by_split)
@@ -99,9 +90,8 @@ def _outputs(
     for block in blocks:
         folds = splits[0].folds(block)
         for split, members in zip(splits, shared(), strict=True):
-            if len(
-                held_out := block.take(np.flatnonzero((folds == split.test_fold) & (block.w > 0)))
-            ):
+            held_out = block.take(np.flatnonzero((folds == split.test_fold) & (block.w > 0)))
+            if len(held_out):
                 y = encode_labels(classes, held_out)
                 x = np.column_stack([output(member, held_out.features, y) for member in members])
                 yield Block(x, y, held_out.w, held_out.key)

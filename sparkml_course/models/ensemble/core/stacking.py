@@ -32,12 +32,10 @@ def fit_voting(weights: Array, rule: str, fitter: MemberFitter) -> MixtureState:
 
 def fit_stacking(fold_plan: FoldPlan, fitter: MemberFitter) -> MixtureState:
     """Fit one member for each estimator, and mix them by the weights of least out-of-fold loss."""
-    output, mix = (
-        (_likelihood, _least_cross_entropy) if fitter.classes else (_residual, _least_squares)
-    )
-    members, weights = learn_out_of_fold(
-        fitter, fold_plan, output, partial(mix, fitter.estimator_count)
-    )
+    output = _likelihood if fitter.classes else _residual
+    solve = _least_cross_entropy if fitter.classes else _least_squares
+    mix = partial(solve, fitter.estimator_count)
+    members, weights = learn_out_of_fold(fitter, fold_plan, output, mix)
     return MixtureState(*fitter.finish(members), weights, "soft" if fitter.classes else "mean")
 
 
@@ -70,9 +68,7 @@ def _cross_entropy_sums(weights: Array, blocks: Iterable[Block]) -> Array:
 def _least_squares(count: int, rows: Rows[Block]) -> Array:
     gram = rows.reduce(partial(_residual_products, count))
     gram /= gram.diagonal().min() or gram.max() or 1
-    return _minimize_on_simplex(
-        lambda weights: (weights @ gram @ weights, 2 * gram @ weights), count
-    )
+    return _minimize_on_simplex(lambda w: (w @ gram @ w, 2 * gram @ w), count)
 
 
 def _residual_products(count: int, blocks: Iterable[Block]) -> Array:

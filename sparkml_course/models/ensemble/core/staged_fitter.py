@@ -17,11 +17,7 @@ from sparkml_course.data.columns.selection import ColumnSelection
 from sparkml_course.data.rows.base import Rows, identity
 from sparkml_course.data.rows.concurrent_fits import run_concurrently
 from sparkml_course.data.training import TrainingData
-from sparkml_course.models.ensemble.core.member_fitter import (
-    EnsembleAlgorithm,
-    MemberFitter,
-    MemberSpec,
-)
+from sparkml_course.models.ensemble.core import member_fitter
 from sparkml_course.models.ensemble.core.state import Member
 
 
@@ -29,7 +25,7 @@ from sparkml_course.models.ensemble.core.state import Member
 class EnsembleLearner(Learner):
     """This learner runs an ensemble's algorithm over the learners of its members."""
 
-    algorithm: EnsembleAlgorithm
+    algorithm: member_fitter.EnsembleAlgorithm
     members: Sequence[Learner]
 
     def reseeded(self, offset: int) -> Self:
@@ -42,7 +38,7 @@ class EnsembleLearner(Learner):
         return FitResult(state, "members", (), next(iter(fitter.convergence_messages), None))
 
 
-class _StagedMemberFitter(MemberFitter):
+class _StagedMemberFitter(member_fitter.MemberFitter):
     """This fitter serves one fit of an `EnsembleLearner`."""
 
     def __init__(
@@ -62,7 +58,7 @@ class _StagedMemberFitter(MemberFitter):
     def finish(self, members: Sequence[Member]) -> tuple[FeatureSchema, tuple[Member, ...]]:
         return self._training.data_stats.features, tuple(members)
 
-    def fit(self, specs: Sequence[MemberSpec]) -> list[Member]:
+    def fit(self, specs: Sequence[member_fitter.MemberSpec]) -> list[Member]:
         rows, data_stats = self._training.rows, self._training.data_stats
         if len(specs) == 1 and (weighting := specs[0].weighting):
             # Weight the rows outside the fit's scratch space, so that what the weighting caches
@@ -76,20 +72,20 @@ class _StagedMemberFitter(MemberFitter):
             members |= zip(indices, run_concurrently(rows, fits, limit), strict=True)
         return [members[index] for index in range(len(specs))]
 
-    def _fit_member(self, spec: MemberSpec, is_weighted: bool, rows: Rows[RawBlock]) -> Member:
+    def _fit_member(
+        self, spec: member_fitter.MemberSpec, is_weighted: bool, rows: Rows[RawBlock]
+    ) -> Member:
         """Fit one member. `is_weighted` tells that `rows` already carry the spec's weighting."""
         training, weigh = replace(self._training, rows=rows), spec.weighting or identity
         schema, selection, select = training.data_stats.schema, None, identity
         if spec.columns is not None:
-            selection, features = ColumnSelection.of_columns(
-                training.data_stats.features, spec.columns
-            )
+            all_features = training.data_stats.features
+            selection, features = ColumnSelection.of_columns(all_features, spec.columns)
             schema, select = selection.select_schema(schema, features), selection.select_block  # type: ignore[assignment]
         if spec.weighting or selection:
             view = partial(_compose, weigh, select)
-            training = training.subset(
-                view, rows.map_blocks(select if is_weighted else view), schema
-            )
+            rows = rows.map_blocks(select if is_weighted else view)
+            training = training.subset(view, rows, schema)
         learner = self._learners[spec.estimator].reseeded(spec.seed_offset)
         result = learner.fit(*learner.prepare(training, self.classes))
         self.convergence_messages += filter(None, [result.convergence_message])

@@ -51,9 +51,8 @@ class Member:
         """Raise an error unless the member suits an ensemble with these features and outputs."""
         if self.selection:
             self.selection.check(ensemble, self.state.schema)
-        if self.state.outputs != outputs or not (
-            self.selection or self.state.schema.features == ensemble.features
-        ):
+        has_columns = self.selection or self.state.schema.features == ensemble.features
+        if self.state.outputs != outputs or not has_columns:
             raise InputError("A member does not match its ensemble.")
 
     def raw(self, features: RawFeatures) -> Array:
@@ -96,9 +95,8 @@ class MixtureState(ColumnsState):
     has_vote_shares = True
 
     def __post_init__(self) -> None:
-        if not (
-            self.members and self.weights.shape == (len(self.members),) and self.rule in _RULES
-        ):
+        count = len(self.members)
+        if not count or self.weights.shape != (count,) or self.rule not in _RULES:
             raise InputError("The members do not match their weights.")
         for member in self.members:
             member.check(self.features, self.outputs)
