@@ -15,14 +15,8 @@ from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.data.outliers import MAX_INFLATION, robust_feature_moments
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
-from sparkml_course.numerics.matrices import (
-    Array,
-    Matrix,
-    is_dense,
-    ratio,
-    scale_columns,
-    subtract_row,
-)
+from sparkml_course.numerics import matrices
+from sparkml_course.numerics.matrices import Array, Matrix, is_dense, ratio
 from sparkml_course.numerics.moments import ColumnMoments
 
 _MAX_CENTERED_WIDTH = 1024
@@ -147,7 +141,7 @@ class FeatureScaler:
         x = self.encoding.encode_for_scoring(raw)
         if not len(self.center):
             return x
-        x = scale_columns(subtract_row(x, self.center), self.inverse_scale)
+        x = matrices.scale_columns(matrices.subtract_row(x, self.center), self.inverse_scale)
         if not len(self.tail_slopes):
             return x
         if not is_dense(x):

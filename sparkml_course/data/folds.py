@@ -207,7 +207,7 @@ class Folds:
         folds = range(self.count)
         if self.fold_plan.train_ratio or self.fold_plan.kind == "time":
             return [TrainTestSplit(self, tuple(folds[:fold]), fold) for fold in folds[1:]]
-        return [TrainTestSplit(self, tuple(p for p in folds if p != fold), fold) for fold in folds]
+        return [TrainTestSplit(self, tuple(f for f in folds if f != fold), fold) for fold in folds]
 
 
 @dataclass(frozen=True)

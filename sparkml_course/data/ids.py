@@ -46,10 +46,8 @@ class IdCounts:
                 f"idCol '{name}' is null in {self.nulls:,} of {self.rows:,} rows. {remedy}"
             )
         copies = max(self.commonest.values(), default=0)
-        if (
-            copies > max(_HARMLESS_COPIES, _MAX_COPY_FRACTION * self.rows)
-            or copies == self.rows > 1
-        ):
+        max_copies = max(_HARMLESS_COPIES, _MAX_COPY_FRACTION * self.rows)
+        if copies > max_copies or copies == self.rows > 1:
             raise InputError(
                 f"idCol '{name}' has one value in {copies:,} of {self.rows:,} rows. {remedy} "
                 "To keep rows together, use groupCol."

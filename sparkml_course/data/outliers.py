@@ -33,10 +33,8 @@ def reference_rows(training: TrainingData) -> list[RawBlock]:
 
 def robust_feature_moments(training: TrainingData) -> ColumnMoments:
     """Return the moments of the raw numeric columns, without outliers where those dominate."""
-    blocks = reference_rows(training)
-    return _robust_moments(
-        training.data_stats.columns, [block.features.x for block in blocks], blocks
-    )
+    blocks, exact = reference_rows(training), training.data_stats.columns
+    return _robust_moments(exact, [block.features.x for block in blocks], blocks)
 
 
 def robust_label_moments(training: TrainingData) -> ColumnMoments:

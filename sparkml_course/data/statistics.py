@@ -12,12 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from sparkml_course.data.columns.features_from_arrow import (
-    BadRowCounts,
-    count_bad_features,
-    raise_for_bad_rows,
-    size_mismatch_error,
-)
+from sparkml_course.data.columns import features_from_arrow
+from sparkml_course.data.columns.features_from_arrow import BadRowCounts, size_mismatch_error
 from sparkml_course.data.columns.raw import Categorical, RawBlock
 from sparkml_course.data.columns.schema import Feature, FeatureSchema, TrainingSchema
 from sparkml_course.errors import InputError
@@ -101,7 +97,7 @@ class DataStatistics:
 
     def check(self) -> None:
         """Refuse data that has invalid rows, no weight, or values too large to square."""
-        raise_for_bad_rows(self.bad_rows)
+        features_from_arrow.raise_for_bad_rows(self.bad_rows)
         if not self.weight > 0:
             raise InputError("Every row has a weight of zero.")
         all_moments = [self.columns, *([] if isinstance(self.label, Counter) else [self.label])]
@@ -125,9 +121,7 @@ class DataStatisticsAccumulator:
         self._rows = self._stored = 0
         self._weight = self._squared_weight = 0.0
         self._bad_rows: BadRowCounts = Counter()
-        self._levels: tuple[WeightByLevel, ...] = tuple(
-            Counter() for _ in schema.features.category_names
-        )
+        self._levels = tuple(WeightByLevel() for _ in schema.features.category_names)
         self._classes: WeightByLevel = Counter()
         self._shape: tuple[int, int] | None = None
         self._time_spans = np.full((len(schema.features.time_features), 2), np.nan)
@@ -142,7 +136,7 @@ class DataStatisticsAccumulator:
 
         self._expect_shape(x.shape[1], 0 if isinstance(label, Categorical) else label.shape[1])
         if not self._columns.add(x, w):
-            self._bad_rows += count_bad_features(schema.features, x)
+            self._bad_rows += features_from_arrow.count_bad_features(schema.features, x)
         if times := len(self._time_spans):
             positions = to_format(False, x[:, -times:])[w > 0]
             ends = [end.reduce(positions, initial=np.nan) for end in (np.fmin, np.fmax)]
@@ -188,7 +182,7 @@ class DataStatisticsAccumulator:
         return _looks_like_id(self._schema, self._classes, self._rows)
 
     def result(self) -> DataStatistics:
-        """Return the statistics of the blocks that were added, of which there must be one."""
+        """Return the statistics of the blocks that were added, of which there must be some."""
         return DataStatistics(
             self._schema,
             self._rows,

@@ -33,10 +33,9 @@ class ValidationSplit:
     def of(cls, training: TrainingData, fraction: float, seed: int) -> ValidationSplit:
         """Return the split that the schema asks for. One by time takes four passes, others none."""
         column = training.data_stats.schema.validation_column
-        start = (
-            _find_first_time(training, column, fraction) if column and column.kind == "time" else 0
-        )
-        return cls(column, fraction, seed, start)
+        if column and column.kind == "time":
+            return cls(column, fraction, seed, _find_first_time(training, column, fraction))
+        return cls(column, fraction, seed)
 
     @property
     def kind(self) -> str:

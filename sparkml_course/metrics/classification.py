@@ -264,12 +264,12 @@ def _labels_seen(pairs: Counter[tuple[Any, Any]]) -> set[Any]:
 def baseline_metrics(class_weights: Mapping[Any, float], positive: Any) -> dict[str, float]:
     """Return the metrics of the best constant prediction, which is the classes' frequencies."""
     total = sum(class_weights.values())
-    shares = np.array([weight / total for weight in class_weights.values() if weight > 0])
+    priors = np.array([weight / total for weight in class_weights.values() if weight > 0])
     metrics = {
-        "logLoss": -shares @ np.log(shares),
-        "brierScore": (1 - shares @ shares) / (2 if len(class_weights) == 2 else 1),
-        "accuracy": shares.max(),
-        "balancedAccuracy": 1 / len(shares),
+        "logLoss": -priors @ np.log(priors),
+        "brierScore": (1 - priors @ priors) / (2 if len(class_weights) == 2 else 1),
+        "accuracy": priors.max(),
+        "balancedAccuracy": 1 / len(priors),
     }
     if positive is not None:
         metrics |= {"areaUnderROC": 0.5, "areaUnderPR": class_weights.get(positive, 0.0) / total}

@@ -31,9 +31,8 @@ class Ranking:
         above = np.cumsum(positives) - positives
         above -= np.repeat(above[starts], length)[: len(scores)]
         parts = positives, negatives, negatives * (above + positives / 2)
-        return cls(
-            np.minimum.reduceat(scores, starts), *(np.add.reduceat(p, starts) for p in parts)
-        )
+        thresholds = np.minimum.reduceat(scores, starts)
+        return cls(thresholds, *(np.add.reduceat(part, starts) for part in parts))
 
     def __add__(self, lower: Ranking) -> Ranking:
         return Ranking(*map(np.append, vars(self).values(), vars(lower).values(), strict=True))

@@ -112,7 +112,7 @@ def barrier(folder):
     def dying(loop, state, seconds, communicator, blocks):
         import psutil
 
-        if state.stages and communicator.rank and not (folder / "killed").exists():
+        if state.rounds and communicator.rank and not (folder / "killed").exists():
             (folder / "killed").touch()
             next(p for p in psutil.Process().parents() if p.name() == "java").kill()
             time.sleep(60)

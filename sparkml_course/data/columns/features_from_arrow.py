@@ -20,13 +20,7 @@ from sparkml_course.data.columns.schema import Feature, FeatureSchema, TrainingS
 from sparkml_course.data.columns.times import read_times
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.jit import jit
-from sparkml_course.numerics.matrices import (
-    Array,
-    Matrix,
-    is_dense,
-    stack_columns,
-    stored_values,
-)
+from sparkml_course.numerics.matrices import Array, Matrix, is_dense, stack_columns, stored_values
 
 # A null vector becomes a row of missing values, if it has at most this many.
 _MAX_NULL_VECTOR_SIZE = 10_000
@@ -142,9 +136,8 @@ def read_block(schema: TrainingSchema, batch: pa.RecordBatch) -> RawBlock:
         label = _floats(labels)[:, None]
     weights = _floats(batch["weight"]) if schema.weight_name else np.ones(len(batch))
     key = batch["id" if schema.id_name else "position"].to_numpy().view(np.uint64)
-    aux = {
-        column: _floats(batch[f"auxiliary{i}"]) for i, column in enumerate(schema.auxiliary_columns)
-    }
+    numbered = enumerate(schema.auxiliary_columns)
+    aux = {column: _floats(batch[f"auxiliary{i}"]) for i, column in numbered}
     ids = batch["name"] if schema.keeps_ids and schema.id_name else None
     if ids is not None and ids.type != pa.int64():
         ids = ids.cast(pa.large_string())

@@ -98,9 +98,8 @@ def read_record(schema: FeatureSchema, record: Mapping[str, Any]) -> RawFeatures
             others.append(_one_level(value))
         else:
             others.append(_texts_or_times(schema, feature, [value]))
-    return assemble_features(
-        schema, [np.array([numbers], float)] * bool(numbers) + vectors, others, 1
-    )
+    parts = [np.array([numbers], float), *vectors] if numbers else vectors
+    return assemble_features(schema, parts, others, 1)
 
 
 @lru_cache(4096)
@@ -298,6 +297,5 @@ def _from_parquet_dict(feature: Feature, row: Mapping[str, Any]) -> Any:
         raise _wrong_type_error(feature, f"it holds a dict of {list(row)[:5]}.")
     if row["indices"] is None:
         return row["values"]
-    return sparse.csr_array(
-        (row["values"], row["indices"], [0, len(row["values"])]), (1, int(row["size"]))
-    )
+    starts, shape = [0, len(row["values"])], (1, int(row["size"]))
+    return sparse.csr_array((row["values"], row["indices"], starts), shape)

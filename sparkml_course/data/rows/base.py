@@ -31,6 +31,10 @@ from typing import Any, Protocol
 from sparkml_course.data.rows.communicator import Communicator
 from sparkml_course.data.rows.shards import MemoryScratch, Shard
 
+# A task computes one shard's result, which merges with other shards' by `+`.
+type Task[B] = Callable[[Shard[B]], Any]
+# A shard transform turns one shard's blocks into other blocks.
+type ShardTransform[B, C] = Callable[[Iterable[B]], Iterable[C]]
 # A shard view returns a shard whose blocks or scratch are derived from those of another.
 type ShardView = Callable[[Shard[Any]], Shard[Any]]
 # A partitioner splits a shard into pieces, and yields (indices of the receiving groups, piece).
@@ -105,7 +109,7 @@ class Loop[S: LoopState]:
 
     step: Callable[[Rows[Any], S], S]  # takes one round, and returns the next state
     # Transforms a shard's blocks into the form that `step` reads. It runs once, before the steps.
-    prepare: Callable[[Iterable[Any]], Iterable[Any]]
+    prepare: ShardTransform[Any, Any]
     # The engine chooses where to run the loop from these estimates.
     nbytes: int  # the memory for all the rows and their scratch
     seconds: float  # the time for the whole loop on one core
@@ -128,7 +132,7 @@ class ResultList:
         return ResultList(list(map(operator.add, self.values, other.values, strict=True)))
 
 
-def _run_each[B](tasks: Sequence[Callable[[Shard[B]], Any]], shard: Shard[B]) -> ResultList:
+def _run_each[B](tasks: Sequence[Task[B]], shard: Shard[B]) -> ResultList:
     """Run every task on the shard. Blocks that can be read only once are first put in a list."""
     if len(tasks) > 1 and isinstance(shard.blocks, Iterator):
         shard = Shard(list(shard), shard.scratch)
@@ -167,9 +171,7 @@ class Rows[B](ABC):
         engine decides whether to merge on the driver or on the executors.
         """
 
-    def reduce_each(
-        self, tasks: Sequence[Callable[[Shard[B]], Any]], result_bytes: int
-    ) -> list[Any]:
+    def reduce_each(self, tasks: Sequence[Task[B]], result_bytes: int) -> list[Any]:
         """Run several tasks in one pass, and return the merged result of each.
 
         `result_bytes` estimates the size of all the tasks' results for one shard.
@@ -214,11 +216,11 @@ class Rows[B](ABC):
         """
         return self.map_shards(partial(map, transform))
 
-    def map_shards[C](self, transform: Callable[[Iterable[B]], Iterable[C]]) -> Rows[C]:
+    def map_shards[C](self, transform: ShardTransform[B, C]) -> Rows[C]:
         """Return the rows with `transform` applied to each shard's blocks, anew for every task."""
         return RowsView(self, partial(_transformed, transform))
 
-    def cache[C](self, transform: Callable[[Iterable[B]], Iterable[C]]) -> Rows[C]:
+    def cache[C](self, transform: ShardTransform[B, C]) -> Rows[C]:
         """Return the rows with `transform` applied to each shard's blocks, and the result cached.
 
         A shard is transformed when a task first reads it, and again if its scratch is lost.
@@ -276,9 +278,7 @@ class RowsView(Rows[Any]):
     def reduce[R](self, task: Callable[[Shard[Any]], R], result_bytes: int = 0) -> R:
         return self._parent.reduce(partial(run_on_view, self.view, task), result_bytes)
 
-    def reduce_each(
-        self, tasks: Sequence[Callable[[Shard[Any]], Any]], result_bytes: int
-    ) -> list[Any]:
+    def reduce_each(self, tasks: Sequence[Task[Any]], result_bytes: int) -> list[Any]:
         on_view = [partial(run_on_view, self.view, task) for task in tasks]
         return self._parent.reduce_each(on_view, result_bytes)
 
@@ -288,9 +288,8 @@ class RowsView(Rows[Any]):
     def shuffle[R](
         self, partitioner: Partitioner[Any], work: GroupTask[R], groups: int, result_bytes: int
     ) -> list[R]:
-        return self._parent.shuffle(
-            partial(run_on_view, self.view, partitioner), work, groups, result_bytes
-        )
+        on_view = partial(run_on_view, self.view, partitioner)
+        return self._parent.shuffle(on_view, work, groups, result_bytes)
 
     def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = identity) -> S:
         return self._parent.iterate(loop, state, partial(run_on_view, self.view, view))
@@ -301,13 +300,9 @@ def run_on_view[R](view: ShardView, task: Callable[[Shard[Any]], R], shard: Shar
     return task(view(shard))
 
 
-def _transformed[B, C](
-    transform: Callable[[Iterable[B]], Iterable[C]], shard: Shard[B]
-) -> Shard[C]:
+def _transformed[B, C](transform: ShardTransform[B, C], shard: Shard[B]) -> Shard[C]:
     return Shard(transform(shard), shard.scratch)
 
 
-def _cached[B, C](
-    name: str, transform: Callable[[Iterable[B]], Iterable[C]], shard: Shard[B]
-) -> Shard[C]:
+def _cached[B, C](name: str, transform: ShardTransform[B, C], shard: Shard[B]) -> Shard[C]:
     return Shard(shard.scratch.cache(name, partial(transform, shard)), shard.scratch)

@@ -12,27 +12,14 @@ import threading
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from sparkml_course.data.rows.base import (
-    GroupTask,
-    LocalRows,
-    Loop,
-    LoopState,
-    Partitioner,
-    Rows,
-    RowsView,
-    ShardView,
-    identity,
-    run_on_view,
-)
+from sparkml_course.data.rows import base
+from sparkml_course.data.rows.base import Loop, LoopState, Rows, RowsView, ShardView, Task
 from sparkml_course.data.rows.shards import Scratch, Shard
 
 _MAX_PASS_BYTES = 64 << 20  # for the results of one shard in one pass
-
-type Task = Callable[[Shard[Any]], Any]
 
 
 def run_concurrently[B, R](
@@ -44,7 +31,7 @@ def run_concurrently[B, R](
     """
     if rows.execution == "local":
         blocks: list[B] = rows.reduce(list)
-        return [fit(LocalRows([blocks], rows.monitor)) for fit in fits]
+        return [fit(base.LocalRows([blocks], rows.monitor)) for fit in fits]
     if min(max_concurrent, len(fits)) == 1:
         return [fit(RowsView(rows, _private_view(0))) for fit in fits]
     waiting, results = deque(enumerate(fits)), {}
@@ -98,11 +85,10 @@ class _PrivateScratch(Scratch):
         self._shared.drop(f"{prefix}.{name}", except_under and f"{prefix}.{except_under}")
 
 
-@dataclass(frozen=True)
-class _PassRequest:
+class _PassRequest(NamedTuple):
     """A pass request holds the arguments of a fit's call to `reduce_each`."""
 
-    tasks: Sequence[Task]
+    tasks: Sequence[Task[Any]]
     result_bytes: int
 
 
@@ -166,15 +152,19 @@ class _FitThread(RowsView):
     def reduce[R](self, task: Callable[[Shard[Any]], R], result_bytes: int = 0) -> R:
         return self.reduce_each([task], result_bytes)[0]
 
-    def reduce_each(self, tasks: Sequence[Task], result_bytes: int) -> list[Any]:
+    def reduce_each(self, tasks: Sequence[Task[Any]], result_bytes: int) -> list[Any]:
         return self._submit(_PassRequest(tasks, result_bytes))
 
     def shuffle[R](
-        self, partitioner: Partitioner[Any], work: GroupTask[R], groups: int, result_bytes: int
+        self,
+        partitioner: base.Partitioner[Any],
+        work: base.GroupTask[R],
+        groups: int,
+        result_bytes: int,
     ) -> list[R]:
         return self._submit(partial(super().shuffle, partitioner, work, groups, result_bytes))
 
-    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = identity) -> S:
+    def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = base.identity) -> S:
         return self._submit(partial(super().iterate, loop, state, view))
 
 
@@ -184,7 +174,7 @@ def _serve(rows: Rows[Any], threads: list[_FitThread]) -> None:
     for thread in threads:
         while callable(thread.request):
             thread.resume(thread.request())
-    tasks: list[tuple[Task, int]] = []  # each distinct task, with the size of its result
+    tasks: list[tuple[Task[Any], int]] = []  # each distinct task, with the size of its result
     index_of: dict[object, int] = {}
     wanted: dict[_FitThread, list[int]] = {}  # the indices in `tasks` that each fit asked for
     for thread in threads:
@@ -193,7 +183,7 @@ def _serve(rows: Rows[Any], threads: list[_FitThread]) -> None:
             size = request.result_bytes // max(1, len(keys))
             for key, task in zip(keys, request.tasks, strict=True):
                 if index_of.setdefault(key, len(tasks)) == len(tasks):
-                    tasks.append((partial(run_on_view, thread.view, task), size))
+                    tasks.append((partial(base.run_on_view, thread.view, task), size))
             wanted[thread] = [index_of[key] for key in keys]
     results = [value for batch in _batches(tasks) for value in rows.reduce_each(*batch)]
     uses = Counter(index for indices in wanted.values() for index in indices)
@@ -202,7 +192,7 @@ def _serve(rows: Rows[Any], threads: list[_FitThread]) -> None:
         thread.resume([copy.deepcopy(results[i]) if uses[i] > 1 else results[i] for i in indices])
 
 
-def _task_key(task: Task) -> object:
+def _task_key(task: Task[Any]) -> object:
     """Return a key that is equal for equal tasks, which candidates on one fold often ask for."""
     try:
         return pickle.dumps(task)
@@ -210,9 +200,9 @@ def _task_key(task: Task) -> object:
         return object()
 
 
-def _batches(tasks: list[tuple[Task, int]]) -> Iterator[tuple[list[Task], int]]:
+def _batches(tasks: list[tuple[Task[Any], int]]) -> Iterator[tuple[list[Task[Any]], int]]:
     """Group (task, result size) pairs into passes, and yield each pass with its total size."""
-    batch: list[Task] = []
+    batch: list[Task[Any]] = []
     total = 0
     for task, size in tasks:
         if batch and total + size > _MAX_PASS_BYTES:

@@ -85,7 +85,7 @@ def run_stage(plan: shuffle.Shuffle, program: Program) -> list[Any]:
 
 
 def _is_running(spark: SparkSession, tag: str) -> bool:
-    """Tell whether a job with this tag has active tasks. If Spark cannot say, it counts as idle."""
+    """Return whether a job with this tag has active tasks. If that is unknown, it is idle."""
     with optional_internals("watch a barrier stage"):
         tracker = spark.sparkContext.statusTracker()
         job_ids = spark.sparkContext._jsc.sc().statusTracker().getJobIdsForTag(tag)

@@ -24,6 +24,7 @@ from sparkml_course.data.rows.base import (
     Partitioner,
     Rows,
     ShardView,
+    Task,
     identity,
 )
 from sparkml_course.engine.execution import barrier, loops, recovery, shuffle, tasks
@@ -103,7 +104,7 @@ class JobRows(Rows[RawBlock]):
         self.shard_count = len(self._descriptors)
         return added
 
-    def reduce(self, task: tasks.Task, result_bytes: int = 0) -> Any:
+    def reduce(self, task: Task[RawBlock], result_bytes: int = 0) -> Any:
         def job(shards: DataFrame, numbers: list[int]) -> PassResult:
             run = partial(tasks.run_pass, self._open_shards, task)
             with ExitStack() as cleanup:
@@ -161,6 +162,5 @@ class JobRows(Rows[RawBlock]):
 
 
 def _merge(results: DataFrame, shards: list[int], result_bytes: int) -> PassResult:
-    return task_results.merge_results(results, max(shards) + 1, result_bytes) or PassResult(
-        None, {}
-    )
+    merged = task_results.merge_results(results, max(shards) + 1, result_bytes)
+    return merged or PassResult(None, {})

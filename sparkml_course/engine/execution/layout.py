@@ -35,7 +35,7 @@ class Layout:
 
     @property
     def likely_shards(self) -> int:
-        """This is the planned number of shards, or a guess if there is no plan."""
+        """The planned number of shards, or a guess if there is no plan."""
         return self.max_shards or _ASSUMED_SHARDS
 
     def sharded(self, only_partitions: list[int] | None = None) -> DataFrame:

@@ -7,15 +7,15 @@ a failure loses only that segment.
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkml_course.data.rows.base import LocalRows, Loop, LoopState, Rows, ShardView
+from sparkml_course.data.rows.base import LocalRows, Loop, LoopState, Rows, ShardView, run_on_view
 from sparkml_course.data.rows.communicator import Communicator
-from sparkml_course.data.rows.shards import Shard, drain, partition_blocks
+from sparkml_course.data.rows.shards import drain, partition_blocks
 from sparkml_course.engine.execution import barrier, recovery
 from sparkml_course.errors import InputError
 
@@ -49,7 +49,7 @@ def run_in_tasks[S: LoopState](
         if not workers:
             return state, "jobs"
         execution = "barrier" if workers > 1 or (slots and mode == "barrier") else "jobs"
-        partitioner = partial(_partition, view, workers)
+        partitioner = partial(run_on_view, view, partial(partition_blocks, workers))
         segment = partial(run_segment, loop, state, SEGMENT_SECONDS)
         if execution == "jobs":
             results = rows.shuffle(partitioner, partial(_run_alone, segment), 1, 0)
@@ -81,10 +81,6 @@ def _count_workers(loop: Loop[Any], barrier_slots: int, slots: int, uses_all_slo
         return max(needed, min(useful, barrier_slots, loop.max_ranks))
     seconds_as_jobs = loop.rounds * _SECONDS_PER_JOB + loop.seconds / slots
     return int(needed == 1 and loop.seconds < seconds_as_jobs)
-
-
-def _partition(view: ShardView, workers: int, shard: Shard[Any]) -> Iterator[tuple[list[int], Any]]:
-    return partition_blocks(workers, view(shard))
 
 
 def _run_alone(segment: barrier.Program, group: int, blocks: list[Any]) -> Any:

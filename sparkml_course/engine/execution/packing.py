@@ -45,10 +45,8 @@ def unpack(batch: pa.RecordBatch) -> pa.RecordBatch:
     starts = ends - count * np.arange(len(ends), dtype=np.int32)
     index_values = np.delete(flat, tails.ravel()).astype(np.int32)
     columns = dict(zip(batch.schema.names[:-1], batch.columns, strict=False))
-    columns |= {
-        indices: pa.ListArray.from_arrays(starts, index_values),
-        size: sizes.astype(np.int32),
-    }
+    columns[indices] = pa.ListArray.from_arrays(starts, index_values)
+    columns[size] = sizes.astype(np.int32)
     columns |= zip(others, [positions.astype(np.int64), *doubles], strict=True)
     features = [f"feature{i}" for i in range(sum(name.startswith("feature") for name in columns))]
     return pa.record_batch({name: columns[name] for name in (*features, *columns)})

@@ -63,12 +63,9 @@ class OpenBlocks:
         return self.staged.read(self.file)
 
 
-# Faulting a block's pages in with one call is quicker than page by page.
-_MMAP_OPTIONS: dict[str, Any] = (
-    {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE, "prot": mmap.PROT_READ}
-    if hasattr(mmap, "MAP_POPULATE")
-    else {"access": mmap.ACCESS_READ}
-)
+_MMAP_OPTIONS: dict[str, Any] = {"access": mmap.ACCESS_READ}
+if hasattr(mmap, "MAP_POPULATE"):  # which faults a block's pages in at once, not one by one
+    _MMAP_OPTIONS = {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE, "prot": mmap.PROT_READ}
 
 
 def new_path(fit_id: str, shard: int) -> Path:
@@ -181,7 +178,7 @@ def remove(path: Path) -> None:
 
 
 def remove_local_files(paths: set[str], fit_id: str) -> bool:
-    """Remove a fit's files from the folders of `paths`. Tell whether all `paths` were local."""
+    """Remove a fit's files from the folders of `paths`. Return whether all `paths` were local."""
     are_local = [os.path.exists(path) for path in paths]
     for folder in {Path(path).parent for path in paths}:
         with suppress(OSError):

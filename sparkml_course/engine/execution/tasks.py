@@ -12,14 +12,13 @@ import pyarrow as pa
 from sparkml_course.data.columns.features_from_arrow import read_block
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.columns.schema import TrainingSchema
+from sparkml_course.data.rows.base import Task
 from sparkml_course.data.rows.shards import Scratch, Shard
 from sparkml_course.engine.execution import staging
 from sparkml_course.engine.execution.packing import unpack
 from sparkml_course.engine.runtime.task_results import result_batches, unpickle_cells
 from sparkml_course.engine.runtime.workers import Batches, partition_id
 from sparkml_course.errors import InputError
-
-type Task = Callable[[Shard[RawBlock]], Any]
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def open_cached_shard(schema: TrainingSchema, batches: Batches) -> Iterator[Open
         yield OpenShard(number, Shard(chain([first], blocks), Scratch()), manifest)
 
 
-def run_pass(open_shards: ShardOpener, task: Task, batches: Batches) -> Batches:
+def run_pass(open_shards: ShardOpener, task: Task[RawBlock], batches: Batches) -> Batches:
     """Run `task` on each shard that this Spark task can open, and emit the results."""
     for number, shard, manifest in open_shards(batches):
         result: Any

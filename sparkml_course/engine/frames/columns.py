@@ -264,7 +264,7 @@ def _vector_arrays(field: T.StructField) -> list[Column]:
 
 
 def training_columns(frame: DataFrame, schema: TrainingSchema) -> list[Column]:
-    """Select the features, the label, and any weight, id and holdout columns of `schema`."""
+    """Select the features, the label, and any weight, id and auxiliary columns of `schema`."""
     arrays = feature_arrays(frame, schema.features)
     selected = [array.alias(f"feature{i}") for i, array in enumerate(arrays)]
     field = find_field(frame.schema, schema.target.name)
@@ -286,18 +286,18 @@ def training_columns(frame: DataFrame, schema: TrainingSchema) -> list[Column]:
         if schema.keeps_ids:
             id_type = "long" if isinstance(id_field.dataType, T.IntegralType) else "string"
             selected.append(column(id_field.name).cast(id_type).alias("name"))
-    for number, holdout in enumerate(schema.auxiliary_columns):
-        selected.append(_holdout_column(frame, holdout).cast("double").alias(f"auxiliary{number}"))
+    for number, aux in enumerate(schema.auxiliary_columns):
+        selected.append(_auxiliary_column(frame, aux).cast("double").alias(f"auxiliary{number}"))
     return selected
 
 
-def _holdout_column(frame: DataFrame, holdout: AuxiliaryColumn) -> Column:
-    """Return the number by which a row is held out: its group's hash, its time or its fold."""
-    field = find_field(frame.schema, holdout.name)
+def _auxiliary_column(frame: DataFrame, auxiliary: AuxiliaryColumn) -> Column:
+    """Return each row's value as a number: a group's hash, a time, a flag, a fold or a weight."""
+    field = find_field(frame.schema, auxiliary.name)
     source = column(field.name)
-    if holdout.kind == "group":
+    if auxiliary.kind == "group":
         return F.shiftrightunsigned(F.xxhash64(source), 12)  # a double holds it exactly
-    if holdout.kind in ("indicator", "number"):
+    if auxiliary.kind in ("indicator", "number"):
         if kind_of(field) != "number":
             raise InputError(f"Column '{field.name}' must hold numbers or booleans.")
         return source

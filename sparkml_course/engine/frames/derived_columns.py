@@ -50,7 +50,7 @@ def cached(frame: DataFrame) -> Iterator[DataFrame]:
 
 
 def with_part(frame: DataFrame, name: str, schema: TrainingSchema, folds: Folds) -> DataFrame:
-    """Add the number of the part of `folds` that each row belongs to.
+    """Add a column that holds each row's fold.
 
     It is computed in SQL where the expression is short, which spares the transfer to Python.
     """
@@ -58,13 +58,12 @@ def with_part(frame: DataFrame, name: str, schema: TrainingSchema, folds: Folds)
     if plan.column or len(folds.starts) > MAX_SCANNED_INTERVALS:
         return with_numeric_column(frame, name, schema, folds)
     seed = F.lit((plan.seed + 2**63) % 2**64 - 2**63).cast("long")
-    position = F.shiftrightunsigned(F.xxhash64(seed, KEY), 64 - DRAW_BITS) * F.lit(2.0**-DRAW_BITS)
+    draw = F.shiftrightunsigned(F.xxhash64(seed, KEY), 64 - DRAW_BITS) * F.lit(2.0**-DRAW_BITS)
     if plan.strata:
-        position += class_index(column(schema.target.name), plan.strata)
-    is_past = ((position >= start).cast("int") for start in folds.starts[1:].tolist())
-    return frame.withColumn(
-        name, F.get(F.lit((folds.interval_folds * 1.0).tolist()), sum(is_past, F.lit(0)))
-    )
+        draw += class_index(column(schema.target.name), plan.strata)
+    is_past = ((draw >= start).cast("int") for start in folds.starts[1:].tolist())
+    interval_folds = F.lit((folds.interval_folds * 1.0).tolist())
+    return frame.withColumn(name, F.get(interval_folds, sum(is_past, F.lit(0))))
 
 
 def with_numeric_column(

@@ -97,7 +97,7 @@ def _comparable_columns(frame: DataFrame) -> list[Column]:
 
 
 def _inspect_lineage(frame: DataFrame) -> tuple[bool, bool]:
-    """Tell whether Spark keeps the rows' order, and whether Python code runs, which may not."""
+    """Return whether Spark keeps the rows' order, and whether Python code runs, which may not."""
     with optional_internals("tell whether the input's order is fixed"):
         execution = frame._jdf.queryExecution()
         lineage, plan = execution.toRdd().toDebugString(), execution.executedPlan().toString()
@@ -106,14 +106,14 @@ def _inspect_lineage(frame: DataFrame) -> tuple[bool, bool]:
 
 
 def _has_deterministic_keys(keyed: DataFrame) -> bool:
-    """Tell whether the id is data, as opposed to `monotonically_increasing_id` or the like."""
+    """Return whether the id is data, as opposed to `monotonically_increasing_id` or the like."""
     with optional_internals("tell whether the id column is deterministic"):
         return keyed.select(KEY)._jdf.queryExecution().optimizedPlan().deterministic()
     return False
 
 
 def _is_repeatable(frame: DataFrame) -> bool:
-    """Tell whether two readings give the same rows, in whatever order."""
+    """Return whether two readings give the same rows, in whatever order."""
     checksum = F.sum(F.xxhash64(*_comparable_columns(frame)).cast("decimal(20, 0)"))
     first, second = (frame.agg(checksum).first() for _ in range(2))
     return first == second

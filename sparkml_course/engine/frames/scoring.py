@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from sparkml_course.data.columns.schema import FeatureSchema
 from sparkml_course.engine.frames.columns import feature_arrays
 from sparkml_course.engine.frames.vectors import list_array, vector_array
-from sparkml_course.engine.runtime.versions import with_computed_column
+from sparkml_course.engine.runtime.versions import Compute, with_computed_column
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Matrix
 
@@ -25,7 +25,7 @@ _INPUTS, _SCORES = "__sparkml_course_inputs", "__sparkml_course_scores"
 
 @dataclass(frozen=True)
 class OutputColumn:
-    """This describes one column that scoring appends."""
+    """An output column describes one column that scoring appends."""
 
     attribute: str  # the key in what the scorer returns
     name: str
@@ -36,7 +36,7 @@ class OutputColumn:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """This is the column's metadata: its classes, and its ML attributes if it is a vector."""
+        """The column's metadata: its classes, and its ML attributes if it is a vector."""
         metadata = {_CLASSES: json.dumps(list(self.classes))} if self.classes else {}
         if self.size is None:
             return metadata
@@ -93,11 +93,7 @@ def score_frame(
 
 
 def with_python_column(
-    frame: DataFrame,
-    name: str,
-    fields: Sequence[Column],
-    compute: Callable[[Iterator[pa.Array]], Iterator[pa.Array]],
-    data_type: T.DataType,
+    frame: DataFrame, name: str, fields: Sequence[Column], compute: Compute, data_type: T.DataType
 ) -> DataFrame:
     """Append the column that `compute` makes in Python.
 

@@ -14,11 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _limits: list[Any] = []  # one for each running fit; the first remembers the user's setting
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+_controller = cache(ThreadpoolController)  # making one scans the loaded libraries
 
 
 @contextmanager

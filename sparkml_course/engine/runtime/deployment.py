@@ -6,12 +6,12 @@ from sparkml_course.engine.runtime.internals import optional_internals
 
 
 def is_connect(spark: SparkSession) -> bool:
-    """Tell whether this is a Spark Connect session, which has no `SparkContext`."""
+    """Return whether this is a Spark Connect session, which has no `SparkContext`."""
     return not hasattr(type(spark), "sparkContext")
 
 
 def is_enabled(spark: SparkSession, setting: str) -> bool:
-    """Tell whether a Boolean setting is on. One that is unset counts as off."""
+    """Return whether a Boolean setting is on. One that is unset counts as off."""
     return str(spark.conf.get(setting, "false")).lower() == "true"
 
 

@@ -30,15 +30,15 @@ class HadoopPath:
         return str(self._path.toString())
 
     def exists(self) -> bool:
-        """Tell whether a file or a folder is at this path."""
+        """Return whether a file or a folder is at this path."""
         return bool(self._fs.exists(self._path))
 
     def is_root(self) -> bool:
-        """Tell whether this is the root of its file system."""
+        """Return whether this is the root of its file system."""
         return bool(self._path.isRoot())
 
     def is_file(self) -> bool:
-        """Tell whether a file, and not a folder, is at this path."""
+        """Return whether a file, and not a folder, is at this path."""
         return bool(self._fs.isFile(self._path))
 
     def children(self) -> dict[str, int | None]:
@@ -104,12 +104,11 @@ def list_files(spark: SparkSession, pattern: str) -> list[str]:
 
 
 def is_file(spark: SparkSession, path: str) -> bool:
-    """Tell whether a file, and not a folder, is at `path`."""
+    """Return whether a file, and not a folder, is at `path`."""
     if not is_connect(spark):
         return HadoopPath(spark, path).is_file()
-    return bool(list_files(spark, escape_glob(path))) and not list_files(
-        spark, f"{escape_glob(path)}/*"
-    )
+    pattern = escape_glob(path)
+    return bool(list_files(spark, pattern)) and not list_files(spark, f"{pattern}/*")
 
 
 def children(spark: SparkSession, path: str) -> dict[str, int | None]:
@@ -141,7 +140,7 @@ def read_lines(spark: SparkSession, path: str, limit: int) -> list[str]:
 
 
 def is_corrupt_file(error: Exception) -> bool:
-    """Tell whether Spark failed because a file is cut short or altered."""
+    """Return whether Spark failed because a file is cut short or altered."""
     text = str(error) + (getattr(error, "_stackTrace", None) or "")
     pattern = (
         r"ChecksumException|ChecksumFileSystem\S*(readChunk|verifySums)|CANNOT_READ_FILE_FOOTER"
