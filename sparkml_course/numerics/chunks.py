@@ -21,6 +21,6 @@ def join(tables: Iterable[Any]) -> Iterator[bytes]:
     order.
     """
     chunks: dict[int, dict[int, bytes]] = defaultdict(dict)
-    for row in (row for table in tables for row in table.to_pylist()):
+    for row in (*table.to_pylist() for table in tables):
         chunks[row["buffer"]][row["start"]] = row["bytes"]
     return (b"".join(c for _, c in sorted(chunks.pop(n).items())) for n in sorted(chunks))

@@ -54,9 +54,8 @@ class Histogram:
         starts, bins, exponent = _assign_bins(values, self.exponent, self.max_bins)
         class_count, old_count = self.weights.shape[1], len(self.starts)
         cells = bins[old_count:] * class_count + classes
-        weights = (
-            np.bincount(cells, w, len(starts) * class_count).reshape(-1, class_count).astype(float)
-        )
+        totals = np.bincount(cells, w, len(starts) * class_count)
+        weights = totals.reshape(-1, class_count).astype(float)
         np.add.at(weights, bins[:old_count], self.weights)
         return type(self)(starts, weights, exponent)
 

@@ -20,7 +20,7 @@ from sparkml_course.classification import (
 from sparkml_course.engine.runtime import broadcasts
 from sparkml_course.errors import InputError
 from sparkml_course.feature import Nystroem, RandomFourierFeatures
-from sparkml_course.models.neighbors.core import fit
+from sparkml_course.models.neighbors.core import learners
 from sparkml_course.models.neural.core.network import Network
 from sparkml_course.regression import KNNRegressor
 from tests.models.kernel.test_core import rings
@@ -56,7 +56,7 @@ def test_the_defaults_are_within_a_point_of_scikit_learns(spark, name, stage_typ
 
 @pytest.mark.parametrize("name", ["row", "text", None])
 def test_neighbors_come_with_their_ids_and_survive_saving(spark, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(fit, "_PASS_BYTES", 20_000)
+    monkeypatch.setattr(learners, "_PASS_BYTES", 20_000)
     x = np.zeros((1000, 1))
     x[:500] = 2
     ids = 2**60 - np.arange(1000)

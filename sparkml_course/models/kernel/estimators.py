@@ -8,19 +8,13 @@ from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.model import ClassificationModel, SupervisedModel, dense_matrix
 from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
+from sparkml_course.models.kernel import params
 from sparkml_course.models.kernel.core.learners import KernelMachineLearner
 from sparkml_course.models.kernel.core.maps import FeatureMapSettings
 from sparkml_course.models.kernel.core.state import KernelState
-from sparkml_course.models.kernel.params import (
-    KernelMachineParams,
-    KernelParams,
-    KernelRidgeParams,
-    KernelSVCParams,
-    KernelSVRParams,
-)
 
 
-class KernelMachineModel(KernelMachineParams, SupervisedModel[KernelState]):
+class KernelMachineModel(params.KernelMachineParams, SupervisedModel[KernelState]):
     """This is the base of the kernel models, which are weighted sums of kernels at landmarks."""
 
     @property
@@ -55,19 +49,19 @@ class KernelMachineModel(KernelMachineParams, SupervisedModel[KernelState]):
         return [kernel.gamma for kernel in self._state.kernels]
 
 
-class KernelSVCModel(KernelSVCParams, KernelMachineModel, ClassificationModel):
+class KernelSVCModel(params.KernelSVCParams, KernelMachineModel, ClassificationModel):
     """This model is fitted by `KernelSVC`."""
 
 
-class KernelRidgeModel(KernelRidgeParams, KernelMachineModel):
+class KernelRidgeModel(params.KernelRidgeParams, KernelMachineModel):
     """This model is fitted by `KernelRidge`."""
 
 
-class KernelSVRModel(KernelSVRParams, KernelMachineModel):
+class KernelSVRModel(params.KernelSVRParams, KernelMachineModel):
     """This model is fitted by `KernelSVR`."""
 
 
-class KernelSVC(KernelSVCParams, SupervisedEstimator[KernelSVCModel]):
+class KernelSVC(params.KernelSVCParams, SupervisedEstimator[KernelSVCModel]):
     """This classifier fits a kernel support vector machine.
 
     It is exact on up to `numComponents` rows. On more, it draws that many as landmarks (Nystroem's
@@ -82,7 +76,7 @@ class KernelSVC(KernelSVCParams, SupervisedEstimator[KernelSVCModel]):
         return _kernel_learner(self, self._value(self.loss))
 
 
-class KernelRidge(KernelRidgeParams, SupervisedEstimator[KernelRidgeModel]):
+class KernelRidge(params.KernelRidgeParams, SupervisedEstimator[KernelRidgeModel]):
     """This regressor fits kernel ridge regression, which is penalised least squares with a kernel.
 
     It is exact on up to `numComponents` rows. On more, it draws that many as landmarks (Nystroem's
@@ -98,7 +92,7 @@ class KernelRidge(KernelRidgeParams, SupervisedEstimator[KernelRidgeModel]):
         return _kernel_learner(self, "squaredError", l1_ratio=self._value(self.elasticNetParam))
 
 
-class KernelSVR(KernelSVRParams, SupervisedEstimator[KernelSVRModel]):
+class KernelSVR(params.KernelSVRParams, SupervisedEstimator[KernelSVRModel]):
     """This regressor fits kernel support vector regression, which ignores errors up to `epsilon`.
 
     Its defaults follow the label's scale. It is exact on up to `numComponents` rows. On more, it
@@ -113,7 +107,7 @@ class KernelSVR(KernelSVRParams, SupervisedEstimator[KernelSVRModel]):
         return _kernel_learner(self, "epsilonInsensitive", epsilon=self._value(self.epsilon))
 
 
-def map_settings(stage: KernelParams) -> FeatureMapSettings:
+def map_settings(stage: params.KernelParams) -> FeatureMapSettings:
     """Return the settings of the landmarks and the kernels, with a gamma for each kernel."""
     kernels, gammas = (
         value if isinstance(value, list) else [value]
@@ -133,7 +127,7 @@ def map_settings(stage: KernelParams) -> FeatureMapSettings:
     )
 
 
-def _kernel_learner(stage: KernelMachineParams, loss: str, **others: Any) -> Learner:
+def _kernel_learner(stage: params.KernelMachineParams, loss: str, **others: Any) -> Learner:
     return KernelMachineLearner(
         map_settings(stage),
         loss,

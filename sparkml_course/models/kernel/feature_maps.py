@@ -63,11 +63,8 @@ class _MapModel(_MapParams, FittedModel):
         return f"{type(self).__name__}: uid={self.uid}{shape}"
 
     def _outputs(self) -> list[OutputColumn]:
-        return [
-            OutputColumn(
-                "raw", self._value(self.outputCol), VectorUDT(), self._fitted.state.outputs
-            )
-        ]
+        width = self._fitted.state.outputs
+        return [OutputColumn("raw", self._value(self.outputCol), VectorUDT(), width)]
 
 
 class _MapEstimator(_MapParams, Estimator[Any]):

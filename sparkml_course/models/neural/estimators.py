@@ -7,17 +7,12 @@ from sparkml_course.base.nesting import value_of
 from sparkml_course.base.shared_params import ClassifierParams
 from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
+from sparkml_course.models.neural import models
 from sparkml_course.models.neural.core.batches import Perturbations
 from sparkml_course.models.neural.core.deep.network import ModuleConfig, require_torch
 from sparkml_course.models.neural.core.fit import PerceptronConfig
 from sparkml_course.models.neural.core.learners import NetworkLearner
 from sparkml_course.models.neural.core.training import NetworkSettings
-from sparkml_course.models.neural.models import (
-    DeepClassifierModel,
-    DeepRegressorModel,
-    MultilayerPerceptronClassificationModel,
-    MultilayerPerceptronRegressorModel,
-)
 from sparkml_course.models.neural.params import (
     DeepParams,
     NetworkLossParams,
@@ -27,7 +22,9 @@ from sparkml_course.models.neural.params import (
 
 
 class MultilayerPerceptronClassifier(
-    PerceptronParams, ClassifierParams, SupervisedEstimator[MultilayerPerceptronClassificationModel]
+    PerceptronParams,
+    ClassifierParams,
+    SupervisedEstimator[models.MultilayerPerceptronClassificationModel],
 ):
     """This classifier trains a fully connected neural network with a softmax output.
 
@@ -44,7 +41,9 @@ class MultilayerPerceptronClassifier(
 
 
 class MultilayerPerceptronRegressor(
-    PerceptronParams, NetworkLossParams, SupervisedEstimator[MultilayerPerceptronRegressorModel]
+    PerceptronParams,
+    NetworkLossParams,
+    SupervisedEstimator[models.MultilayerPerceptronRegressorModel],
 ):
     """This regressor trains a fully connected neural network for one or several outputs.
 
@@ -59,7 +58,7 @@ class MultilayerPerceptronRegressor(
         return _perceptron_learner(self)
 
 
-class DeepClassifier(DeepParams, ClassifierParams, SupervisedEstimator[DeepClassifierModel]):
+class DeepClassifier(DeepParams, ClassifierParams, SupervisedEstimator[models.DeepClassifierModel]):
     """This classifier trains a convolutional, residual, recurrent or transformer network.
 
     It needs PyTorch. Each row's features are a signal, image or sequence, flattened from
@@ -76,7 +75,7 @@ class DeepClassifier(DeepParams, ClassifierParams, SupervisedEstimator[DeepClass
         return _deep_learner(self)
 
 
-class DeepRegressor(DeepParams, NetworkLossParams, SupervisedEstimator[DeepRegressorModel]):
+class DeepRegressor(DeepParams, NetworkLossParams, SupervisedEstimator[models.DeepRegressorModel]):
     """This regressor trains a convolutional, residual, recurrent or transformer network.
 
     It needs PyTorch. The label is a number or an array. With `architecture="unet"`, it is an array
@@ -112,7 +111,7 @@ def _perceptron_learner(stage: PerceptronParams) -> Learner:
     layers, hidden = stage._value(stage.layers), stage._value(stage.hiddenLayers)
     if layers is not None and (stage.isSet(stage.hiddenLayers) or len(layers) < 2):
         raise InputError("Set hiddenLayers, or else layers with the input and output widths.")
-    shape = PerceptronConfig(
+    config = PerceptronConfig(
         layers[1:-1] if layers else hidden,
         stage._value(stage.activation),
         stage._value(stage.dropout),
@@ -124,7 +123,7 @@ def _perceptron_learner(stage: PerceptronParams) -> Learner:
     # MLlib's L-BFGS ignores stepSize, so programs written for it may hold any value there.
     if layers and not stage.isSet(stage.optimizer) and stage._value(stage.solver) == "l-bfgs":
         settings = replace(settings, step_size=NetworkSettings.step_size)
-    return NetworkLearner(shape, value_of(stage, "loss"), settings)
+    return NetworkLearner(config, value_of(stage, "loss"), settings)
 
 
 def _deep_learner(stage: DeepParams) -> Learner:

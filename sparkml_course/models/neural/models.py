@@ -3,17 +3,12 @@
 from pyspark.ml.linalg import DenseVector
 
 from sparkml_course.base.model import ClassificationModel, SupervisedModel
+from sparkml_course.models.neural import params
 from sparkml_course.models.neural.core.deep.fit import DeepState
 from sparkml_course.models.neural.core.state import NetworkState, PerceptronState
-from sparkml_course.models.neural.params import (
-    DeepParams,
-    NetworkLossParams,
-    NetworkParams,
-    PerceptronParams,
-)
 
 
-class NetworkModel[S: NetworkState](NetworkParams, SupervisedModel[S]):
+class NetworkModel[S: NetworkState](params.NetworkParams, SupervisedModel[S]):
     """This is the base of the models of all neural networks."""
 
     @property
@@ -27,7 +22,7 @@ class NetworkModel[S: NetworkState](NetworkParams, SupervisedModel[S]):
         return list(self._state.validation_history)
 
 
-class PerceptronModel(PerceptronParams, NetworkModel[PerceptronState]):
+class PerceptronModel(params.PerceptronParams, NetworkModel[PerceptronState]):
     """This is the base of the models of multilayer perceptrons."""
 
     def getLayers(self) -> list[int]:
@@ -47,11 +42,11 @@ class MultilayerPerceptronClassificationModel(PerceptronModel, ClassificationMod
     """This model is fitted by `MultilayerPerceptronClassifier`."""
 
 
-class MultilayerPerceptronRegressorModel(NetworkLossParams, PerceptronModel):
+class MultilayerPerceptronRegressorModel(params.NetworkLossParams, PerceptronModel):
     """This model is fitted by `MultilayerPerceptronRegressor`."""
 
 
-class _DeepModel(DeepParams, NetworkModel[DeepState]):
+class _DeepModel(params.DeepParams, NetworkModel[DeepState]):
     """This is the base of the models of deep networks."""
 
     @property
@@ -64,5 +59,5 @@ class DeepClassifierModel(_DeepModel, ClassificationModel):
     """This model is fitted by `DeepClassifier`."""
 
 
-class DeepRegressorModel(NetworkLossParams, _DeepModel):
+class DeepRegressorModel(params.NetworkLossParams, _DeepModel):
     """This model is fitted by `DeepRegressor`."""

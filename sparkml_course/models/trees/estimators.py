@@ -6,22 +6,13 @@ from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.nesting import value_of
 from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
+from sparkml_course.models.trees import models
 from sparkml_course.models.trees.core.learners import (
     BoostingLearner,
     ForestLearner,
     SingleTreeLearner,
 )
 from sparkml_course.models.trees.core.settings import UNLIMITED, TreeSettings
-from sparkml_course.models.trees.models import (
-    DecisionTreeClassificationModel,
-    DecisionTreeRegressionModel,
-    ExtraTreesClassifierModel,
-    ExtraTreesRegressorModel,
-    GBTClassificationModel,
-    GBTRegressionModel,
-    RandomForestClassificationModel,
-    RandomForestRegressionModel,
-)
 from sparkml_course.models.trees.params import (
     BoostingParams,
     DecisionTreeRegressorParams,
@@ -39,7 +30,9 @@ _DEFAULT_LEAVES = 31
 
 
 class DecisionTreeClassifier(
-    SingleTreeParams, TreeClassifierParams, SupervisedEstimator[DecisionTreeClassificationModel]
+    SingleTreeParams,
+    TreeClassifierParams,
+    SupervisedEstimator[models.DecisionTreeClassificationModel],
 ):
     """This classifier grows one decision tree, and prunes it if `ccpAlpha` is set.
 
@@ -55,7 +48,7 @@ class DecisionTreeClassifier(
 
 
 class DecisionTreeRegressor(
-    DecisionTreeRegressorParams, SupervisedEstimator[DecisionTreeRegressionModel]
+    DecisionTreeRegressorParams, SupervisedEstimator[models.DecisionTreeRegressionModel]
 ):
     """This regressor grows one decision tree, and prunes it if `ccpAlpha` is set.
 
@@ -72,7 +65,7 @@ class DecisionTreeRegressor(
 
 
 class RandomForestClassifier(
-    ForestParams, TreeClassifierParams, SupervisedEstimator[RandomForestClassificationModel]
+    ForestParams, TreeClassifierParams, SupervisedEstimator[models.RandomForestClassificationModel]
 ):
     """This classifier averages the class probabilities of many deep trees.
 
@@ -90,7 +83,7 @@ class RandomForestClassifier(
 
 
 class RandomForestRegressor(
-    ForestParams, VarianceParams, SupervisedEstimator[RandomForestRegressionModel]
+    ForestParams, VarianceParams, SupervisedEstimator[models.RandomForestRegressionModel]
 ):
     """This regressor averages the predictions of many deep trees.
 
@@ -108,7 +101,7 @@ class RandomForestRegressor(
 
 
 class ExtraTreesClassifier(
-    ExtraTreesParams, TreeClassifierParams, SupervisedEstimator[ExtraTreesClassifierModel]
+    ExtraTreesParams, TreeClassifierParams, SupervisedEstimator[models.ExtraTreesClassifierModel]
 ):
     """This classifier averages the class probabilities of extremely randomised trees.
 
@@ -125,7 +118,7 @@ class ExtraTreesClassifier(
 
 
 class ExtraTreesRegressor(
-    ExtraTreesParams, VarianceParams, SupervisedEstimator[ExtraTreesRegressorModel]
+    ExtraTreesParams, VarianceParams, SupervisedEstimator[models.ExtraTreesRegressorModel]
 ):
     """This regressor averages the predictions of extremely randomised trees.
 
@@ -141,7 +134,7 @@ class ExtraTreesRegressor(
         return _forest_learner(self, "all", has_random_splits=True)
 
 
-class GBTClassifier(GBTClassifierParams, SupervisedEstimator[GBTClassificationModel]):
+class GBTClassifier(GBTClassifierParams, SupervisedEstimator[models.GBTClassificationModel]):
     """This classifier fits gradient-boosted trees, for any number of classes.
 
     Like LightGBM, it grows each tree from histograms, best split first, and takes missing values
@@ -158,7 +151,7 @@ class GBTClassifier(GBTClassifierParams, SupervisedEstimator[GBTClassificationMo
         return BoostingLearner(_boosting_settings(self), self._value(self.lossType))
 
 
-class GBTRegressor(GBTRegressorParams, SupervisedEstimator[GBTRegressionModel]):
+class GBTRegressor(GBTRegressorParams, SupervisedEstimator[models.GBTRegressionModel]):
     """This regressor fits gradient-boosted trees, to predict means, medians, quantiles or counts.
 
     Like LightGBM, it grows each tree from histograms, best split first, and takes missing values

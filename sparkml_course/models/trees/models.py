@@ -20,27 +20,19 @@ from sparkml_course.data.validation_split import ValidationSplit
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.frames.scoring import OutputColumn
 from sparkml_course.errors import InputError
+from sparkml_course.models.trees import params
 from sparkml_course.models.trees.core.boosting import named_loss, staged_losses
 from sparkml_course.models.trees.core.dataset import BlockEncoder
 from sparkml_course.models.trees.core.describe import tree_lines
 from sparkml_course.models.trees.core.pruning import Pruner
 from sparkml_course.models.trees.core.state import SingleTreeState, TreeState
-from sparkml_course.models.trees.params import (
-    BoostingParams,
-    DecisionTreeRegressorParams,
-    ExtraTreesParams,
-    ForestParams,
-    GBTClassifierParams,
-    GBTRegressorParams,
-    SingleTreeParams,
-    TreeClassifierParams,
-    TreeParams,
-    VarianceParams,
-)
 from sparkml_course.numerics.matrices import Array
 
+# These need no quantile or threshold, so they can evaluate a model fitted under another loss.
+_PARAMETER_FREE_LOSSES = ("squared", "absolute", "logCosh")
 
-class TreeModel(TreeParams, SupervisedModel):
+
+class TreeModel(params.TreeParams, SupervisedModel):
     """This is the base of all models that are made of trees."""
 
     _leaves_hold_classes: ClassVar[bool] = True  # False where a classifier's leaves hold margins
@@ -84,7 +76,7 @@ class TreeModel(TreeParams, SupervisedModel):
         return self._state.explained_outputs
 
 
-class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
+class SingleTreeModel(params.SingleTreeParams, TreeModel, ExplainedModel):
     """This is the base of the models of one decision tree."""
 
     @property
@@ -111,9 +103,8 @@ class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
         on.
         """
         path = self._state.path or Pruner(self._state.trees).path()
-        return pd.DataFrame(
-            {"ccpAlpha": path.alphas, "numLeaves": path.leaves, "impurity": path.impurities}
-        )
+        columns = {"ccpAlpha": path.alphas, "numLeaves": path.leaves, "impurity": path.impurities}
+        return pd.DataFrame(columns)
 
     @property
     def chosenAlpha(self) -> float:
@@ -121,10 +112,8 @@ class SingleTreeModel(SingleTreeParams, TreeModel, ExplainedModel):
         return self._state.alpha
 
     def _outputs(self) -> list[OutputColumn]:
-        return [
-            *super()._outputs(),
-            OutputColumn("leaf", self._value(self.leafCol), T.DoubleType()),
-        ]
+        leaf = OutputColumn("leaf", self._value(self.leafCol), T.DoubleType())
+        return [*super()._outputs(), leaf]
 
 
 class TreeEnsembleModel(TreeModel):
@@ -182,7 +171,7 @@ class TreeEnsembleModel(TreeModel):
         return [*super()._outputs(), leaves]
 
 
-class ForestModel(TreeEnsembleModel, ForestParams, ExplainedModel):
+class ForestModel(TreeEnsembleModel, params.ForestParams, ExplainedModel):
     """This is the base of the models of random forests and extra trees."""
 
     @property
@@ -198,7 +187,7 @@ class ForestModel(TreeEnsembleModel, ForestParams, ExplainedModel):
         raise InputError("Fit with computeOutOfBag=True to get outOfBagScore.")
 
 
-class BoostingModel(TreeEnsembleModel, BoostingParams, ExplainedModel):
+class BoostingModel(TreeEnsembleModel, params.BoostingParams, ExplainedModel):
     """This is the base of the models of gradient boosting."""
 
     _leaves_hold_classes = False
@@ -224,25 +213,24 @@ class BoostingModel(TreeEnsembleModel, BoostingParams, ExplainedModel):
         """
         state, classes = self._state, self._fitted.classes
         name = loss or state.loss
-        if name != state.loss and (
-            classes or state.loss == "poisson" or name not in ("squared", "absolute", "logCosh")
-        ):
+        predicts_margin = not classes and state.loss != "poisson"
+        if name != state.loss and not (predicts_margin and name in _PARAMETER_FREE_LOSSES):
             raise InputError(
                 f"A model fitted under '{state.loss}' cannot be evaluated by '{name}'."
             )
-        reader = BlockEncoder(state.features, classes, ValidationSplit())
+        encoder = BlockEncoder(state.features, classes, ValidationSplit())
         loss_function = named_loss(name, state.loss_parameter, len(state.base))
 
         def sum_losses(training: TrainingData) -> Array:
             if unknown := classes and sorted(set(find_classes(training.data_stats)) - set(classes)):
                 raise InputError(f"The label {unknown[0]!r} is not among the model's classes.")
-            return training.rows.reduce(partial(staged_losses, state, reader, loss_function))
+            return training.rows.reduce(partial(staged_losses, state, encoder, loss_function))
 
         totals = fit_frame(dataset, self._training_schema(), sum_losses, "auto", Monitor())
         return (totals[1:] / totals[0] * (1 + (name in ("logistic", "squared")))).tolist()
 
 
-class DecisionTreeRegressionModel(SingleTreeModel, DecisionTreeRegressorParams):
+class DecisionTreeRegressionModel(SingleTreeModel, params.DecisionTreeRegressorParams):
     """This model is fitted by `DecisionTreeRegressor`."""
 
     def _outputs(self) -> list[OutputColumn]:
@@ -250,31 +238,35 @@ class DecisionTreeRegressionModel(SingleTreeModel, DecisionTreeRegressorParams):
         return [*super()._outputs(), variance]
 
 
-class RandomForestRegressionModel(ForestModel, VarianceParams):
+class RandomForestRegressionModel(ForestModel, params.VarianceParams):
     """This model is fitted by `RandomForestRegressor`."""
 
 
-class ExtraTreesRegressorModel(ForestModel, VarianceParams, ExtraTreesParams):
+class ExtraTreesRegressorModel(ForestModel, params.VarianceParams, params.ExtraTreesParams):
     """This model is fitted by `ExtraTreesRegressor`."""
 
 
-class GBTRegressionModel(BoostingModel, GBTRegressorParams):
+class GBTRegressionModel(BoostingModel, params.GBTRegressorParams):
     """This model is fitted by `GBTRegressor`."""
 
 
-class DecisionTreeClassificationModel(SingleTreeModel, TreeClassifierParams, ClassificationModel):
+class DecisionTreeClassificationModel(
+    SingleTreeModel, params.TreeClassifierParams, ClassificationModel
+):
     """This model is fitted by `DecisionTreeClassifier`."""
 
 
-class RandomForestClassificationModel(ForestModel, TreeClassifierParams, ClassificationModel):
+class RandomForestClassificationModel(
+    ForestModel, params.TreeClassifierParams, ClassificationModel
+):
     """This model is fitted by `RandomForestClassifier`."""
 
 
 class ExtraTreesClassifierModel(
-    ForestModel, TreeClassifierParams, ClassificationModel, ExtraTreesParams
+    ForestModel, params.TreeClassifierParams, ClassificationModel, params.ExtraTreesParams
 ):
     """This model is fitted by `ExtraTreesClassifier`."""
 
 
-class GBTClassificationModel(BoostingModel, GBTClassifierParams, ClassificationModel):
+class GBTClassificationModel(BoostingModel, params.GBTClassifierParams, ClassificationModel):
     """This model is fitted by `GBTClassifier`."""

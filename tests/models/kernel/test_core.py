@@ -9,7 +9,7 @@ from sklearn.metrics import pairwise
 
 from sparkml_course.classification import KernelSVC
 from sparkml_course.errors import InputError
-from sparkml_course.models.kernel.core import machines
+from sparkml_course.models.kernel.core import learners
 from sparkml_course.models.kernel.core.functions import KERNELS, Kernel, Landmarks
 from sparkml_course.models.kernel.core.maps import FeatureMapSettings, fit_fourier, fit_nystroem
 from sparkml_course.regression import KernelRidge, KernelSVR
@@ -77,7 +77,7 @@ def test_landmarks_learn_three_rings_under_every_loss(loss):
 def test_mapping_in_every_pass_gives_the_same_machine(monkeypatch):
     x, y = rings(2000)
     cached = learn(KernelSVC(numComponents=30), x, y)
-    monkeypatch.setattr(machines, "MAX_KEPT_BYTES", 0)
+    monkeypatch.setattr(learners, "MAX_KEPT_BYTES", 0)
     assert_allclose(learn(KernelSVC(numComponents=30), x, y).coefficients, cached.coefficients)
 
 

@@ -15,7 +15,7 @@ from sklearn import neighbors
 from sparkml_course.classification import KNNClassifier
 from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.errors import InputError
-from sparkml_course.models.neighbors.core import fit, index
+from sparkml_course.models.neighbors.core import index, learners
 from sparkml_course.models.neighbors.core.index import METRICS, NeighborIndex
 from sparkml_course.regression import KNNRegressor
 from tests.support import learn, problem, raw_of, sparse_problem
@@ -103,6 +103,6 @@ def test_memory_does_not_grow_with_queries_times_rows(metric):
 
 
 def test_too_many_rows_are_refused_with_alternatives(monkeypatch):
-    monkeypatch.setattr(fit, "MAX_BYTES", 1000)
+    monkeypatch.setattr(learners, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="Sample them, or use a kernel machine"):
         learn(KNNClassifier(), *problem())

@@ -140,9 +140,8 @@ def _weight_by_alignment(kernels: Sequence[Kernel], rows: Block, class_count: in
         gram -= (gram @ weights)[:, None]
         grams.append(gram * np.sqrt(np.outer(weights, weights)))
     scales = ratio(1, np.array([gram.trace() for gram in grams]))
-    design = np.column_stack(
-        [gram.ravel() * scale for gram, scale in zip(grams, scales, strict=True)]
-    )
+    design = np.column_stack([gram.ravel() for gram in grams])
+    design *= scales
     target = (labels @ labels.T).ravel()
     mix = optimize.nnls(design, target / (np.linalg.norm(target) or 1))[0]
     mix = mix / mix.sum() if mix.any() else np.full(len(kernels), 1 / len(kernels))

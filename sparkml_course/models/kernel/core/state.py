@@ -44,10 +44,8 @@ class KernelState(Margins, ScaledState):
     def raw(self, features: RawFeatures) -> Array:
         margins = np.tile(self.intercepts, (features.x.shape[0], 1))
         if self.points.rows:
-            x, corrections = (
-                self.scaler.points(features),
-                self.scaler.encoding.distance_corrections(features),
-            )
+            x = self.scaler.points(features)
+            corrections = self.scaler.encoding.distance_corrections(features)
             for rows in tile_slices(x.shape[0], self.landmarks.tile_rows):
                 gram = self.landmarks.gram(self.kernels, x[rows], corrections[rows])
                 margins[rows] += gram @ self.coefficients

@@ -13,19 +13,10 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
+from sparkml_course.numerics import matrices
 from sparkml_course.numerics.distances import Pairwise, squared_norms
 from sparkml_course.numerics.jit import jit_inline, jit_inner, jit_no_alloc
-from sparkml_course.numerics.matrices import (
-    Array,
-    Matrix,
-    concat_ranges,
-    csr_arrays,
-    is_dense,
-    ratio,
-    stack_columns,
-    tile_slices,
-    to_format_of,
-)
+from sparkml_course.numerics.matrices import Array, Matrix, is_dense, tile_slices
 
 METRICS = ("euclidean", "manhattan", "cosine")
 TILE_PAIRS = 3 << 15  # the bounds of this many pairs stay in the L2 cache
@@ -47,7 +38,7 @@ class NeighborIndex:
     def __init__(self, rows: Matrix, metric: str) -> None:
         self._metric, self._is_manhattan = metric, metric == "manhattan"
         self._rows = rows = _normalize(rows, 0) if metric == "cosine" else rows
-        self._csr, self._bound_scale = csr_arrays(rows), 1.0
+        self._csr, self._bound_scale = matrices.csr_arrays(rows), 1.0
         self._tree = None
         if not is_dense(rows):
             tiles = tile_slices(rows.shape[0], _SPARSE_TILE_ROWS)
@@ -64,8 +55,9 @@ class NeighborIndex:
         step = _TILE_QUERIES if is_dense(self._rows) else _TILE_QUERIES // 16
         for tile in tile_slices(count, step):
             queries = _normalize(x[tile], 1) if self._metric == "cosine" else x[tile]
-            queries = to_format_of(self._rows, queries)
-            inputs = csr_arrays(queries), self._csr, not is_dense(queries), self._is_manhattan
+            queries = matrices.to_format_of(self._rows, queries)
+            is_sparse = not is_dense(queries)
+            inputs = matrices.csr_arrays(queries), self._csr, is_sparse, self._is_manhattan
             outputs = best[tile], indices[tile]
             if self._tree is not None:
                 for query, candidates in self._tree_candidates(queries, k):
@@ -97,7 +89,7 @@ class NeighborIndex:
             is_done = (distances[:, -1] > kth) | (count == self._tree.n)
             starts = self._group_starts[points[is_done]].ravel()
             copies = np.minimum(self._group_starts[points[is_done] + 1].ravel() - starts, k)
-            rows = self._order[concat_ranges(starts, copies)]
+            rows = self._order[matrices.concat_ranges(starts, copies)]
             yield pending[is_done].repeat(count).repeat(copies), rows
             pending, count = pending[~is_done], 2 * count
 
@@ -161,10 +153,10 @@ def _normalize(x: Matrix, zero_column: int) -> Matrix:
     Two columns are appended, and a row of zeros gets a one in `zero_column` of them. Queries and
     reference rows use different columns, so a row of zeros is at cosine distance 1 from every row.
     """
-    factors, extra = ratio(1, np.sqrt(squared_norms(x))), np.zeros((x.shape[0], 2))
+    factors, extra = matrices.ratio(1, np.sqrt(squared_norms(x))), np.zeros((x.shape[0], 2))
     extra[:, zero_column] = factors == 0
     scaled = x * factors[:, None] if is_dense(x) else sparse.diags_array(factors) @ x
-    return to_format_of(x, stack_columns([scaled, extra]))
+    return matrices.to_format_of(x, matrices.stack_columns([scaled, extra]))
 
 
 @jit_inner

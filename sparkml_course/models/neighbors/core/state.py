@@ -44,9 +44,8 @@ class Vote:
         if self.weighting == "distance":  # rows at distance zero share the whole vote
             return np.where(distances == nearest, 1, ratio(nearest, distances))
         bandwidth = np.full_like(nearest, self.bandwidth) if self.bandwidth else distances[:, -1:]
-        return np.exp(
-            -ratio(distances - nearest, bandwidth) * ratio(distances + nearest, bandwidth) / 2
-        )
+        excess = ratio(distances - nearest, bandwidth) * ratio(distances + nearest, bandwidth)
+        return np.exp(-excess / 2)
 
 
 @dataclass(frozen=True)

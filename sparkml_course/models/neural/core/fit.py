@@ -125,9 +125,8 @@ def fit_network(
     dataset = DatasetSize(int(count), values, max(1, min(min_batch_size, int(count) // 8)))
     to_batch = partial(_to_batch, scaler, classes, held_out, state.offsets, state.scales)
     rows = training.rows.map_blocks(partial(to_batch, weight / count, is_sparse))
-    last = train(
-        rows, state.network, state.parameters, loss, settings, dataset, held_out.is_enabled
-    )
+    validates = held_out.is_enabled
+    last = train(rows, state.network, state.parameters, loss, settings, dataset, validates)
     best = last.parameters if last.best_parameters is None else last.best_parameters
     state = replace(state, parameters=best.astype(float), validation_history=last.validation_losses)
     return FitResult(state, settings.optimizer, last.losses)

@@ -2,8 +2,8 @@
 
 A node's split is chosen in `splitting`. The files, in the order in which a fit uses them, are:
 
-- Learners: `fit` (a tree or a forest), `boosting` (gradient boosting) and `adaboost`. Each takes
-  the user's `settings`.
+- Fitting: each of the `learners` takes the user's `settings`, and hands them to `forest` (which
+  also grows a single tree), `boosting` (gradient boosting) or `adaboost`.
 - Binning: `dataset` reads the `features`, makes a `sketch` of them and calls `binning` to choose
   the bins. `binned` holds the binned rows, and `targets` quantises their labels.
 - Finding a split: `partitioner` groups the rows by node, `histograms` adds them up, and `splitting`

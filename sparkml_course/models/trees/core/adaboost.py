@@ -122,9 +122,8 @@ class _AdaBooster(Booster[_Round]):
         tree = builder.new_tree(self.settings.tree_key(iteration))
         LevelwiseGrower(reduce, communicator, self.bins, [tree], self.settings).grow()
         round_, wrong_classes = self._evaluate(reduce, communicator, builder.scales, tree)
-        decision = estimator_weight(
-            round_.error, wrong_classes, self.settings.step_size, not iteration
-        )
+        is_first = iteration == 0
+        decision = estimator_weight(round_.error, wrong_classes, self.settings.step_size, is_first)
         weight, is_last, shift = communicator.broadcast(np.array([*decision, -math.log(totals[0])]))
         if not weight:
             return None

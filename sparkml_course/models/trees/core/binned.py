@@ -138,9 +138,8 @@ def bin_block(bins: Bins, block: Block, is_held_out: Array) -> BinnedBlock:
     edges, used = read_only(bins.edges), 0
     if is_dense(block.x):
         numeric = np.flatnonzero(~layout.is_category[: layout.dense])
-        _bin_columns(
-            read_only(block.x), numeric, layout, edges, *np.empty((2, _TILE_ROWS), int), dense
-        )
+        buffers = np.empty((2, _TILE_ROWS), int)
+        _bin_columns(read_only(block.x), numeric, layout, edges, *buffers, dense)
         features[layout.columns[numeric]] = -1
     if (features >= 0).any():
         used = _bin_rows(values, indices, starts, features, layout, edges, dense, cells, lengths)

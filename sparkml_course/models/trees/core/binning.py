@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.sketch import TABLE_VALUES, Sketch
 from sparkml_course.numerics.jit import jit_no_alloc, read_only
 from sparkml_course.numerics.matrices import Array
@@ -77,12 +78,7 @@ class Bins:
 
 
 def choose_bins(
-    sketch: Sketch,
-    levels: Mapping[int, int],
-    max_bins: int,
-    min_rows: int,
-    signs: Array,
-    ranks: Array,
+    sketch: Sketch, levels: Mapping[int, int], settings: TreeSettings, signs: Array, ranks: Array
 ) -> Bins:
     """Choose the bins of every column, and leave out the columns that cannot be split.
 
@@ -91,11 +87,13 @@ def choose_bins(
     """
     missing, stored = sketch.columns.counts
     width, categorical = len(stored), np.array(list(levels), int)
-    column_ids, edges = _find_edges(sketch, _bin_budgets(stored, max_bins))
+    column_ids, edges = _find_edges(sketch, _bin_budgets(stored, settings.max_bins))
     sizes = np.bincount(column_ids, minlength=width)
     sizes[categorical] = list(levels.values())
     is_category = np.isin(np.arange(width), categorical)
-    is_useful = (sizes + (missing > 0) > 1) & (stored + missing >= min_rows)
+    is_useful = (sizes + (missing > 0) > 1) & (
+        stored + missing >= settings.min_rows_of(sketch.rows)
+    )
     is_dense = (sizes < 256) & (stored + missing >= _MIN_DENSE_SHARE * sketch.rows)
     dense, sparse = (np.flatnonzero(is_useful & mask) for mask in (is_dense, ~is_dense))
     columns = np.concatenate([dense, sparse])

@@ -39,7 +39,7 @@ from sparkml_course.models.trees.core.targets import COUNT, FIRST_SUM, Sampling,
 from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.jit import jit_no_alloc, read_only
-from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.matrices import Array, tile_slices
 from sparkml_course.optim import losses
 
 BOOSTED_CLASSIFICATION_LOSSES = ("logistic", "softmax", "exponential")
@@ -141,7 +141,7 @@ class _GradientBooster(Booster[BoostingRound]):
     def build_cache(self, block: BinnedBlock, scores: Array) -> ScoreCache:
         sums, tile = exact.new_sums(self.sum_count), max(1, _TILE_SCORES // self.outputs)
         gradients, hessians = np.empty((2, *scores.T.shape))
-        for rows in (slice(start, start + tile) for start in range(0, len(block), tile)):
+        for rows in tile_slices(len(block), tile):
             with np.errstate(over="ignore", invalid="ignore"):
                 value, gradient, hessian = self.loss.terms(block.y[rows], scores[rows])
             gradients[:, rows] = gradient.T
@@ -331,7 +331,7 @@ def fit_boosting(
     if label_stds is None:
         base = label_statistics.best_constant(data, loss)
     else:
-        base = data.sample_quantile(data.sketch.sample.rows.y, getattr(loss, "level", 0.5))
+        base = data.sketch.sample.quantile(data.sketch.sample.rows.y, getattr(loss, "level", 0.5))
     data = label_statistics.without_held_out_outliers(data, base)
     booster = _make_booster(data, settings, name, loss, base, label_stds)
     run = boosting_loop.run_boosting(data.binned(), booster, training.data_stats.rows)
@@ -355,7 +355,9 @@ def _make_booster(
     label_stds: Array | None,
 ) -> _GradientBooster:
     """Return the booster, with its L2 penalty in the units of the weights and the labels."""
-    (weight,) = data.sample_quantile(data.sketch.sample.rows.w[:, None], 0.5, by_weight=False)
+    (weight,) = data.sketch.sample.quantile(
+        data.sketch.sample.rows.w[:, None], 0.5, by_weight=False
+    )
     l2, min_loss = np.full(len(base), settings.l2 * weight), 0.0
     if name == "poisson":  # whose hessian is in the label's units
         min_loss = label_statistics.check_counts(data)

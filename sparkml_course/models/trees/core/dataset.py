@@ -99,10 +99,6 @@ class TreeDataset:
         task = partial(_quantized_sums, self.encoder, self.targets, scales)
         return self.raw.reduce(task)[None, :]
 
-    def sample_quantile(self, values: Array, q: float, by_weight: bool = True) -> Array:
-        """Return a quantile of each column of `values`, which has a row for each sampled row."""
-        return _sample_quantile(self.sketch, values, q, by_weight)
-
 
 def build_dataset(
     training: TrainingData, classes: Sequence[Any], settings: TreeSettings
@@ -118,25 +114,12 @@ def build_dataset(
     sketch = training.rows.reduce(task, sketch_bytes(features.width))
     held_out.check(sketch.rows)
     levels = {column: len(names) for column, names in features.level_names().items()}
-    min_rows = settings.min_rows_of(sketch.rows)
     ranks = np.argsort(np.argsort(features.schema_columns(), kind="stable"))
-    bins = choose_bins(sketch, levels, settings.max_bins, min_rows, signs, ranks)
+    bins = choose_bins(sketch, levels, settings, signs, ranks)
     y = sketch.sample.rows.y
-    center = None if classes else _sample_quantile(sketch, y, 0.5)
+    center = None if classes else sketch.sample.quantile(y, 0.5)
     targets = Targets(len(classes) or y.shape[1], center)
     return TreeDataset(training.rows, encoder, sketch, bins, targets)
-
-
-def _sample_quantile(sketch: Sketch, values: Array, q: float, by_weight: bool = True) -> Array:
-    return weighted_quantile(values, sketch.sample.rows.w**by_weight * sketch.sample.copies, q)
-
-
-def weighted_quantile(values: Array, weights: Array, q: float) -> Array:
-    """Return, for each column, the smallest value with a share `q` of the weight up to it."""
-    order = np.argsort(values, axis=0, kind="stable")
-    below = np.cumsum(weights[order], axis=0)
-    indices = (below < q * below[-1]).sum(axis=0)
-    return np.take_along_axis(values, order, axis=0)[indices, np.arange(len(indices))] + 0.0
 
 
 def _monotone_signs(features: TreeFeatures, monotone: Sequence[Any]) -> Array:

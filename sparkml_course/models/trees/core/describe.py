@@ -23,9 +23,8 @@ def tree_lines(
         if column < 0:
             yield f"{indent}Predict: {prediction(tree.values[topology.right[node]])}"
             continue
-        left, else_conditions[int(topology.right[node])] = conditions(
-            tree, node, names, level_names
-        )
+        left, right = conditions(tree, node, names, level_names)
+        else_conditions[int(topology.right[node])] = right
         yield f"{indent}If ({left})"
 
 

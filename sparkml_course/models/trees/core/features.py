@@ -50,9 +50,7 @@ class TreeFeatures:
         x = raw.x
         if self.vocabularies:
             pairs = zip(self.vocabularies, raw.categories, strict=True)
-            codes = np.column_stack(
-                [vocabulary.level_indices(column) for vocabulary, column in pairs]
-            )
+            codes = np.column_stack([levels.level_indices(column) for levels, column in pairs])
             x = stack_columns([x, np.where(codes < 0, np.nan, codes)])
         return x if is_dense(x) or x.has_sorted_indices else x.sorted_indices()
 

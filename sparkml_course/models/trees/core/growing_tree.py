@@ -4,16 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparkml_course.models.trees.core import criteria
 from sparkml_course.models.trees.core.binning import Bins
-from sparkml_course.models.trees.core.criteria import (
-    HESSIAN,
-    NEWTON,
-    NEWTON_WEIGHT,
-    VARIANCE,
-    SplitConfig,
-    newton_step,
-    rescale_gain,
-)
+from sparkml_course.models.trees.core.criteria import HESSIAN, VARIANCE, SplitConfig, newton_step
 from sparkml_course.models.trees.core.splitting import (
     CUT,
     FEATURE,
@@ -116,9 +109,9 @@ class GrowingTree:
         levels = self.levels[concat_ranges(nodes["first_level"], counts)]
         levels = levels[np.lexsort((levels, np.repeat(np.arange(len(order)), counts)))]
         weights = self.sums[order, WEIGHT] / scales.weight
-        if self.config.criterion == NEWTON:
-            weights = self.sums[order, NEWTON_WEIGHT] / scales.last
-        gains = rescale_gain(nodes["gain"] * is_split, scales)
+        if self.config.criterion == criteria.NEWTON:
+            weights = self.sums[order, criteria.NEWTON_WEIGHT] / scales.last
+        gains = criteria.rescale_gain(nodes["gain"] * is_split, scales)
         per_node = columns, thresholds, nodes["missing_left"] & is_split, counts, weights, gains
         return Trees(*per_node, levels, values, impurities)
 

@@ -15,7 +15,8 @@ from scipy.special import xlogy
 from sparkml_course.core.state import ABSENT_CLASS_SCORE
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.dataset import BlockEncoder, TreeDataset, weighted_quantile
+from sparkml_course.models.trees.core.dataset import BlockEncoder, TreeDataset
+from sparkml_course.models.trees.core.sketch import weighted_quantile
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import is_rounding_error
@@ -50,7 +51,7 @@ def robust_stds(data: TreeDataset) -> Array:
     assert center is not None
     offsets = np.abs(data.sketch.sample.rows.y - center)
     offsets[is_rounding_error(offsets, center)] = 0
-    medians = data.sample_quantile(offsets, 0.5)
+    medians = data.sketch.sample.quantile(offsets, 0.5)
     medians = np.where(medians > 0, medians, _small_positives(data, offsets))
     return _STD_PER_MAD * medians
 
@@ -102,5 +103,5 @@ def without_held_out_outliers(data: TreeDataset, base: Array) -> TreeDataset:
         untrained = tuple(np.flatnonzero(margins <= ABSENT_CLASS_SCORE).tolist())
         return replace(data, encoder=replace(encoder, untrained_classes=untrained))
     low, high = y.min(axis=0), y.max(axis=0)
-    margin = np.where(low < high, high - low, np.inf)
-    return replace(data, encoder=replace(encoder, label_bounds=(low - margin, high + margin)))
+    spread = np.where(low < high, high - low, np.inf)
+    return replace(data, encoder=replace(encoder, label_bounds=(low - spread, high + spread)))

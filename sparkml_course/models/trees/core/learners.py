@@ -1,8 +1,14 @@
-"""These are the learners of a single tree, a forest, gradient boosting and AdaBoost over trees."""
+"""These are the learners of a single tree, a forest, gradient boosting and AdaBoost over trees.
+
+A single tree and a forest are both grown by `forest.grow_forest`. Pruning runs on the driver and
+takes no pass over the rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from sparkml_course.core.learner import Learner, Submodel
 from sparkml_course.core.state import FitResult
@@ -11,9 +17,14 @@ from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core.adaboost import fit_adaboost
 from sparkml_course.models.trees.core.boosting import fit_boosting
-from sparkml_course.models.trees.core.fit import fit_forest, fit_tree
+from sparkml_course.models.trees.core.dataset import build_dataset
+from sparkml_course.models.trees.core.forest import grow_forest
+from sparkml_course.models.trees.core.out_of_bag import best_depth, out_of_bag_score
+from sparkml_course.models.trees.core.pruning import Pruner, cut_at_depth
 from sparkml_course.models.trees.core.schedule import Schedule
 from sparkml_course.models.trees.core.settings import TreeSettings
+from sparkml_course.models.trees.core.state import SOLVER, ForestState, SingleTreeState
+from sparkml_course.models.trees.core.trees import Trees
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,17 @@ class SingleTreeLearner(TreeLearner):
     merges_leaves: bool  # whether to undo the splits whose leaves all predict one class
 
     def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
-        return fit_tree(training, classes, self.seeded_settings, self.alpha, self.merges_leaves)
+        settings = self.seeded_settings
+        data = build_dataset(training, classes, settings)
+        (tree,) = grow_forest(data, settings)
+        alpha, path = self.alpha, None
+        if alpha != 0 or self.merges_leaves:
+            pruner = Pruner(tree)
+            alpha = pruner.alpha_by_aic(data.sketch.rows, bool(classes)) if alpha is None else alpha
+            tree, path = pruner.pruned(alpha, self.merges_leaves, bool(classes)), pruner.path()
+        base, features = np.zeros(data.targets.outputs), data.encoder.features
+        state = SingleTreeState(features, tree, np.ones(1), base, len(classes), path, alpha or 0.0)
+        return FitResult(state, SOLVER)
 
     def max_concurrent_fits(self, data_stats: DataStatistics) -> int:
         return 4
@@ -46,10 +67,13 @@ class SingleTreeLearner(TreeLearner):
 
 @dataclass(frozen=True)
 class ForestLearner(TreeLearner):
-    """This learner grows a random forest or extra trees, whose trees are independent."""
+    """This learner grows a random forest or extra trees, whose trees are independent.
 
-    scores_out_of_bag: bool
-    merges_leaves: bool
+    If the settings ask for it, the trees are cut to the depth that their out-of-bag rows favour.
+    """
+
+    scores_out_of_bag: bool  # which takes one more pass
+    merges_leaves: bool  # as in `SingleTreeLearner`
 
     def __post_init__(self) -> None:
         if self.scores_out_of_bag and not self.settings.bootstrap and self.settings.rate == 1:
@@ -57,7 +81,18 @@ class ForestLearner(TreeLearner):
 
     def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
         settings = self.seeded_settings
-        return fit_forest(training, classes, settings, self.scores_out_of_bag, self.merges_leaves)
+        data = build_dataset(training, classes, settings)
+        grown = grow_forest(data, settings)
+        if settings.chooses_depth and (depth := best_depth(training, data, grown, settings)):
+            grown = [cut_at_depth(tree, depth) for tree in grown]
+        if self.merges_leaves and classes:
+            grown = [Pruner(tree).pruned(0.0, True, True) for tree in grown]
+        trees, base = Trees.joined(grown), np.zeros(data.targets.outputs)
+        del grown
+        state = ForestState(data.encoder.features, trees, np.ones(trees.count), base, len(classes))
+        if self.scores_out_of_bag:
+            state = replace(state, out_of_bag_score=out_of_bag_score(data, trees, settings))
+        return FitResult(state, SOLVER)
 
 
 @dataclass(frozen=True)

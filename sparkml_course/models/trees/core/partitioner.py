@@ -54,10 +54,8 @@ class RowPartitioner:
 
     def partition(self, tree_id: int, structure: TreeStructure) -> tuple[Array, Array]:
         """Return the row indices grouped by node, and each node's start and end among them."""
-        order, known = self._partitions.get(tree_id) or (
-            np.arange(len(self.block), dtype=np.uint32),
-            np.array([[0, len(self.block)]]),
-        )
+        count, kept = len(self.block), self._partitions.get(tree_id)
+        order, known = kept or (np.arange(count, dtype=np.uint32), np.array([[0, count]]))
         spans = np.full((len(structure.nodes), 2), -1)
         spans[: len(known)] = known
         buffers = self._buffer, self._goes_left

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics.jit import jit_inline, jit_no_alloc, read_only, select_or_zero
-from sparkml_course.numerics.matrices import Array, Matrix, is_dense
+from sparkml_course.numerics.matrices import Array, Matrix, is_dense, tile_slices
 
 # Small trees are quickest on rows that stay in the cache; large ones must stay there themselves.
 _SMALL_NODES, _SMALL_CHUNK_VALUES, _LARGE_CHUNK_VALUES = 1 << 16, 1 << 15, 1 << 20
@@ -42,12 +42,9 @@ class TreePredictor:
         children = children.astype(np.uint32).ravel()
         per_node = indices[trees.column], trees.threshold, trees.missing_left, children
         self.table = SplitTable(*map(read_only, (*per_node, topology.first_level, trees.levels)))
-        self._roots, self._leaf_ids, width = (
-            topology.roots,
-            topology.right,
-            len(self.used_columns) + 1,
-        )
+        self._roots, self._leaf_ids = topology.roots, topology.right
         self._depths = np.maximum.reduceat(topology.depth, topology.roots[:-1])
+        width = len(self.used_columns) + 1
         rows = _LARGE_CHUNK_VALUES // width
         if len(trees.column) <= _SMALL_NODES:
             rows = min(rows, max(256, _SMALL_CHUNK_VALUES // width))
@@ -57,8 +54,7 @@ class TreePredictor:
         """Yield the columns that the trees use as dense arrays, a few rows at a time."""
         if not is_dense(x):
             x = x[:, self.used_columns]
-        for start in range(0, x.shape[0], self._chunk_rows):
-            rows = slice(start, start + self._chunk_rows)
+        for rows in tile_slices(x.shape[0], self._chunk_rows):
             chunk = x[rows] if is_dense(x) else x[rows].toarray()
             if chunk.shape[1] > len(self.used_columns):
                 chunk = chunk.take(self.used_columns, axis=1)

@@ -26,7 +26,7 @@ _MAX_HASH = np.uint64(2**64 - 1)
 
 @dataclass(frozen=True)
 class DistinctRows:
-    """A sample holds every distinct row whose content hash, its `key`, is at most `max_hash`."""
+    """This sample holds every distinct row whose content hash, its `key`, is at most `max_hash`."""
 
     rows: Block
     copies: Array  # how often each row occurs in the data
@@ -41,6 +41,18 @@ class DistinctRows:
         max_hash = min(max_hash, _hash_limit(hashes, np.diff(rows.x.indptr)[firsts]))
         kept = hashes <= max_hash
         return cls(rows.take(firsts[kept]), copies[kept], max_hash)
+
+    def quantile(self, values: Array, q: float, by_weight: bool = True) -> Array:
+        """Return a quantile of each column of `values`, which has a row for each sampled row."""
+        return weighted_quantile(values, self.rows.w**by_weight * self.copies, q)
+
+
+def weighted_quantile(values: Array, weights: Array, q: float) -> Array:
+    """Return, for each column, the smallest value with a share `q` of the weight up to it."""
+    order = np.argsort(values, axis=0, kind="stable")
+    below = np.cumsum(weights[order], axis=0)
+    indices = (below < q * below[-1]).sum(axis=0)
+    return np.take_along_axis(values, order, axis=0)[indices, np.arange(len(indices))] + 0.0
 
 
 def _hash_limit(hashes: Array, stored: Array) -> np.uint64:

@@ -138,6 +138,5 @@ class TorchNetwork(Network):
         return self.runner.backward(saved, grad_output, to_inputs=False)
 
     def input_gradient(self, saved: Any, grad_output: Array) -> Array:
-        return self.runner.backward(saved, grad_output, to_inputs=True).reshape(
-            len(grad_output), -1
-        )
+        flat = self.runner.backward(saved, grad_output, to_inputs=True)
+        return flat.reshape(len(grad_output), -1)
