@@ -8,7 +8,7 @@ from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.model import ClassificationModel, SupervisedModel
 from sparkml_course.base.params import TypedParam, declare
 from sparkml_course.base.shared_params import ClassifierParams, MarginParams, SupervisedParams
-from sparkml_course.core.learner import Learner
+from sparkml_course.core.learner import Learner, Submodel
 from sparkml_course.core.state import EncodedState, FitResult, State
 from sparkml_course.data.labels import class_numbers, class_totals
 from sparkml_course.data.training import TrainingData
@@ -37,6 +37,7 @@ __all__ = [
     "OneOf",
     "SmoothedLoss",
     "State",
+    "Submodel",
     "SupervisedEstimator",
     "SupervisedModel",
     "SupervisedParams",

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 # A group of rows applies only to the stages that have its key as a Param. That keeps a linear
 # model, whose `maxIter` counts a solver's steps, from being offered it for `n_estimators`.
-TREES, GRADIENT_BOOSTING, ESTIMATORS = "maxDepth", "maxLeaves", "execution"
+TREES, GRADIENT_BOOSTING, ESTIMATORS = "maxDepth", "maxLeaves", "seed"
 
 # A row holds the other libraries' names, our Param ("" if there is none), and a note.
 FOREIGN_PARAMS: dict[str, list[tuple[str, str, str]]] = {
@@ -50,6 +50,12 @@ FOREIGN_PARAMS: dict[str, list[tuple[str, str, str]]] = {
             "It is the rate of AdaBoost or a network.",
         ),
         ("max_iter", "maxIter", ""),
+        ("C", "regParam", "It is 1 / (C * rows), if standardization is False."),
+        ("alpha", "regParam", "The loss is a mean, so divide scikit-learn Ridge's by the rows."),
+        ("l1_ratio", "elasticNetParam", ""),
+        ("criterion", "impurity", ""),
+        ("max_features", "featureFraction", "It is the share of the columns in bagging."),
+        ("cv", "numFolds", ""),
         ("n_neighbors", "k", ""),
         ("subsample bagging_fraction", "subsamplingRate", "It needs no bagging_freq."),
         ("scale_pos_weight", "classWeight", "Give the weights of both classes, as in [1, 5]."),

@@ -40,8 +40,9 @@ class Learner(ABC):
     """A learner is a frozen dataclass of settings, with a `fit` method.
 
     A subclass adds its own fields, and refuses a bad combination of them in `__post_init__`, which
-    runs before any row is read. The estimator fills in the fields below from the Params that all
-    estimators share.
+    runs before any row is read. The estimator fills in `seed`, `validation_column`,
+    `class_weight`, `decision` and `gives_probabilities` from the Params that all estimators share.
+    Of those, `fit` usually needs only `seed`, since the others are applied for it.
     """
 
     # Whether it takes NaN in a featuresCol, and the categories that the column's metadata declares.
@@ -56,6 +57,11 @@ class Learner(ABC):
     class_weight: str | Sequence[Any] | None = None
     decision: Decision = Decision()
     gives_probabilities: bool = True
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        if "__dataclass_fields__" not in vars(cls):
+            raise TypeError(f"{cls.__name__} must be decorated with @dataclass(frozen=True).")
+        return super().__new__(cls)
 
     @abstractmethod
     def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:

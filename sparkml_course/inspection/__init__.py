@@ -1,11 +1,6 @@
 """This package shows what a model relies on, how it responds, and whether more rows would help.
 
 The functions take any model or pipeline, and return pandas tables that `plot` can draw.
-
-- `importance`: `permutation_importance`.
-- `dependence`: `partial_dependence`.
-- `learning`: `learning_curve`.
-- `columns`: finds the columns that a model reads, and replaces their values.
 """
 
 from sparkml_course.inspection.dependence import partial_dependence

@@ -65,7 +65,7 @@ def with_folds(keyed: DataFrame, plan: SearchPlan) -> tuple[DataFrame, Folds]:
         return replace(plan.fold_plan, strata=strata).make_folds(training, may_skip_counting=True)
 
     folds = fit_frame(keyed, schema, find_folds, "auto", Monitor())
-    rows = derived_columns.with_part(keyed, FOLD, schema, folds)
+    rows = derived_columns.with_fold(keyed, FOLD, schema, folds)
     if plan.fractions:
         rows = derived_columns.with_numeric_column(rows, _DRAW, schema, folds.subsample_draws)
     return rows, folds

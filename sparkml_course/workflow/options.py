@@ -64,7 +64,7 @@ def add_evaluation(parser: ArgumentParser) -> None:
     """Add the arguments that choose the metric and the positive class."""
     add = parser.add_argument
     add("--positive", metavar="LABEL", help="the positive one of two classes; by default the later")
-    add("--metric", help="such as areaUnderROC or mae; by default logLoss or rmse")
+    add("--metric", help="such as areaUnderROC or mae; by default the one that suits the loss")
 
 
 def add_fitting(parser: ArgumentParser) -> None:

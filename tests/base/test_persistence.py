@@ -65,7 +65,7 @@ def test_a_failed_overwrite_leaves_a_whole_model(
 def test_arrays_are_cut_into_chunks(models, tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 20)
     monkeypatch.setattr(persistence, "_FILE_BYTES", 700)
-    monkeypatch.setattr(persistence.exchange, "DRIVER_BYTES", 700)
+    monkeypatch.setattr(persistence.task_results, "DRIVER_BYTES", 700)
     tmp_path /= "a [b] 100% é*"
     models[0].save(str(tmp_path))
     parts = [pd.read_parquet(io.BytesIO(f.read_bytes())) for f in tmp_path.glob("state-*/part-*")]

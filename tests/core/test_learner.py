@@ -16,6 +16,7 @@ from sparkml_course.classification import (
     RandomForestClassifier,
     VotingClassifier,
 )
+from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
 from sparkml_course.format.folders import ModelFolder
 from sparkml_course.workflow.catalog import public_stages
@@ -73,3 +74,14 @@ def test_an_old_ensemble_that_was_refitted_has_fixed_columns(name, expected):
     fitted = ModelFolder.at(str(ROOT / "tests/saved_models/format-1" / name / "model")).fitted()
     assert (fitted.report.solver == "refitting") is expected
     assert fitted.has_fixed_columns is expected
+
+
+def test_a_learner_that_is_not_a_dataclass_is_told_so():
+    class Plain(Learner):
+        shrinkage: float
+
+        def fit(self, training, classes):
+            raise NotImplementedError
+
+    with pytest.raises(TypeError, match="Plain must be decorated with @dataclass"):
+        Plain(shrinkage=0.5)

@@ -79,7 +79,7 @@ def _substitutes_variables() -> bool:
 def suggestion(name: str, known: Sequence[str]) -> str:
     """Return a sentence that offers the closest of the `known` names, or else lists them."""
     close = difflib.get_close_matches(name, known, n=1)
-    listed = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
+    listed = ", ".join(known[:20]) + f" and {len(known) - 20} more" * (len(known) > 20)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {listed}."
 
 

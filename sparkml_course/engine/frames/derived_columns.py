@@ -49,7 +49,7 @@ def cached(frame: DataFrame) -> Iterator[DataFrame]:
         tagged.unpersist()
 
 
-def with_part(frame: DataFrame, name: str, schema: TrainingSchema, folds: Folds) -> DataFrame:
+def with_fold(frame: DataFrame, name: str, schema: TrainingSchema, folds: Folds) -> DataFrame:
     """Add a column that holds each row's fold.
 
     It is computed in SQL where the expression is short, which spares the transfer to Python.
