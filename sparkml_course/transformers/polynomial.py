@@ -85,4 +85,4 @@ def _expand(
     if arrays[0].null_count:
         raise InputError(f"Column '{schema.features[0].name}' has null rows. Fill them in.")
     x = read_features(schema, arrays).x
-    return {"terms": polynomial(x.settings[1], degree, interaction_only).expand(x)}
+    return {"terms": polynomial(x.shape[1], degree, interaction_only).expand(x)}
