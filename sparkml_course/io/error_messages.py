@@ -1,6 +1,7 @@
 """This module tells bad input from a failure of the job, and describes it in one line."""
 
 import re
+from collections.abc import Sequence
 
 from sparkml_course.engine.runtime.cluster_errors import as_cluster_error
 from sparkml_course.errors import ClusterError, InputError, UntrustedCode
@@ -28,6 +29,16 @@ def input_error_message(error: Exception) -> str | None:
     if isinstance(error, InputError | UntrustedCode | ClusterError):
         return str(error)
     return file_error_message(error) or as_cluster_error(error)
+
+
+def check_orc_error(error: Exception, path: str, files: Sequence[str]) -> None:
+    """Raise `InputError` if the ORC library could not parse one of the `files` at `path`.
+
+    Spark does not say which file it was. A failure of the storage starts in other code, and passes.
+    """
+    if re.search(r"Exception.*\n\s+at org\.apache\.orc\.", str(error)):
+        subject = files[0] if len(files) == 1 else f"One of the files at {path}"
+        raise InputError(f"{subject} is damaged, or is not an ORC file.") from None
 
 
 def file_error_message(error: Exception) -> str | None:

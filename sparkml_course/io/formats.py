@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
@@ -11,6 +13,7 @@ from sparkml_course.engine.runtime import files
 from sparkml_course.engine.runtime.deployment import is_connect
 from sparkml_course.errors import InputError
 from sparkml_course.io.delimited import STATUS, open_delimited
+from sparkml_course.io.error_messages import check_orc_error
 from sparkml_course.io.json_records import read_json
 from sparkml_course.io.libsvm import read_libsvm
 from sparkml_course.io.read_options import CHOICES, ReadOptions
@@ -50,7 +53,11 @@ def open_table(
         frame, width = read_libsvm(source, width)
         return Table(frame, options, width=width)
     _check_not_versioned(spark, path)
-    return Table(source.reader.format(file_format).load(pattern, mergeSchema=True), options)
+    try:
+        return Table(source.reader.format(file_format).load(pattern, mergeSchema=True), options)
+    except (PySparkException, Py4JJavaError) as error:
+        check_orc_error(error, path, paths)
+        raise
 
 
 def find_files(spark: SparkSession, path: str, file_format: str | None) -> tuple[str, list[str]]:
