@@ -105,9 +105,8 @@ def _score_staged(
     ]
 
     def evaluate_trials(training: TrainingData) -> list[float]:
-        donors = training.rows.share(
-            concatenate_features([b.features for b in training.sample.blocks])
-        )
+        sample = concatenate_features([block.features for block in training.sample.blocks])
+        donors = training.rows.share(sample)
         totals: list[Any] = []
         for start in range(0, len(permutations), _TRIALS_PER_PASS):
             batch = permutations[start : start + _TRIALS_PER_PASS]
@@ -117,9 +116,8 @@ def _score_staged(
             totals += evaluation.totals(training.rows, state, predict, decisions)
         return list(map(evaluation.metric.value, totals))
 
-    schema = replace(schema, weight_name=None, id_name=None).with_auxiliary(
-        weight_column_of(evaluator)
-    )
+    schema = replace(schema, weight_name=None, id_name=None)
+    schema = schema.with_auxiliary(weight_column_of(evaluator))
     execution = "jobs" if model.getExecution() == "jobs" else "auto"
     return fit_frame(rows, schema, evaluate_trials, execution, Monitor())
 
@@ -149,10 +147,7 @@ def _permuted_scores(
         kept[indices] = 0
         others = sparse.csr_array(scale_columns(x, kept))
         others.data[kept[others.indices] == 0] = 0  # a NaN does not scale to zero
-        scatter = sparse.csr_array(
-            (np.ones(len(indices)), indices, np.arange(len(indices) + 1)),
-            (len(indices), x.shape[1]),
-        )
+        scatter = sparse.eye_array(x.shape[1], format="csr")[indices]
         permuted = to_format(True, others + sparse.csr_array(values) @ scatter)
         yield state.raw(RawFeatures(permuted, tuple(categories)))
 

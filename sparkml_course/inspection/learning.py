@@ -37,9 +37,7 @@ def learning_curve(
     check_frame(dataset)
     validator = CrossValidator(estimator=estimator, **validation)
     splits = score_settings(validator, dataset, list(fractions)).by_split
-    scores = [
-        (split.training_rows, split.training_scores[0], split.held_out[0]) for split in splits
-    ]
+    scores = [(s.training_rows, s.training_scores[0], s.held_out[0]) for s in splits]
     table = np.reshape(scores, (len(fractions), -1, 3))  # fractions x folds x 3
     index = pd.Index(fractions, name="fraction")
     curve = pd.DataFrame(table.mean(axis=1), index, ["rows", "training", "heldOut"])

@@ -61,9 +61,8 @@ def _with_depth_check(text: DataFrame) -> DataFrame:
     Spark infers types by recursion, and a stack overflow there ends the application.
     """
     refusal = F.raise_error(f"A JSON record is nested more than {_MAX_DEPTH} deep.")
-    return text.select(
-        F.when(F.expr(_IS_TOO_DEEP), refusal).otherwise(F.col("value")).alias("value")
-    )
+    checked = F.when(F.expr(_IS_TOO_DEEP), refusal).otherwise(F.col("value"))
+    return text.select(checked.alias("value"))
 
 
 def _infer_schema(lines: DataFrame) -> T.StructType:

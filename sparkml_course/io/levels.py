@@ -50,10 +50,8 @@ def normalize_spellings(
             are_levels = len(counts) <= max(_FEW_LEVELS, _LEVELS_PER_ROW * sum(counts.values()))
             replacements = canonical_spellings(name, counts, policy if are_levels else "distinct")
         else:
-            level_matcher = LevelMatcher(known_levels.get(name, ()) if policy != "distinct" else ())
-            replacements = {
-                level: level_matcher(level) for level in counts if level_matcher(level) != level
-            }
+            matcher = LevelMatcher(known_levels.get(name, ()) if policy != "distinct" else ())
+            replacements = {level: matcher(level) for level in counts if matcher(level) != level}
         if replacements:
             examples = [f"{old!r} is read as {new!r}" for old, new in replacements.items()]
             _log.warning("In '%s', %s", name, ", ".join(examples[:5]))

@@ -27,7 +27,6 @@ def read_libsvm(source: FileSource, width: int | None) -> tuple[DataFrame, int]:
     def narrow(arrays: Sequence[pa.Array]) -> dict[str, Matrix]:
         return {"x": read_features(schema, arrays).x[:, :width]}
 
-    narrowed = score_frame(
-        frame, schema, narrow, [OutputColumn("x", "narrow", VectorUDT(), width)], lambda _: 1
-    )
+    output = OutputColumn("x", "narrow", VectorUDT(), width)
+    narrowed = score_frame(frame, schema, narrow, [output], lambda _: 1)
     return narrowed.drop("features").withColumnRenamed("narrow", "features"), width

@@ -20,7 +20,7 @@ _MIN_DAMPING = 1e-10
 
 @dataclass(frozen=True)
 class Memory:
-    """The memory holds the damping, and what the solver's two ways of saving time need."""
+    """The memory holds the damping, and what `Newton.extrapolate` and `Newton.reuse` need."""
 
     damping: float = 0.0
     age: int = 0  # the steps since the Hessian was computed from the rows

@@ -60,7 +60,7 @@ class Objective(Protocol):
 
     @property
     def rows(self) -> Rows[Any]:
-        """The rows, whose monitor is told of each step."""
+        """The rows, whose monitor reports each step."""
 
     def with_loss(self, loss: Loss) -> Self:
         """Return the same objective under another loss."""

@@ -189,9 +189,8 @@ def decision_regions(
     check_frame(dataset)
     last = final_model(model)
     names = list(columns or getattr(last, "getFeatureCols", list)() or [last.getFeaturesCol()])
-    rows = sample_at_most(
-        dataset.select(*map(column, [*names, last.getLabelCol()])), maxRows, 0
-    ).collect()
+    selected = dataset.select(*map(column, [*names, last.getLabelCol()]))
+    rows = sample_at_most(selected, maxRows, seed=0).collect()
     try:
         features = [np.hstack([np.array(value, float) for value in row[:-1]]) for row in rows]
         points = np.array(features).reshape(len(rows), 2)

@@ -93,9 +93,8 @@ def predicted_against_true(
     A sample of about `maxRows` rows is collected to the driver and drawn.
     """
     check_frame(scored)
-    pairs = sample_at_most(
-        scored.select(column(labelCol), column(predictionCol)), maxRows, 0
-    ).collect()
+    selected = scored.select(column(labelCol), column(predictionCol))
+    pairs = sample_at_most(selected, maxRows, seed=0).collect()
     # A regressor of several outputs gives several points for each row.
     values = (np.array([pair[index] for pair in pairs], float) for index in (0, 1))
     true, predicted = (array.ravel()[: 4 * maxRows] for array in values)

@@ -30,6 +30,7 @@ from sparkml_course.errors import InputError
 
 _VALUES_PER_TASK = 1 << 21  # output values in a chunk, if the series has a row at every step
 _TIME, _PAST, _FUTURE = (f"__sparkml_course_{name}" for name in ("time", "past", "future"))
+_SERIES = f"{_TIME}_series"
 # pandas 3 refuses these abbreviations, which saved stages may hold.
 _FORMER_UNITS = {"T": "min", "L": "ms", "U": "us", "N": "ns"}
 
@@ -50,7 +51,7 @@ class LagFeatures(Persistent, Transformer):
     """This stage adds to each row a vector of the earlier values in its time series.
 
     Lags go by elapsed time, not by row. Lag k is the latest value that is at least k steps old and
-    less than k + 1. If there is none, the lag is NaN, and the other lags keep their places. The
+    less than k + 1. If there is none, the lag is NaN, and the other lags keep their positions. The
     vector holds each input column's lags in turn, the oldest first.
 
     A series may have only one row at each time. Rows that are scored must come with their past,
@@ -120,7 +121,7 @@ class LagFeatures(Persistent, Transformer):
         values = F.array(*(columns.column(field.name).cast("double") for field in fields))
         observations = dataset.select(series, time, values).toDF("series", "time", "values")
         lagged = _lags_and_leads(observations, step, lags, leads, len(slots))
-        is_same_row = (series == F.col(f"{_TIME}_series")) & (time == F.col(_TIME))
+        is_same_row = (series == F.col(_SERIES)) & (time == F.col(_TIME))
         joined = dataset.join(lagged, is_same_row, "left")
         return joined.select(*map(columns.column, dataset.columns), *added)
 
@@ -161,9 +162,7 @@ def _lags_and_leads(
     # A row without a finite time goes to chunk 0, which refuses it.
     chunks = F.when(is_finite, chunks).otherwise(F.array(F.lit(0)))
     chunked = observations.withColumn("chunk", F.explode(chunks))
-    schema = (
-        f"{_TIME}_series string, {_TIME} double, {_PAST} array<double>, {_FUTURE} array<double>"
-    )
+    schema = f"{_SERIES} string, {_TIME} double, {_PAST} array<double>, {_FUTURE} array<double>"
     compute = partial(_chunk_lags, step, span, lags, leads)
     return chunked.groupBy("series", "chunk").applyInArrow(lambda table: compute(table), schema)
 
@@ -193,4 +192,4 @@ def _chunk_lags(
     past = values_at(-lags).reshape(len(rows), len(lags) * values.shape[1])
     future = values_at(1 + np.arange(leads))[:, 0]
     arrays = [table["series"].take(rows), times[rows], list_array(past), list_array(future)]
-    return pa.table(arrays, [f"{_TIME}_series", _TIME, _PAST, _FUTURE])
+    return pa.table(arrays, [_SERIES, _TIME, _PAST, _FUTURE])

@@ -14,12 +14,8 @@ def public_stages(
     base: type, modules: Sequence[Any] = (classification, regression, deep)
 ) -> dict[str, Any]:
     """Return the subclasses of `base` that these public modules export, by name."""
-    stages = {n: getattr(m, n) for m in modules for n in m.__all__}
-    return {
-        name: stage
-        for name, stage in stages.items()
-        if isinstance(stage, type) and issubclass(stage, base)
-    }
+    exports = ((name, getattr(module, name)) for module in modules for name in module.__all__)
+    return {name: cls for name, cls in exports if isinstance(cls, type) and issubclass(cls, base)}
 
 
 def build_estimator(name: str, assignments: Sequence[str] = ()) -> Any:

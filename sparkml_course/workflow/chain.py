@@ -114,9 +114,8 @@ def _check_step(arguments: Namespace, earlier: list[tuple[str, Namespace]]) -> N
     if any(other.output == arguments.output for _, other in earlier):
         raise InputError(f"Two steps would write {arguments.output}. Give one of them a name.")
     if hasattr(arguments, "estimator"):
-        build_grid(
-            build_estimator(arguments.estimator, arguments.param), getattr(arguments, "grid", ())
-        )
+        estimator = build_estimator(arguments.estimator, arguments.param)
+        build_grid(estimator, getattr(arguments, "grid", ()))
     for name in getattr(arguments, "estimators", ()):
         build_estimator(name)
 

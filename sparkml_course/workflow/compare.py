@@ -1,4 +1,4 @@
-"""The `compare` command cross-validates several estimators, and saves the best with a report."""
+"""Cross-validate several estimators, and save the best with a report."""
 
 import logging
 import time
@@ -64,32 +64,17 @@ type _Entry = tuple[dict[str, Any], Any]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """Add the command's options to its parser."""
+    """Add this job's arguments to the parser."""
     shared.add_files(parser)
     shared.add_fitting(parser)
     shared.add_folds(parser)
     add = parser.add_argument
-    add(
-        "--estimators",
-        type=shared.names,
-        default=[],
-        metavar="A,B",
-        help="by default one or two of each family",
-    )
-    add(
-        "--budget",
-        type=shared.positive_number,
-        default=600,
-        metavar="SECONDS",
-        help="for the comparison; by default %(default)s",
-    )
-    add(
-        "--race-rows",
-        type=int,
-        default=200_000,
-        metavar="N",
-        help="compare on a sample of about N rows; by default %(default)s",
-    )
+    meaning = "by default one or two of each family"
+    add("--estimators", type=shared.names, default=[], metavar="A,B", help=meaning)
+    meaning = "for the comparison; by default %(default)s"
+    add("--budget", type=shared.positive_number, default=600, metavar="SECONDS", help=meaning)
+    meaning = "compare on a sample of about N rows; by default %(default)s"
+    add("--race-rows", type=int, default=200_000, metavar="N", help=meaning)
 
 
 def run(spark: SparkSession, options: Namespace) -> None:
@@ -98,9 +83,8 @@ def run(spark: SparkSession, options: Namespace) -> None:
 
     def fit(problem: Problem) -> Result:
         defaults = _CLASSIFIERS if problem.data.is_class else _REGRESSORS
-        return _compare(
-            problem, list(map(problem.configure, given or map(build_estimator, defaults)))
-        )
+        estimators = given or map(build_estimator, defaults)
+        return _compare(problem, [_with_fixed_params(problem.configure(e)) for e in estimators])
 
     run_fitting(spark, options, given, fit)
 
@@ -117,11 +101,9 @@ def _with_fixed_params(estimator: Any) -> Any:
 
 def _compare(problem: Problem, estimators: list[Any]) -> Result:
     """Cross-validate the estimators within the time budget, and fit the best on all the rows."""
-    estimators = list(map(_with_fixed_params, estimators))
     options, evaluator, entries = problem.options, problem.evaluator(estimators), list[_Entry]()
-    with derived_columns.cached(
-        sample_at_most(problem.train, options.race_rows, options.seed)
-    ) as rows:
+    sample = sample_at_most(problem.train, options.race_rows, options.seed)
+    with derived_columns.cached(sample) as rows:
         count, end = rows.count(), time.monotonic() + options.budget
         for index, estimator in enumerate(estimators):
             # Each gets up to twice an even share of the time left, but no limit until one finishes.

@@ -45,7 +45,6 @@ def run(spark: SparkSession, options: Namespace) -> None:
         typed = table.parse(kinds, cache_scope=cache_scope, known_levels=levels)
         test, _, dropped = labeled_rows(typed.rows, label, options.drop_null_labels)
         counts |= {"droppedRows": dropped} if options.drop_null_labels else {}
-        summary = evaluate_model(
-            model, test, options, folder, counts, ReportExtras(), is_split=False
-        )
+        extras = ReportExtras()
+        summary = evaluate_model(model, test, options, folder, counts, extras, is_split=False)
     print_summary(summary, options)

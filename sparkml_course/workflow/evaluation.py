@@ -24,10 +24,8 @@ _EVALUATED_COLUMNS = "labelCol", "weightCol", "predictionCol", "rawPredictionCol
 
 def check_metric(name: str | None, is_class: bool | None) -> None:
     """Refuse a metric that the task lacks. `is_class` is None if the task is not yet known."""
-    known = [
-        *classification.METRICS * (is_class is not False),
-        *regression.METRICS * (not is_class),
-    ]
+    known = [] if is_class is False else list(classification.METRICS)
+    known += [] if is_class else regression.METRICS
     if name and name not in known:
         raise InputError(f"There is no such metric as '{name}' here. {suggestion(name, known)}")
 

@@ -20,14 +20,8 @@ from sparkml_course.errors import InputError
 from sparkml_course.feature import WordHasher
 from sparkml_course.io.formats import open_table
 from sparkml_course.io.tables import Table
-from sparkml_course.workflow import evaluation
-from sparkml_course.workflow.labeled import (
-    LabeledData,
-    labeled_rows,
-    read_labeled,
-    requested_is_class,
-    role_columns,
-)
+from sparkml_course.workflow import evaluation, labeled
+from sparkml_course.workflow.labeled import LabeledData
 from sparkml_course.workflow.options import read_options
 from sparkml_course.workflow.output import output_folder, write_json
 from sparkml_course.workflow.profile import kind_name
@@ -77,7 +71,7 @@ def run_fitting(
     between classification and regression.
     """
     tasks: set[bool | None] = {isinstance(estimator, ClassifierParams) for estimator in estimators}
-    is_class, *conflicting = (tasks | {requested_is_class(options)}) - {None} or [None]
+    is_class, *conflicting = (tasks | {labeled.requested_is_class(options)}) - {None} or [None]
     if conflicting:
         raise InputError(
             "The estimators, and any --task, must all be for classes or all for a quantity."
@@ -87,9 +81,10 @@ def run_fitting(
         table = open_table(spark, options.input, read_options(options))
         first: Any = estimators[0] if estimators else None
         set_roles = [r for r in _ROLES if first and first.hasParam(r) and first.isSet(r)]
-        roles = role_columns(table, options, **{r: first.getOrDefault(r) for r in set_roles})
+        given = {role: first.getOrDefault(role) for role in set_roles}
+        roles = labeled.role_columns(table, options, **given)
         are_named, candidates = _candidate_features(table, options, first, roles)
-        data = read_labeled(table, options, roles, candidates, is_class, cache_scope)
+        data = labeled.read_labeled(table, options, roles, candidates, is_class, cache_scope)
         hashers, features, notes = _choose_features(data, candidates, are_named)
         train, test, dropped = _train_and_test(spark, table, data, options, cache_scope)
         train = PipelineModel(hashers).transform(train)
@@ -164,7 +159,7 @@ def _train_and_test(
     categories = [name for name, kind in kinds.items() if kind == "category"]
     levels = {name: data.sample[name].dropna().unique().tolist() for name in categories}
     typed = test_table.parse(kinds, cache_scope=cache_scope, known_levels=levels)
-    test, _, dropped = labeled_rows(typed.rows, data.label, options.drop_null_labels)
+    test, _, dropped = labeled.labeled_rows(typed.rows, data.label, options.drop_null_labels)
     return data.rows, test, data.dropped + dropped
 
 

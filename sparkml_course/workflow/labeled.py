@@ -46,10 +46,8 @@ class LabeledData:
             self.rows, self.count, self.sample, names, self.label, self.is_class
         )
         for name in (name for name in profiles if "leak" in profiles[name].flags):
-            _log.warning(
-                "'%s' alone all but gives the label. Unless it is known beforehand, --exclude it.",
-                name,
-            )
+            advice = "Unless it is known beforehand, --exclude it."
+            _log.warning("'%s' alone all but gives the label. %s", name, advice)
         return profiles
 
     def split(

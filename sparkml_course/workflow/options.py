@@ -26,9 +26,8 @@ def _share(text: str) -> float:
 def add_files(parser: ArgumentParser) -> None:
     """Add the input, the output, and the options for reading files."""
     add = parser.add_argument
-    add(
-        "--input", required=True, metavar="PATH", help="a file, a folder, a glob or a catalog table"
-    )
+    meaning = "a file, a folder, a glob or a catalog table"
+    add("--input", required=True, metavar="PATH", help=meaning)
     add("--output", required=True, metavar="PATH", help="the folder to write")
     add("--overwrite", action="store_true", help="replace --output once the job has succeeded")
     add = parser.add_argument_group("where a file leaves something open").add_argument
@@ -92,8 +91,7 @@ def add_folds(parser: ArgumentParser) -> None:
 
 def add_model(parser: ArgumentParser) -> None:
     """Add the arguments that name a saved model and the code that it may import."""
-    parser.add_argument(
-        "--model", required=True, metavar="PATH", help="a saved model, or a fitting job's output"
-    )
+    meaning = "a saved model, or a fitting job's output"
+    parser.add_argument("--model", required=True, metavar="PATH", help=meaning)
     meaning = "let the model import these networks of your own"
     parser.add_argument("--trust", type=names, default=[], metavar="MODULE:NAME", help=meaning)

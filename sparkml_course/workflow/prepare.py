@@ -36,10 +36,9 @@ def run(spark: SparkSession, options: Namespace) -> None:
         rows = cache_scope.enter_context(derived_columns.cached(with_content_keys(data.rows, _ID)))
         counts = {}
         for name, part in zip(("train", "test"), data.split(options, rows, _ID), strict=True):
-            part.drop(_ID).write.parquet(f"{folder}/{name}")
-            counts[f"{name}Rows"] = spark.read.parquet(
-                files.escape_glob(f"{folder}/{name}")
-            ).count()
+            path = f"{folder}/{name}"
+            part.drop(_ID).write.parquet(path)
+            counts[f"{name}Rows"] = spark.read.parquet(files.escape_glob(path)).count()
         task = "classification" if data.is_class else "regression"
         summary = {"label": data.label, "task": task, **counts, "droppedRows": data.dropped}
         columns = {name: profile.as_json() for name, profile in profiles.items()}

@@ -21,20 +21,9 @@ from sparkml_course.evaluation import ClassificationReport
 from sparkml_course.inspection import permutation_importance
 from sparkml_course.inspection.columns import final_model
 
-_HEADLINE = (
-    "logLoss",
-    "areaUnderROC",
-    "areaUnderPR",
-    "brierScore",
-    "accuracy",
-    "balancedAccuracy",
-    "precision",
-    "recall",
-    "fMeasure",
-    "rmse",
-    "mae",
-    "r2",
-)
+_SCORE_METRICS = "logLoss", "areaUnderROC", "areaUnderPR", "brierScore"
+_CLASS_METRICS = "accuracy", "balancedAccuracy", "precision", "recall", "fMeasure"
+_HEADLINE = *_SCORE_METRICS, *_CLASS_METRICS, "rmse", "mae", "r2"
 # MLlib's `f1` is weighted over all classes. Beside one class's precision and recall, it would be
 # mistaken for their F1.
 _CLEARER_NAMES = {"f1": "weightedFMeasure"}
@@ -113,10 +102,8 @@ def _model_figures(evaluation: Evaluation, tuned: Any) -> Iterator[Any]:
 
 
 def _image(figure: Any) -> dict[str, str]:
-    return {
-        "title": figure.axes[0].get_title(),
-        "data": base64.b64encode(figure.svg().encode()).decode(),
-    }
+    data = base64.b64encode(figure.svg().encode()).decode()
+    return {"title": figure.axes[0].get_title(), "data": data}
 
 
 def _format_cell(value: Any) -> str:

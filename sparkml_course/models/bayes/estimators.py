@@ -3,23 +3,13 @@
 from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.nesting import value_of
 from sparkml_course.core.learner import Learner
+from sparkml_course.models.bayes import models, params
 from sparkml_course.models.bayes.core.discriminant import DiscriminantSettings
 from sparkml_course.models.bayes.core.learners import BayesLearner
 from sparkml_course.models.bayes.core.naive import NaiveBayesSettings
-from sparkml_course.models.bayes.models import (
-    LinearDiscriminantAnalysisModel,
-    NaiveBayesModel,
-    QuadraticDiscriminantAnalysisModel,
-)
-from sparkml_course.models.bayes.params import (
-    BayesParams,
-    DiscriminantParams,
-    LinearDiscriminantParams,
-    NaiveBayesParams,
-)
 
 
-class NaiveBayes(NaiveBayesParams, SupervisedEstimator[NaiveBayesModel]):
+class NaiveBayes(params.NaiveBayesParams, SupervisedEstimator[models.NaiveBayesModel]):
     """This classifier fits naive Bayes, which treats the columns as independent within a class.
 
     By default, each column gets the distribution that suits its values.
@@ -38,7 +28,7 @@ class NaiveBayes(NaiveBayesParams, SupervisedEstimator[NaiveBayesModel]):
 
 
 class LinearDiscriminantAnalysis(
-    LinearDiscriminantParams, SupervisedEstimator[LinearDiscriminantAnalysisModel]
+    params.LinearDiscriminantParams, SupervisedEstimator[models.LinearDiscriminantAnalysisModel]
 ):
     """This classifier fits a Gaussian to each class, with one covariance matrix for them all.
 
@@ -54,7 +44,7 @@ class LinearDiscriminantAnalysis(
 
 
 class QuadraticDiscriminantAnalysis(
-    DiscriminantParams, SupervisedEstimator[QuadraticDiscriminantAnalysisModel]
+    params.DiscriminantParams, SupervisedEstimator[models.QuadraticDiscriminantAnalysisModel]
 ):
     """This classifier fits a Gaussian to each class, each with its own covariance matrix.
 
@@ -69,5 +59,5 @@ class QuadraticDiscriminantAnalysis(
         return BayesLearner(DiscriminantSettings(True, self._value(self.shrinkage), _priors(self)))
 
 
-def _priors(stage: BayesParams) -> tuple[float, ...] | None:
+def _priors(stage: params.BayesParams) -> tuple[float, ...] | None:
     return tuple(value_of(stage, "priors") or ()) or None

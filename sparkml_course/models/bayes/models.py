@@ -12,18 +12,13 @@ from sparkml_course.base.running import fit_learners, with_shared_params
 from sparkml_course.engine.frames import columns
 from sparkml_course.engine.frames.scoring import OutputColumn
 from sparkml_course.errors import InputError
+from sparkml_course.models.bayes import params
 from sparkml_course.models.bayes.core.learners import BayesLearner
 from sparkml_course.models.bayes.core.likelihoods import Gaussian, Linear
-from sparkml_course.models.bayes.params import (
-    BayesParams,
-    DiscriminantParams,
-    LinearDiscriminantParams,
-    NaiveBayesParams,
-)
 from sparkml_course.numerics.matrices import Array
 
 
-class _BayesModel(BayesParams, ClassificationModel):
+class _BayesModel(params.BayesParams, ClassificationModel):
     """This is the base of the models that keep their sufficient statistics, for `update`."""
 
     @property
@@ -50,7 +45,7 @@ class _BayesModel(BayesParams, ClassificationModel):
         return updated
 
 
-class NaiveBayesModel(NaiveBayesParams, _BayesModel):
+class NaiveBayesModel(params.NaiveBayesParams, _BayesModel):
     """This model is fitted by `NaiveBayes`."""
 
     @property
@@ -60,10 +55,10 @@ class NaiveBayesModel(NaiveBayesParams, _BayesModel):
         return {f.name: numeric.get(f.name, "categorical") for f in self._state.schema.features}
 
     def _only_model(self) -> Linear | Gaussian:
-        parts = self._state.groups
-        if len(parts) != 1 or isinstance(parts[0].model, list) or self._state.schema.category_names:
+        groups, categories = self._state.groups, self._state.schema.category_names
+        if len(groups) != 1 or isinstance(groups[0].model, list) or categories:
             raise InputError("theta and sigma need one Gaussian or count model for all features.")
-        return parts[0].model
+        return groups[0].model
 
     @property
     def theta(self) -> DenseMatrix:
@@ -72,9 +67,8 @@ class NaiveBayesModel(NaiveBayesParams, _BayesModel):
         It needs one Gaussian or count model for all the features, as in MLlib.
         """
         model = self._only_model()
-        return dense_matrix(
-            model.means if isinstance(model, Gaussian) else model.weights + model.offsets
-        )
+        theta = model.means if isinstance(model, Gaussian) else model.weights + model.offsets
+        return dense_matrix(theta)
 
     @property
     def sigma(self) -> DenseMatrix:
@@ -99,7 +93,7 @@ class _DiscriminantModel(_BayesModel):
         return self._state.shrinkages.tolist()
 
 
-class LinearDiscriminantAnalysisModel(LinearDiscriminantParams, _DiscriminantModel):
+class LinearDiscriminantAnalysisModel(params.LinearDiscriminantParams, _DiscriminantModel):
     """This model is fitted by `LinearDiscriminantAnalysis`."""
 
     @property
@@ -123,5 +117,5 @@ class LinearDiscriminantAnalysisModel(LinearDiscriminantParams, _DiscriminantMod
         return [*super()._outputs(), OutputColumn("projection", name, VectorUDT(), size)]
 
 
-class QuadraticDiscriminantAnalysisModel(DiscriminantParams, _DiscriminantModel):
+class QuadraticDiscriminantAnalysisModel(params.DiscriminantParams, _DiscriminantModel):
     """This model is fitted by `QuadraticDiscriminantAnalysis`."""

@@ -6,7 +6,6 @@ from typing import ClassVar
 from pyspark.sql import DataFrame
 
 from sparkml_course.base import checks
-from sparkml_course.base.checks import Number
 from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.model import SupervisedModel
 from sparkml_course.base.running import FitRun
@@ -15,6 +14,7 @@ from sparkml_course.core.state import Fitted
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.errors import InputError
+from sparkml_course.models.linear import models, params
 from sparkml_course.models.linear.core.learners import (
     LinearClassifierLearner,
     LinearRegressorLearner,
@@ -22,27 +22,12 @@ from sparkml_course.models.linear.core.learners import (
 )
 from sparkml_course.models.linear.core.regressor import fit_path
 from sparkml_course.models.linear.core.settings import Bounds, LinearSettings
-from sparkml_course.models.linear.models import (
-    LassoRegressionModel,
-    LinearClassifierModel,
-    LinearRegressionModel,
-    LinearSVCModel,
-    LogisticRegressionModel,
-    RidgeRegressionModel,
-)
-from sparkml_course.models.linear.params import (
-    LassoParams,
-    LinearClassifierParams,
-    LinearParams,
-    LinearRegressorParams,
-    LogisticParams,
-    RidgeParams,
-    SVCParams,
-)
 from sparkml_course.models.linear.path import RegularizationPath
 
 
-class LogisticRegression(LogisticParams, SupervisedEstimator[LogisticRegressionModel]):
+class LogisticRegression(
+    params.LogisticParams, SupervisedEstimator[models.LogisticRegressionModel]
+):
     """This classifier fits binomial or multinomial logistic regression.
 
     It minimises the mean cross-entropy plus a penalty, which is the elastic net unless `penalty`
@@ -61,7 +46,7 @@ class LogisticRegression(LogisticParams, SupervisedEstimator[LogisticRegressionM
         return LinearClassifierLearner(_linear_settings(self), loss, family == "binomial")
 
 
-class LinearSVC(SVCParams, SupervisedEstimator[LinearSVCModel]):
+class LinearSVC(params.SVCParams, SupervisedEstimator[models.LinearSVCModel]):
     """This classifier fits a linear support vector machine, which gives no probabilities.
 
     With more than two classes, it fits each class against the rest.
@@ -76,7 +61,9 @@ class LinearSVC(SVCParams, SupervisedEstimator[LinearSVCModel]):
         return LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
 
 
-class LinearClassifier(LinearClassifierParams, SupervisedEstimator[LinearClassifierModel]):
+class LinearClassifier(
+    params.LinearClassifierParams, SupervisedEstimator[models.LinearClassifierModel]
+):
     """This classifier fits a linear model under any of the classification losses and penalties.
 
     >>> rows = [([0.0, 0.0], "a"), ([4.0, 0.0], "b"), ([0.0, 4.0], "c")]
@@ -90,7 +77,7 @@ class LinearClassifier(LinearClassifierParams, SupervisedEstimator[LinearClassif
         return LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
 
 
-class _LinearRegressor[M: SupervisedModel](LinearRegressorParams, SupervisedEstimator[M]):
+class _LinearRegressor[M: SupervisedModel](params.LinearRegressorParams, SupervisedEstimator[M]):
     """This is the base of the linear regressors, which can also fit a regularisation path."""
 
     _learner_type: ClassVar[type[LinearRegressorLearner]] = LinearRegressorLearner
@@ -107,9 +94,8 @@ class _LinearRegressor[M: SupervisedModel](LinearRegressorParams, SupervisedEsti
         The loss must be the squared error. Without `regParams`, the `numValues` values run from the
         one at which all coefficients vanish down to one at which the penalty hardly counts.
         """
-        strengths = (
-            Number(1, whole=True)(numValues) if regParams is None else checks.amounts(regParams)
-        )
+        check_count = checks.Number(1, whole=True)
+        strengths = check_count(numValues) if regParams is None else checks.amounts(regParams)
         # A path always solves the normal equations, and scales the penalty of strength one.
         stage = self.copy({self.solver: "normal", self.regParam: 1.0})
         learner, schema = stage._make_learner(), stage._schema(dataset)
@@ -125,7 +111,7 @@ class _LinearRegressor[M: SupervisedModel](LinearRegressorParams, SupervisedEsti
         return RegularizationPath(self.copy(), dataset, path)
 
 
-class LinearRegression(_LinearRegressor[LinearRegressionModel]):
+class LinearRegression(_LinearRegressor[models.LinearRegressionModel]):
     """This regressor fits a linear model, by least squares unless `loss` names another loss.
 
     As in MLlib, the L2 penalty under the squared error is divided by the label's standard
@@ -140,7 +126,7 @@ class LinearRegression(_LinearRegressor[LinearRegressionModel]):
     _learner_type = MLlibRegressorLearner
 
 
-class RidgeRegression(RidgeParams, _LinearRegressor[RidgeRegressionModel]):
+class RidgeRegression(params.RidgeParams, _LinearRegressor[models.RidgeRegressionModel]):
     """This regressor fits least squares with an L2 penalty.
 
     By default it minimises `mean(error**2) / 2 + regParam * sum(coefficients**2) / 2`.
@@ -151,7 +137,7 @@ class RidgeRegression(RidgeParams, _LinearRegressor[RidgeRegressionModel]):
     """
 
 
-class LassoRegression(LassoParams, _LinearRegressor[LassoRegressionModel]):
+class LassoRegression(params.LassoParams, _LinearRegressor[models.LassoRegressionModel]):
     """This regressor fits least squares with an L1 penalty, which makes some coefficients zero.
 
     By default it minimises `mean(error**2) / 2 + regParam * sum(abs(coefficients))`.
@@ -164,7 +150,7 @@ class LassoRegression(LassoParams, _LinearRegressor[LassoRegressionModel]):
     """
 
 
-def _linear_settings(stage: LinearParams) -> LinearSettings:
+def _linear_settings(stage: params.LinearParams) -> LinearSettings:
     """Return a stage's settings, where ridge and lasso become cases of the elastic net."""
     strength, penalty = stage._value(stage.regParam), stage._value(stage.penalty)
     if penalty != "elasticNet" and stage.isSet(stage.elasticNetParam):

@@ -6,24 +6,11 @@ from pyspark.sql import DataFrame
 from sparkml_course.base.model import ClassificationModel, ExplainedModel, dense_matrix
 from sparkml_course.core.scoring import Decision
 from sparkml_course.errors import InputError
-from sparkml_course.models.linear import sql
+from sparkml_course.models.linear import params, sql, summary
 from sparkml_course.models.linear.core.state import LinearState
-from sparkml_course.models.linear.params import (
-    LassoParams,
-    LinearClassifierParams,
-    LinearParams,
-    LinearRegressorParams,
-    LogisticParams,
-    RidgeParams,
-    SVCParams,
-)
-from sparkml_course.models.linear.summary import (
-    LinearClassificationSummary,
-    LinearRegressionSummary,
-)
 
 
-class LinearModel(LinearParams, ExplainedModel[LinearState]):
+class LinearModel(params.LinearParams, ExplainedModel[LinearState]):
     """This is the base of the linear models. A small one is scored in SQL, without Python."""
 
     @property
@@ -79,25 +66,25 @@ class LinearModel(LinearParams, ExplainedModel[LinearState]):
 class _LinearClassificationModel(LinearModel, ClassificationModel):
     """This is the base of the linear classifiers' models."""
 
-    _summary_type = LinearClassificationSummary
+    _summary_type = summary.LinearClassificationSummary
 
 
-class LogisticRegressionModel(LogisticParams, _LinearClassificationModel):
+class LogisticRegressionModel(params.LogisticParams, _LinearClassificationModel):
     """This model is fitted by `LogisticRegression`."""
 
 
-class LinearSVCModel(SVCParams, _LinearClassificationModel):
+class LinearSVCModel(params.SVCParams, _LinearClassificationModel):
     """This model is fitted by `LinearSVC`."""
 
 
-class LinearClassifierModel(LinearClassifierParams, _LinearClassificationModel):
+class LinearClassifierModel(params.LinearClassifierParams, _LinearClassificationModel):
     """This model is fitted by `LinearClassifier`."""
 
 
-class _LinearRegressionModel(LinearRegressorParams, LinearModel):
+class _LinearRegressionModel(params.LinearRegressorParams, LinearModel):
     """This is the base of the linear regressors' models."""
 
-    _summary_type = LinearRegressionSummary
+    _summary_type = summary.LinearRegressionSummary
 
 
 class LinearRegressionModel(_LinearRegressionModel):
@@ -109,9 +96,9 @@ class LinearRegressionModel(_LinearRegressionModel):
         return self._state.scale
 
 
-class RidgeRegressionModel(RidgeParams, _LinearRegressionModel):
+class RidgeRegressionModel(params.RidgeParams, _LinearRegressionModel):
     """This model is fitted by `RidgeRegression`."""
 
 
-class LassoRegressionModel(LassoParams, _LinearRegressionModel):
+class LassoRegressionModel(params.LassoParams, _LinearRegressionModel):
     """This model is fitted by `LassoRegression`."""

@@ -92,15 +92,11 @@ def _check_finite(name: str, raw: Column) -> Column:
 
     Any such value spoils every margin, so the values are examined only if the first is not finite.
     """
-    return (
-        F.when(F.expr(f"abs({_SUMS}[0]) < double('inf')"), raw)
-        .when(F.expr(f"exists({_VALUES}, x -> x IS NULL OR isnan(x))"), _error(name, NAN_MESSAGE))
-        .when(
-            F.expr(f"exists({_VALUES}, x -> abs(x) = double('inf'))"),
-            _error(name, INFINITE_MESSAGE),
-        )
-        .otherwise(raw)
-    )
+    is_finite = F.expr(f"abs({_SUMS}[0]) < double('inf')")
+    has_missing = F.expr(f"exists({_VALUES}, x -> x IS NULL OR isnan(x))")
+    has_infinite = F.expr(f"exists({_VALUES}, x -> abs(x) = double('inf'))")
+    checked = F.when(is_finite, raw).when(has_missing, _error(name, NAN_MESSAGE))
+    return checked.when(has_infinite, _error(name, INFINITE_MESSAGE)).otherwise(raw)
 
 
 def _output(output: OutputColumn, state: LinearState, classes: Sequence[Any]) -> Column:

@@ -21,12 +21,7 @@ from sparkml_course.data.columns.raw import RawFeatures
 from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.data.training import AccumulatorFactory, TrainingData, accumulate
 from sparkml_course.errors import InputError
-from sparkml_course.models.bayes.core.priors import (
-    degrees_of_freedom,
-    excluding_absent,
-    log_priors,
-    rounded_constants,
-)
+from sparkml_course.models.bayes.core import common
 from sparkml_course.models.bayes.core.scatter import (
     Recoding,
     Scatter,
@@ -36,7 +31,6 @@ from sparkml_course.models.bayes.core.scatter import (
 )
 from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.moments import ColumnMoments
-from sparkml_course.optim.losses import softmax
 
 LEDOIT_WOLF = -1.0  # the shrinkage that asks for Ledoit and Wolf's estimate
 _SINGULAR = 1e-11  # a variance below this fraction of the others is rounding error
@@ -60,7 +54,7 @@ class DiscriminantSettings:
 
 
 @dataclass(frozen=True)
-class DiscriminantState(EncodedState):
+class DiscriminantState(common.BayesState, EncodedState):
     """A discriminant's state holds its statistics, and the whitened Gaussians that score rows."""
 
     settings: DiscriminantSettings
@@ -88,13 +82,6 @@ class DiscriminantState(EncodedState):
     def outputs(self) -> int:
         return len(self.log_prior)
 
-    @property
-    def has_probability(self) -> bool:
-        return True
-
-    def probability(self, raw: Array) -> Array:
-        return softmax(raw)
-
     def projection(self, features: RawFeatures) -> Array:
         """Return the rows' whitened coordinates, rows x coordinates."""
         return self.encoding.product(features, self.whitening, self.center)
@@ -109,7 +96,7 @@ class DiscriminantState(EncodedState):
             scores -= scores.mean(axis=1, keepdims=True)
         else:
             scores = z @ self.centroids.T - (self.centroids**2).sum(axis=1) / 2
-        return excluding_absent(scores + self.log_prior, self.log_prior)
+        return common.excluding_absent(scores + self.log_prior, self.log_prior)
 
 
 def fit_discriminant(
@@ -130,7 +117,8 @@ def fit_discriminant(
         scatters = scatters.recoded(Recoding(training.encoding, encoding))
     earlier = old.scatters.recoded(Recoding(old.encoding, encoding)) if old else None
     moments = encoding.moments(training.data_stats)
-    constants = rounded_constants(moments, scatters.columns, earlier.columns if earlier else None)
+    old_moments = earlier.columns if earlier else None
+    constants = common.rounded_constants(moments, scatters.columns, old_moments)
     constants = np.setdiff1d(constants, encoding.constant_time_columns)  # an update may need them
     scatters = (earlier + scatters if earlier else scatters).without_spread(constants)
     return FitResult(_state_of(encoding, classes, settings, scatters), "statistics")
@@ -145,8 +133,8 @@ def _state_of(
     deviations = np.zeros((len(classes), width))
     weights[indices] = [scatter.moments.weight for scatter in scatters.classes]
     squared_weights = np.array([scatter.squared_weight for scatter in scatters.classes])
-    dof[indices] = degrees_of_freedom(weights[indices], squared_weights)
-    log_prior = log_priors(weights, settings.priors)
+    dof[indices] = common.degrees_of_freedom(weights[indices], squared_weights)
+    log_prior = common.log_priors(weights, settings.priors)
     priors, first = np.exp(log_prior), scatters.classes[0].mean
     deviations[indices] = [scatter.mean - first for scatter in scatters.classes]
     center = first + priors @ deviations

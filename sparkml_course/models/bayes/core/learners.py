@@ -21,10 +21,9 @@ class BayesLearner(Learner):
     previous: Any = None  # for `update`: the state to whose statistics the new rows are added
 
     def accumulator(self, schema: TrainingSchema) -> AccumulatorFactory | None:
-        needs_encoding = (
-            isinstance(self.settings, DiscriminantSettings) and not schema.features.is_all_numeric
-        )
-        return None if needs_encoding else self.settings.accumulator_factory()
+        if isinstance(self.settings, DiscriminantSettings) and not schema.features.is_all_numeric:
+            return None  # its rows must be encoded, which needs the first pass's statistics
+        return self.settings.accumulator_factory()
 
     def max_concurrent_fits(self, data_stats: DataStatistics) -> int:
         return concurrent_fits_of_small_models(data_stats)

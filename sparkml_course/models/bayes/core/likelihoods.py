@@ -48,7 +48,7 @@ class Linear:
     offsets: Array  # classes x columns
 
     def score(self, x: Matrix) -> Array:
-        """Return `x @ slopes.T`, plus `offsets` for each value that is not missing."""
+        """Return `x @ weights.T`, plus `offsets` for each value that is not missing."""
         x, missing = split_missing(x)
         scores = x @ self.weights.T + self.offsets.sum(axis=1)
         return scores if missing is None else scores - missing @ self.offsets.T

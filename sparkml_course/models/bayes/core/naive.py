@@ -25,7 +25,7 @@ from sparkml_course.data.feature_encoding import Levels
 from sparkml_course.data.rows.base import merge
 from sparkml_course.data.training import AccumulatorFactory, TrainingData, accumulate
 from sparkml_course.errors import InputError
-from sparkml_course.models.bayes.core import likelihoods
+from sparkml_course.models.bayes.core import common, likelihoods
 from sparkml_course.models.bayes.core.likelihoods import Gaussian, Linear, Table, log_probs
 from sparkml_course.models.bayes.core.naive_statistics import (
     MISSING,
@@ -36,16 +36,9 @@ from sparkml_course.models.bayes.core.naive_statistics import (
     NaiveBayesAccumulator,
     NaiveBayesStatistics,
 )
-from sparkml_course.models.bayes.core.priors import (
-    degrees_of_freedom,
-    excluding_absent,
-    log_priors,
-    rounded_constants,
-)
 from sparkml_course.numerics.histogram import MAX_BINS
 from sparkml_course.numerics.matrices import Array, Matrix, dense_columns, ratio, stored_values
 from sparkml_course.numerics.moments import ColumnMoments
-from sparkml_course.optim.losses import softmax
 
 MODEL_TYPES = ("auto", "gaussian", "multinomial", "bernoulli", "complement", "categorical", "kde")
 _MIN_RELATIVE_VARIANCE = 1e-9
@@ -82,7 +75,7 @@ class ColumnGroup:
 
 
 @dataclass(frozen=True)
-class NaiveBayesState(ColumnsState):
+class NaiveBayesState(common.BayesState, ColumnsState):
     """A naive Bayes state holds only statistics, and derives its tables from them on first use."""
 
     classes: tuple[Any, ...]
@@ -91,28 +84,19 @@ class NaiveBayesState(ColumnsState):
 
     def __post_init__(self) -> None:
         width = self.features.numeric_width
-        shapes = {
-            array.shape for c in self.statistics.classes for array in vars(c.columns).values()
-        }
-        if shapes | {self.statistics.flags.shape} != {(width,)}:
+        arrays = [*vars(stats.columns).values() for stats in self.statistics.classes]
+        if any(array.shape != (width,) for array in (*arrays, self.statistics.flags)):
             raise InputError("The statistics do not match the features.")
 
     @property
     def outputs(self) -> int:
         return len(self.classes)
 
-    @property
-    def has_probability(self) -> bool:
-        return True
-
-    def probability(self, raw: Array) -> Array:
-        return softmax(raw)
-
     def raw(self, features: RawFeatures) -> Array:
         x = clip_times(features.x, self._time_limits)
         scores = np.zeros((x.shape[0], self.outputs))
-        for part in self.groups:
-            scores += _score(part, x if len(part.columns) == x.shape[1] else x[:, part.columns])
+        for group in self.groups:
+            scores += _score(group, x if len(group.columns) == x.shape[1] else x[:, group.columns])
         columns, model = self._missing_model
         if len(columns):
             missing = likelihoods.split_missing(features.x[:, columns])[1]
@@ -122,8 +106,8 @@ class NaiveBayesState(ColumnsState):
             scores += logs[levels.level_indices(column)]
         # Complement naive Bayes leaves the prior out, unless one is given.
         if self.settings.model_type == "complement" and self.settings.priors is None:
-            return log_softmax(excluding_absent(scores, self.log_prior), axis=1)
-        return excluding_absent(scores + self.log_prior, self.log_prior)
+            return log_softmax(common.excluding_absent(scores, self.log_prior), axis=1)
+        return common.excluding_absent(scores + self.log_prior, self.log_prior)
 
     @cached_property
     def _time_limits(self) -> Array:
@@ -151,9 +135,9 @@ class NaiveBayesState(ColumnsState):
     def log_prior(self) -> Array:
         """The logarithm of each class's prior probability."""
         # MLlib smooths the prior too, under its three models of counts.
-        counts = all(part.model_type in _REFUSED for part in self.groups) and not self._level_models
+        counts = all(g.model_type in _REFUSED for g in self.groups) and not self._level_models
         weights = self._stacked(lambda stats: stats.weight)
-        return log_priors(weights, self.settings.priors, self.settings.smoothing * counts)
+        return common.log_priors(weights, self.settings.priors, self.settings.smoothing * counts)
 
     @cached_property
     def _numeric_columns(self) -> dict[Feature, Array]:
@@ -223,7 +207,7 @@ class NaiveBayesState(ColumnsState):
     def _gaussian(self, columns: Array, weight: Array, mean: Array, row_weight: Array) -> Gaussian:
         """Return the Gaussian model. `row_weight` is a typical row's weight in each class."""
         moments = [stats.columns for stats in self._by_class]
-        dof = degrees_of_freedom(weight, weight * row_weight[:, None])
+        dof = common.degrees_of_freedom(weight, weight * row_weight[:, None])
         squares, overall = np.array([m.squares[columns] for m in moments]), merge(moments)
         variance = overall.variance[columns]
         # A class with too few rows for a variance borrows that of all the rows.
@@ -281,15 +265,15 @@ def _invalid_values(name: str, model_type: str) -> InputError:
     )
 
 
-def _score(part: ColumnGroup, x: Matrix) -> Array:
-    if isinstance(part.model, list):
-        return merge(map(Table.score, part.model, dense_columns(x), strict=True))
+def _score(group: ColumnGroup, x: Matrix) -> Array:
+    if isinstance(group.model, list):
+        return merge(map(Table.score, group.model, dense_columns(x), strict=True))
     values = stored_values(x)
-    if part.model_type in _REFUSED:
-        is_binary = part.model_type == "bernoulli"
+    if group.model_type in _REFUSED:
+        is_binary = group.model_type == "bernoulli"
         if (np.abs(values * (values - 1)) > 0 if is_binary else values < 0).any():
-            raise _invalid_values(part.name, part.model_type)
-    return part.model.score(x)
+            raise _invalid_values(group.name, group.model_type)
+    return group.model.score(x)
 
 
 def fit_naive_bayes(
@@ -303,7 +287,7 @@ def fit_naive_bayes(
     task = partial(accumulate, settings.accumulator_factory())
     statistics = training.accumulated or training.rows.reduce(task, size)
     earlier = old.statistics.columns if old else None
-    constants = rounded_constants(training.data_stats.columns, statistics.columns, earlier)
+    constants = common.rounded_constants(training.data_stats.columns, statistics.columns, earlier)
     statistics = (old.statistics + statistics if old else statistics).without_spread(constants)
     state = NaiveBayesState(training.data_stats.features, tuple(classes), settings, statistics)
     _ = state.log_prior  # makes the tables, so that values a model cannot take are refused now

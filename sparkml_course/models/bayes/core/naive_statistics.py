@@ -14,7 +14,7 @@ from sparkml_course.data.columns.raw import Categorical, RawBlock
 from sparkml_course.data.rows.base import merge
 from sparkml_course.data.statistics import add_level_weights
 from sparkml_course.errors import InputError
-from sparkml_course.models.bayes.core.priors import rows_by_class
+from sparkml_course.models.bayes.core.common import rows_by_class
 from sparkml_course.numerics.histogram import Histogram
 from sparkml_course.numerics.jit import jit
 from sparkml_course.numerics.matrices import Array, Matrix, dense_columns, is_dense

@@ -15,7 +15,7 @@ from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.data.feature_encoding import Encoding
 from sparkml_course.data.rows.base import merge
 from sparkml_course.errors import InputError
-from sparkml_course.models.bayes.core.priors import rows_by_class
+from sparkml_course.models.bayes.core.common import rows_by_class
 from sparkml_course.numerics.matrices import Array, Matrix, is_dense
 from sparkml_course.numerics.moments import ColumnMoments, CrossMoments, cross_moments
 

@@ -122,10 +122,8 @@ def information_criterion(problem: Problem, state: Any, name: str) -> float:
     outputs, count = state.weights.shape[1], 0.0
     hessians = objective.hessian(totals.sums.grams / objective.weight, outputs)
     ridge = np.kron(np.eye(outputs // len(hessians)), objective.penalty.smooth_hessian())
-    is_counted = np.vstack(
-        [state.weights[objective.preprocessor.kept] != 0, np.ones(outputs, bool)]
-    ).T
-    is_counted |= objective.penalty.is_smooth
+    is_nonzero = state.weights[objective.preprocessor.kept] != 0
+    is_counted = np.vstack([is_nonzero, np.ones(outputs, bool)]).T | objective.penalty.is_smooth
     for hessian, free in zip(hessians, is_counted.reshape(len(hessians), -1), strict=True):
         block = np.ix_(free, free)
         scales = np.outer(*[_equilibration(hessian[block])] * 2)

@@ -90,12 +90,9 @@ class LinearRegressorLearner(LinearLearner):
         return losses.REGRESSION_LOSSES[self.loss_name](self.epsilon)
 
     def accumulator(self, schema: TrainingSchema) -> AccumulatorFactory | None:
-        widest = regressor.max_one_pass_width(self.loss(), self.settings)
-        return (
-            partial(MomentsAccumulator, widest)
-            if widest and schema.features.is_all_numeric
-            else None
-        )
+        max_width = regressor.max_one_pass_width(self.loss(), self.settings)
+        is_one_pass = max_width and schema.features.is_all_numeric
+        return partial(MomentsAccumulator, max_width) if is_one_pass else None
 
     def fit(self, training: TrainingData, classes: Sequence[Any]) -> FitResult:
         return regressor.fit_regressor(training, self.loss(), self.settings_for(training))

@@ -15,14 +15,8 @@ import numpy as np
 from sparkml_course.data.rows.base import Additive, Rows
 from sparkml_course.data.rows.blocks import Block
 from sparkml_course.models.linear.core.basis import Basis, Preprocessor
-from sparkml_course.numerics.matrices import (
-    Array,
-    add_column_sums,
-    add_gram,
-    is_dense,
-    product,
-    to_format,
-)
+from sparkml_course.numerics import matrices
+from sparkml_course.numerics.matrices import Array
 from sparkml_course.optim.losses import Loss, SmoothedLoss
 from sparkml_course.optim.penalties import Penalty
 from sparkml_course.optim.solver import Evaluation, HessianMode
@@ -61,7 +55,7 @@ def loss_sums(
     sums = LossSums(0.0, 0.0, *map(np.zeros, _shapes(loss, mode, len(weights) + 1, outputs)))
     for block in blocks:
         for tile in _tiles(block, outputs, mode):
-            _add_tile(sums, loss, tile, product(tile.x, weights) + intercepts)
+            _add_tile(sums, loss, tile, matrices.product(tile.x, weights) + intercepts)
     return sums
 
 
@@ -71,7 +65,7 @@ def _tiles(block: Block, outputs: int, mode: HessianMode) -> Iterator[Block]:
     A Gram matrix is quicker from the whole block.
     """
     step = max(_MIN_TILE_ROWS, _TILE_VALUES // (block.x.shape[1] + 8 * outputs))
-    if mode is HessianMode.FULL or not is_dense(block.x) or len(block.w) <= step:
+    if mode is HessianMode.FULL or not matrices.is_dense(block.x) or len(block.w) <= step:
         yield block
         return
     for start in range(0, len(block.w), step):
@@ -86,12 +80,12 @@ def _add_tile(sums: LossSums, loss: Loss, tile: Block, raw: Array) -> None:
         sums.duality_gap += tile.w @ loss.duality_gap(tile.y, raw)
     w_gradient = w * terms.gradient
     w_hessian = w * terms.hessian[:, : sums.columns.shape[1] - raw.shape[1]]
-    add_column_sums(sums.columns[:-1], tile.x, w_gradient, w_hessian)
+    matrices.add_column_sums(sums.columns[:-1], tile.x, w_gradient, w_hessian)
     sums.columns[-1] += np.concatenate([w_gradient.sum(axis=0), w_hessian.sum(axis=0)])
     if len(sums.grams):
         hessians = loss.pair_hessians(tile.y, raw) if loss.coupled else terms.hessian.T
         for gram, hessian in zip(sums.grams, hessians, strict=True):
-            add_gram(gram, tile.x, tile.w * hessian)
+            matrices.add_gram(gram, tile.x, tile.w * hessian)
 
 
 def _losses_along(
@@ -179,8 +173,8 @@ class LinearObjective:
     def hessian_root(self, block: Block, point: Array, output: int) -> Array:
         """Return rows whose Gram matrix is a block's share of an independent output's Hessian."""
         weights, intercepts = self.basis.weights(point)
-        hessian = self.loss.terms(block.y, product(block.x, weights) + intercepts).hessian
-        rows = np.column_stack([to_format(False, block.x), np.ones(len(block.w))])
+        hessian = self.loss.terms(block.y, matrices.product(block.x, weights) + intercepts).hessian
+        rows = np.column_stack([matrices.to_format(False, block.x), np.ones(len(block.w))])
         factors = block.w * hessian[:, output] / self.weight
         return self.basis.standardize_sums(rows) * np.sqrt(np.maximum(factors, 0))[:, None]
 

@@ -19,14 +19,8 @@ from sparkml_course.data.outliers import inlier_variances
 from sparkml_course.data.rows.base import Additive, LocalRows, Rows
 from sparkml_course.data.rows.blocks import Block, concatenate
 from sparkml_course.data.training import TrainingData
-from sparkml_course.numerics.matrices import (
-    Array,
-    Matrix,
-    byte_size,
-    scale_columns,
-    subtract_row,
-    to_format,
-)
+from sparkml_course.numerics import matrices
+from sparkml_course.numerics.matrices import Array, Matrix
 from sparkml_course.numerics.moments import ColumnMoments, is_rounding_error
 
 # A column has outliers where its variance is this many times that of its inliers.
@@ -85,8 +79,8 @@ class OutlierLimits:
 
     def _outlier_counts(self, x: Matrix) -> Array:
         """Count each row's values that lie outside their limits."""
-        deviations = subtract_row(x[:, self.columns], self.median)
-        return (abs(scale_columns(deviations, 1 / self.radius)) > 1).sum(axis=1)
+        deviations = matrices.subtract_row(x[:, self.columns], self.median)
+        return (abs(matrices.scale_columns(deviations, 1 / self.radius)) > 1).sum(axis=1)
 
     def _is_outlier(self, block: Block) -> Array:
         return (self._outlier_counts(block.x) > 0) | (block.w > self.max_weight)
@@ -134,7 +128,7 @@ def median_imputer(encoding: Encoding, x: Matrix) -> Matrix | None:
     """
     fills, moves = encoding.fill[encoding.missing_columns], []
     for column, indicator, fill in zip(*encoding.imputed_columns, fills, strict=True):
-        values, is_filled = to_format(False, x[:, [column, indicator]]).T
+        values, is_filled = matrices.to_format(False, x[:, [column, indicator]]).T
         if len(present := values[is_filled == 0]):
             median, radius, _ = _inlier_range(present, len(present))
             if abs(fill - median) > radius / 2:
@@ -178,7 +172,7 @@ def _collect(budget: int, blocks: Iterable[Block]) -> _Collected:
     for block in blocks:
         if len(block.w):
             kept.append(block)
-            if (budget := budget - byte_size(block.x) - 24 * len(block.w)) < 0:
+            if (budget := budget - matrices.byte_size(block.x) - 24 * len(block.w)) < 0:
                 return _Collected((), 1)
     return _Collected(tuple(kept), 0)
 

@@ -19,7 +19,6 @@ from sparkml_course.errors import InputError
 from sparkml_course.models.linear.core import least_squares
 from sparkml_course.models.linear.core.huber_scale import minimize_with_scale
 from sparkml_course.models.linear.core.iterative import fit_iteratively
-from sparkml_course.models.linear.core.least_squares import NormalEquations
 from sparkml_course.models.linear.core.outliers import with_clipped_weights
 from sparkml_course.models.linear.core.problem import Problem
 from sparkml_course.models.linear.core.regularization import Regularization
@@ -133,7 +132,7 @@ class LeastSquares:
         used = np.ones(width, bool)
         if settings.is_unregularized and settings.fit_intercept:
             used[[columns.start for columns in self._encoding.level_columns]] = False
-        self.equations = NormalEquations.of(moments, used, settings.fit_intercept)
+        self.equations = least_squares.NormalEquations.of(moments, used, settings.fit_intercept)
 
     @cached_property
     def _triangle(self) -> RFactor:

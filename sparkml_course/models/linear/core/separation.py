@@ -66,9 +66,7 @@ def separating_columns(problem: Problem, weights: Array, last_step: Array) -> Ar
     effects = _effects(problem, weights, moments.mean, std)
     columns = np.flatnonzero((std > 0) & (is_unsampled | (effects >= _MIN_EFFECT)))
     columns = columns[np.argsort(-effects[columns], kind="stable")]
-    singles = sparse.csc_array(
-        (np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(std), len(columns))
-    )
+    singles = sparse.eye_array(len(std), format="csc")[:, columns]
     if len(indices := _separating(problem, singles, 0.0)):
         return columns[indices]
     if weights.shape[1] > 1:

@@ -56,15 +56,14 @@ class LinearState(Margins, EncodedState):
             raise InputError("The coefficients do not match the features.")
 
     def raw(self, features: RawFeatures) -> Array:
-        margin = self.encoding.product(features, self.weights) + self.intercepts
-        return self._by_class(margin)
+        return self._by_class(self.encoding.product(features, self.weights) + self.intercepts)
 
     def contributions(self, features: RawFeatures) -> Array:
         """Return, for each output, every original column's SHAP value and then the mean margin."""
-        owners, parts = self.encoding.source_columns, []
+        sources, parts = self.encoding.source_columns, []
         for weights, intercept in zip(self.weights.T, self.intercepts, strict=True):
-            by_owner = sparse.csr_array((weights, owners, np.arange(len(owners) + 1)))
-            parts.append(self.encoding.product(features, by_owner, self.means))
+            by_source = sparse.csr_array((weights, sources, np.arange(len(sources) + 1)))
+            parts.append(self.encoding.product(features, by_source, self.means))
             parts.append(np.full((features.x.shape[0], 1), intercept + self.means @ weights))
         return np.hstack(parts)
 

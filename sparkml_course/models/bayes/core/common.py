@@ -5,13 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from sparkml_course.core.state import ABSENT_CLASS_SCORE
+from sparkml_course.core.state import ABSENT_CLASS_SCORE, State
 from sparkml_course.data.columns.raw import Categorical, RawBlock
 from sparkml_course.errors import InputError
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.moments import SINGLE_ROUNDING, ColumnMoments, is_rounding_error
+from sparkml_course.optim.losses import softmax
 
 _FRACTIONS_BELOW = 2.0**23  # from here on, single precision holds whole numbers only
+
+
+class BayesState(State):
+    """A Bayes state's raw scores are log posteriors, up to a constant in each row."""
+
+    has_probability = True
+
+    def probability(self, raw: Array) -> Array:
+        return softmax(raw)
 
 
 def rows_by_class(block: RawBlock) -> Iterator[tuple[Any, Array]]:
