@@ -134,7 +134,9 @@ def children(spark: SparkSession, path: str) -> dict[str, int | None]:
 
 def read_lines(spark: SparkSession, path: str, limit: int) -> list[str]:
     """Return the first lines of a text file, or of the files in a folder."""
-    if not list_files(spark, escape_glob(path)):
+    # Spark's reader logs a whole stack trace for a missing path, so Hadoop is asked first.
+    is_missing = not is_connect(spark) and not HadoopPath(spark, path).exists()
+    if is_missing or not list_files(spark, escape_glob(path)):
         return []
     return [row[0] for row in spark.read.text(escape_glob(path)).take(limit)]
 
