@@ -5,6 +5,7 @@ import os
 import uuid
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,9 @@ from sparkml_course.data.columns.schema import (
     Target,
     TrainingSchema,
 )
+from sparkml_course.data.rows.base import LocalRows
+from sparkml_course.data.sample import Sample
+from sparkml_course.data.statistics import compute_data_stats
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.frames.vectors import list_array, vector_array
 from sparkml_course.engine.runtime.workers import map_batches
@@ -85,6 +89,16 @@ def scores_of(model, data):
     return column_of(model.transform(data), name)
 
 
+def training_of_shards(schema, shards):
+    """Return training data of blocks that are in this process, without a DataFrame."""
+    rows = LocalRows(shards)
+    data_stats = rows.reduce(partial(compute_data_stats, schema))
+    data_stats.check()
+    return TrainingData(
+        rows, data_stats, Sample(tuple(block for shard in shards for block in shard))
+    )
+
+
 def training(
     x,
     y,
@@ -121,7 +135,7 @@ def training(
 
     parts = np.array_split(np.arange(len(y)), shards)
     blocks = [np.array_split(rows, -(-len(rows) // block_rows)) for rows in parts if len(rows)]
-    return TrainingData.of_shards(schema, [list(map(block, shard)) for shard in blocks])
+    return training_of_shards(schema, [list(map(block, shard)) for shard in blocks])
 
 
 MIXED_LEVELS = {2: 5, 3: 300}

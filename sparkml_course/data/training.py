@@ -1,6 +1,6 @@
 """This module defines `TrainingData`, which is what an algorithm is given to learn from."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -65,16 +65,6 @@ class TrainingData:
     def encoding(self) -> Encoding:
         """The imputation and one-hot encoding that follow from the data statistics."""
         return Encoding.of(self.data_stats)
-
-    @classmethod
-    def of_shards(
-        cls, schema: TrainingSchema, shards: Sequence[Sequence[RawBlock]]
-    ) -> TrainingData:
-        """Return training data of blocks that are in this process, without a DataFrame."""
-        rows = LocalRows(shards)
-        data_stats = rows.reduce(partial(compute_data_stats, schema))
-        data_stats.check()
-        return cls(rows, data_stats, Sample(tuple(block for shard in shards for block in shard)))
 
     def sample_at(self, rate: float) -> Sample:
         """Return the sample at exactly this rate, taking a pass if the one at hand is smaller."""

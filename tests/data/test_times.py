@@ -18,10 +18,9 @@ from sparkml_course.data.columns.features_from_python import read_columns
 from sparkml_course.data.columns.raw import Categorical, RawBlock
 from sparkml_course.data.columns.schema import Feature, FeatureSchema, Target, TrainingSchema
 from sparkml_course.data.columns.times import wall_clock
-from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from tests.conformance.test_conformance import CLASSIFIERS, distributed, every_estimator, may_warn
-from tests.support import column_of, fit_result
+from tests.support import column_of, fit_result, training_of_shards
 
 FIRST = datetime.date(2020, 1, 1)
 # One of each family, since the others of it read their rows in the same way.
@@ -128,9 +127,7 @@ def test_a_time_that_tells_nothing_does_not_spoil_the_next_period(stage_type, da
             rows, Categorical.of(pa.array(y)), np.ones(8000), np.arange(8000, dtype="u8")
         )
         earlier, later = block.take(np.arange(4000)), block.take(np.arange(4000, 8000))
-        state = fit_result(
-            stage_type(), TrainingData.of_shards(schema, [[earlier]]), (0.0, 1.0)
-        ).state
+        state = fit_result(stage_type(), training_of_shards(schema, [[earlier]]), (0.0, 1.0)).state
         return (state.raw(later.features).argmax(axis=1) == y[4000:]).mean()
 
     assert accuracy(True) > accuracy(False) - 0.03

@@ -15,11 +15,7 @@ from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.errors import InputError
 from sparkml_course.models.linear import models, params
-from sparkml_course.models.linear.core.learners import (
-    LinearClassifierLearner,
-    LinearRegressorLearner,
-    MLlibRegressorLearner,
-)
+from sparkml_course.models.linear.core import learners
 from sparkml_course.models.linear.core.regressor import fit_path
 from sparkml_course.models.linear.core.settings import Bounds, LinearSettings
 from sparkml_course.models.linear.path import RegularizationPath
@@ -43,7 +39,7 @@ class LogisticRegression(
     def _make_learner(self) -> Learner:
         family = self._value(self.family)
         loss = "softmax" if family == "multinomial" else "logistic"
-        return LinearClassifierLearner(_linear_settings(self), loss, family == "binomial")
+        return learners.LinearClassifierLearner(_linear_settings(self), loss, family == "binomial")
 
 
 class LinearSVC(params.SVCParams, SupervisedEstimator[models.LinearSVCModel]):
@@ -58,7 +54,7 @@ class LinearSVC(params.SVCParams, SupervisedEstimator[models.LinearSVCModel]):
     """
 
     def _make_learner(self) -> Learner:
-        return LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
+        return learners.LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
 
 
 class LinearClassifier(
@@ -74,15 +70,15 @@ class LinearClassifier(
     """
 
     def _make_learner(self) -> Learner:
-        return LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
+        return learners.LinearClassifierLearner(_linear_settings(self), self._value(self.loss))
 
 
 class _LinearRegressor[M: SupervisedModel](params.LinearRegressorParams, SupervisedEstimator[M]):
     """This is the base of the linear regressors, which can also fit a regularisation path."""
 
-    _learner_type: ClassVar[type[LinearRegressorLearner]] = LinearRegressorLearner
+    _learner_type: ClassVar[type[learners.LinearRegressorLearner]] = learners.LinearRegressorLearner
 
-    def _make_learner(self) -> LinearRegressorLearner:
+    def _make_learner(self) -> learners.LinearRegressorLearner:
         loss, epsilon = self._value(self.loss), self._value(self.epsilon)
         return self._learner_type(_linear_settings(self), loss, epsilon)
 
@@ -123,7 +119,7 @@ class LinearRegression(_LinearRegressor[models.LinearRegressionModel]):
     (1.0, [2.0])
     """
 
-    _learner_type = MLlibRegressorLearner
+    _learner_type = learners.MLlibRegressorLearner
 
 
 class RidgeRegression(params.RidgeParams, _LinearRegressor[models.RidgeRegressionModel]):

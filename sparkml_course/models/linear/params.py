@@ -4,22 +4,16 @@ from typing import Any
 
 from pyspark.ml.param import TypeConverters
 
-from sparkml_course.base import checks
+from sparkml_course.base import checks, shared_params
 from sparkml_course.base.checks import Bound, Number, OneOf
 from sparkml_course.base.params import TypedParam, declare
-from sparkml_course.base.shared_params import (
-    ClassifierParams,
-    MarginParams,
-    SupervisedParams,
-    declare_contributions_col,
-)
 from sparkml_course.models.linear.core.sgd import OPTIMIZERS
 from sparkml_course.models.linear.core.solver_choice import SOLVERS
 from sparkml_course.optim import losses
 from sparkml_course.optim.nonsmooth import PENALTIES
 
 
-class LinearParams(SupervisedParams):
+class LinearParams(shared_params.SupervisedParams):
     """These are the Params of every linear estimator."""
 
     regParam: TypedParam[float] = declare(
@@ -124,10 +118,10 @@ class LinearParams(SupervisedParams):
         check=Number(0),
         doc="This MLlib Param has no effect, since a block of rows is one Arrow batch.",
     )
-    contributionsCol: TypedParam[str] = declare_contributions_col()
+    contributionsCol: TypedParam[str] = shared_params.declare_contributions_col()
 
 
-class LogisticParams(LinearParams, ClassifierParams):
+class LogisticParams(LinearParams, shared_params.ClassifierParams):
     """These are the Params of `LogisticRegression`."""
 
     family: TypedParam[str] = declare(
@@ -139,7 +133,7 @@ class LogisticParams(LinearParams, ClassifierParams):
     )
 
 
-class LinearClassifierParams(LinearParams, MarginParams):
+class LinearClassifierParams(LinearParams, shared_params.MarginParams):
     """These are the Params of `LinearClassifier`."""
 
     loss: TypedParam[str] = declare(

@@ -5,19 +5,10 @@ from typing import Any, ClassVar
 
 from pyspark.ml.param import TypeConverters
 
-from sparkml_course.base import checks
+from sparkml_course.base import checks, shared_params
 from sparkml_course.base.checks import Number, OneOf
 from sparkml_course.base.params import TypedParam, declare
-from sparkml_course.base.shared_params import (
-    ClassifierParams,
-    SupervisedParams,
-    ValidationParams,
-    declare_contributions_col,
-)
-from sparkml_course.models.trees.core.boosting import (
-    BOOSTED_CLASSIFICATION_LOSSES,
-    BOOSTED_REGRESSION_LOSSES,
-)
+from sparkml_course.models.trees.core import boosting
 from sparkml_course.models.trees.core.settings import SUBSETS, UNLIMITED
 
 FRACTION = Number(0, 1, above_low=True)
@@ -75,7 +66,7 @@ def _monotone_constraints(value: Any) -> Any:
     return list(map(sign, items))
 
 
-class TreeParams(SupervisedParams):
+class TreeParams(shared_params.SupervisedParams):
     """These are the Params of every estimator that grows trees."""
 
     maxDepth: TypedParam[int] = declare_max_depth(5)
@@ -127,7 +118,7 @@ class TreeParams(SupervisedParams):
     )
 
 
-class ClassImpurityParams(TreeParams, ClassifierParams):
+class ClassImpurityParams(TreeParams, shared_params.ClassifierParams):
     """These Params add the impurities of classification to those of trees."""
 
     supportedImpurities: ClassVar[list[str]] = ["gini", "entropy", "chiSquared"]
@@ -160,7 +151,7 @@ class TreeClassifierParams(ClassImpurityParams):
 class SingleTreeParams(TreeParams):
     """These are the Params of a single decision tree."""
 
-    contributionsCol: TypedParam[str] = declare_contributions_col()
+    contributionsCol: TypedParam[str] = shared_params.declare_contributions_col()
     ccpAlpha: TypedParam[Any] = declare(
         default=0.0,
         check=_ccp_alpha,
@@ -179,7 +170,7 @@ class ForestParams(TreeParams):
         "'sqrt' for a classifier, 0.5 for RandomForestRegressor, and 'all' for ExtraTreesRegressor "
         "or a forest of one tree"
     )
-    contributionsCol: TypedParam[str] = declare_contributions_col()
+    contributionsCol: TypedParam[str] = shared_params.declare_contributions_col()
     maxDepth: TypedParam[int] = declare_max_depth(
         -1,
         " If this and minInstancesPerNode are both unset, the trees are cut back to a depth of 12, "
@@ -207,7 +198,7 @@ class ExtraTreesParams(ForestParams):
     )
 
 
-class BoostingParams(TreeParams, ValidationParams):
+class BoostingParams(TreeParams, shared_params.ValidationParams):
     """These are the Params of gradient boosting."""
 
     supportedImpurities: ClassVar[list[str]] = ["variance"]
@@ -216,7 +207,7 @@ class BoostingParams(TreeParams, ValidationParams):
     subsamplingRate: TypedParam[float] = _declare_subsampling_rate()
     featureSubsetStrategy: TypedParam[str] = _declare_subset_strategy("'all'")
     impurity: TypedParam[str] = _declare_variance_impurity()
-    contributionsCol: TypedParam[str] = declare_contributions_col()
+    contributionsCol: TypedParam[str] = shared_params.declare_contributions_col()
     maxDepth: TypedParam[int] = declare_max_depth(-1)
     maxLeaves: TypedParam[int | None] = declare(
         default=None,
@@ -253,13 +244,13 @@ class BoostingParams(TreeParams, ValidationParams):
     )
 
 
-class GBTClassifierParams(BoostingParams, ClassifierParams):
+class GBTClassifierParams(BoostingParams, shared_params.ClassifierParams):
     """These are the Params of `GBTClassifier`."""
 
-    supportedLossTypes: ClassVar[list[str]] = list(BOOSTED_CLASSIFICATION_LOSSES)
+    supportedLossTypes: ClassVar[list[str]] = list(boosting.BOOSTED_CLASSIFICATION_LOSSES)
     lossType: TypedParam[str] = declare(
         default="logistic",
-        check=OneOf(*BOOSTED_CLASSIFICATION_LOSSES),
+        check=OneOf(*boosting.BOOSTED_CLASSIFICATION_LOSSES),
         doc="The loss to minimise. 'logistic' is the cross-entropy, which is 'softmax' for more "
         "than two classes, and 'exponential' is AdaBoost's loss.",
     )
@@ -268,10 +259,10 @@ class GBTClassifierParams(BoostingParams, ClassifierParams):
 class GBTRegressorParams(BoostingParams):
     """These are the Params of `GBTRegressor`."""
 
-    supportedLossTypes: ClassVar[list[str]] = list(BOOSTED_REGRESSION_LOSSES)
+    supportedLossTypes: ClassVar[list[str]] = list(boosting.BOOSTED_REGRESSION_LOSSES)
     lossType: TypedParam[str] = declare(
         default="squared",
-        check=OneOf(*BOOSTED_REGRESSION_LOSSES),
+        check=OneOf(*boosting.BOOSTED_REGRESSION_LOSSES),
         doc="The loss to minimise. 'squared' predicts the mean, 'absolute' the median, 'quantile' "
         "any quantile and 'poisson' a mean count. 'huber' and 'logCosh' predict a mean that "
         "resists outliers.",
