@@ -77,7 +77,9 @@ def test_a_unet_finds_edges_even_in_moved_rows(shape):
 
 
 def test_augmentation_shifts_and_flips_all_channels_alike():
-    config = DeepClassifier(inputShape=[2, 5, 7], maxShift=1, flip=True)._shape()
+    config = (
+        DeepClassifier(inputShape=[2, 5, 7], maxShift=1, flip=True)._make_learner().architecture
+    )
     x = np.zeros((500, 2, 5, 7))
     x[:, :, 2, 1] = 1
     moved, y = TorchNetwork(config, 2, np.empty((0, 2)), 0).augment(
