@@ -163,6 +163,7 @@ def test_the_wheel_and_a_git_url_run_the_train_job_outside_the_checkout(train, t
         (folder / "__pycache__").touch()
     (tmp_path / "tmp").mkdir()
     unwritable = {
+        "NUMBA_CACHE_DIR": "",
         "XDG_CACHE_HOME": "/dev/null/cache",
         "TMPDIR": str(tmp_path / "tmp"),
         "PYTHONPATH": str(site),
