@@ -9,6 +9,9 @@ from pyspark.ml.param import Param, Params
 from sparkml_course.base.params import DeclaredParams
 from sparkml_course.base.shared_params import ClassifierParams
 
+# A model's usual outputs, from the one that says most about a row to the one that says least.
+OUTPUT_PARAMS = ("probabilityCol", "rawPredictionCol", "predictionCol")
+
 
 def check_estimator(value: Any) -> Estimator[Any]:
     """Check that a Param's value is an estimator."""

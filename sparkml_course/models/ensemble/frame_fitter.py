@@ -18,7 +18,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkml_course.base.estimator import learners_of
-from sparkml_course.base.nesting import stages_of, value_of
+from sparkml_course.base.nesting import OUTPUT_PARAMS, stages_of, value_of
 from sparkml_course.base.running import FitRun
 from sparkml_course.base.selected_rows import SelectedRows
 from sparkml_course.core.learner import Learner
@@ -32,11 +32,10 @@ from sparkml_course.engine.frames.sql_metrics import class_index, weight_of
 from sparkml_course.errors import InputError
 from sparkml_course.models.ensemble.core.member_fitter import MemberFitter, MemberSpec, Weighting
 from sparkml_course.models.ensemble.core.state import ForeignState, Member
+from sparkml_course.models.ensemble.members import clear_label_and_weight_within
 
 # This starts the name of a foreign member's output column. Saved models hold such names.
 FOREIGN_PREFIX = "__sparkml_course_given_"
-# Of these, an ensemble reads the first that a foreign classifier has.
-OUTPUT_PARAMS = ("probabilityCol", "rawPredictionCol", "predictionCol")
 _LABEL, _FACTOR, _WEIGHT = (f"__sparkml_course_{name}" for name in ("label", "factor", "weight"))
 
 
@@ -61,6 +60,7 @@ class FrameMemberFitter(MemberFitter):
     ) -> None:
         """Take a cached frame with row keys, and a schema of every column that our members read."""
         self._ensemble, self._estimators, self._run = ensemble, estimators, run
+        frame = frame.drop(_FACTOR)  # an outer ensemble's, which is already part of the weights
         self._rows, self._scored, self._execution = frame, frame, execution
         self._input_features = schema.features
         self._schema = replace(schema, id_name=schema.id_name or KEY)
@@ -142,7 +142,8 @@ class FrameMemberFitter(MemberFitter):
             last._set(featuresCol=f"{name}_in")
         nominal = {"ml_attr": {"type": "nominal", "num_vals": max(2, len(self.classes))}}
         label = self._label.cast("double").alias(_LABEL, metadata=nominal if self.classes else {})
-        labeled = self._weighted(spec.weighting).select("*", label)
+        # The column is there already if this ensemble is itself a member of another.
+        labeled = self._weighted(spec.weighting).withColumn(_LABEL, label)
         subset = SelectedRows.of(labeled, F.col(_WEIGHT) > 0)
         fitted = subset.fit(before)
         rows = self._with_weights_for(last, spec.weighting, subset.transformed(fitted))
@@ -163,6 +164,7 @@ class FrameMemberFitter(MemberFitter):
             raise InputError(f"{type(estimator).__name__} is not a classifier.")
         names = {param: name if param == used else f"{name}_{param}" for param in outputs}
         estimator._set(labelCol=_LABEL, **names)
+        clear_label_and_weight_within(estimator)
         return used
 
     def _with_weights_for(

@@ -48,11 +48,12 @@ def members_of(stage: Any) -> list[Any]:
 
 
 def shared_columns(ensemble: SupervisedParams) -> dict[str, Any]:
-    """Return the label, weight, id, group and time Params that the ensemble or a member sets."""
+    """Return the label, weight, id, group and time Params of the ensemble and all within it."""
     agreed = set_values(ensemble, _SHARED_PARAMS)
     for member in members_of(ensemble):
-        names = _SHARED_PARAMS if can_share_rows(member) else _FOREIGN_SHARED_PARAMS
-        for name, value in set_values(member, names).items():
+        is_ours = isinstance(member, SupervisedEstimator)
+        values = shared_columns(member) if is_ours else set_values(member, _FOREIGN_SHARED_PARAMS)
+        for name, value in values.items():
             if agreed.setdefault(name, value) != value:
                 raise InputError(f"An ensemble has one {name}, not '{agreed[name]}' and '{value}'.")
     return agreed
@@ -77,26 +78,38 @@ def configured_members(ensemble: SupervisedParams) -> list[Any]:
     return copies
 
 
+def clear_label_and_weight_within(ensemble: Any) -> None:
+    """Unset these Params on all of an ensemble's members, which then take the ensemble's."""
+    for member in members_of(ensemble):
+        for name in set_values(member, _FOREIGN_SHARED_PARAMS):
+            member.clear(member.getParam(name))
+        clear_label_and_weight_within(member)
+
+
+def _feature_source(stage: Any) -> Any:
+    """Return an estimator that reads the same features as all of this one's members, or None."""
+    if not isinstance(stage, SupervisedEstimator):
+        return None
+    sources = list(map(_feature_source, configured_members(stage))) or [stage]
+    features = {
+        each and tuple(each.getFeatureCols() or [each.getFeaturesCol()]) for each in sources
+    }
+    return sources[0] if len(features) == 1 else None
+
+
 def can_share_rows(stage: Any) -> bool:
     """Tell whether an estimator is ours, and any members are too and all read the same features."""
-    if not isinstance(stage, SupervisedEstimator):
-        return False
-    members = configured_members(stage)
-    if not all(map(can_share_rows, members)):
-        return False
-    resolved = map(with_members_columns, members)
-    return len({tuple(m.getFeatureCols() or [m.getFeaturesCol()]) for m in resolved}) <= 1
+    return _feature_source(stage) is not None
 
 
 def with_members_columns(stage: Any) -> Any:
     """Return an ensemble with its column Params set as its model's will be; else the stage."""
-    if not (isinstance(stage, SupervisedEstimator) and (members := configured_members(stage))):
+    if not (isinstance(stage, SupervisedEstimator) and members_of(stage)):
         return stage
-    features = {}
-    if can_share_rows(stage):
-        first = with_members_columns(members[0])
-        features = dict.fromkeys(_FEATURE_PARAMS) | set_values(first, _FEATURE_PARAMS)
-    return stage.copy()._set(**shared_columns(stage), **features)
+    values = shared_columns(stage)
+    if source := _feature_source(stage):
+        values |= dict.fromkeys(_FEATURE_PARAMS) | set_values(source, _FEATURE_PARAMS)
+    return stage.copy()._set(**values)
 
 
 def extra_columns(member: Any) -> list[str]:

@@ -9,11 +9,12 @@ from pyspark.ml import PipelineModel
 from pyspark.sql import DataFrame
 
 from sparkml_course.base.model import ClassificationModel, SupervisedModel
+from sparkml_course.base.nesting import OUTPUT_PARAMS
 from sparkml_course.core.state import Fitted
 from sparkml_course.errors import InputError
 from sparkml_course.models.ensemble import members, params
 from sparkml_course.models.ensemble.core.state import ForeignState, Member
-from sparkml_course.models.ensemble.frame_fitter import FOREIGN_PREFIX, OUTPUT_PARAMS, with_output
+from sparkml_course.models.ensemble.frame_fitter import FOREIGN_PREFIX, with_output
 
 
 class EnsembleModel(SupervisedModel):

@@ -277,3 +277,41 @@ def test_a_members_extra_columns_are_kept(spark, tmp_path):
     scored = C.VotingClassifier(estimators=members).fit(data).transform(data)
     assert_array_equal(column_of(scored, "shap"), column_of(alone, "shap"))
     assert set(column_of(scored, "leaf")) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("other", "depth"), [(R.RidgeRegression, 2), (mllib_regression.LinearRegression, 1)]
+)
+def test_a_stack_keeps_together_the_groups_that_a_nested_ensemble_names(spark, other, depth):
+    """Each row has nine copies, so the nearest neighbour is perfect unless groups stay together."""
+    rng = np.random.default_rng(0)
+    x, group = rng.normal(size=(60, 2)).repeat(10, axis=0), np.arange(60).repeat(10)
+    y = x[:, 0] + rng.normal(size=60)[group]
+    data = frame(spark, x, y, site=group)
+    named = R.VotingRegressor(estimators=[other()], groupCol="site")
+    if depth == 2:
+        named = R.VotingRegressor(estimators=[named])
+
+    def neighbor_weight(nested):
+        stack = R.StackingRegressor(estimators=[R.KNNRegressor(k=1), nested], numFolds=2)
+        return stack.setExecution("jobs").fit(data).memberWeights[0]
+
+    assert neighbor_weight(named) < 0.5
+    assert neighbor_weight(R.VotingRegressor(estimators=[other()])) > 0.9
+
+
+def test_an_ensemble_of_mllib_members_can_be_a_member_of_another(spark, tmp_path):
+    x, y = problem(300)
+    data = frame(spark, x, y, answer=np.array(["no", "yes"])[y.astype(int)], w=1 + x[:, 0] ** 2)
+    member = mllib.LogisticRegression(labelCol="answer", weightCol="w", regParam=0.1)
+    inner = C.VotingClassifier(estimators=[member])
+    expected = inner.fit(data).transform(data)
+    C.VotingClassifier(estimators=[inner]).fit(data).save(f"{tmp_path}/model")
+    nested = C.VotingClassifierModel.load(f"{tmp_path}/model").transform(data)
+    assert_allclose(column_of(nested, "probability"), column_of(expected, "probability"), atol=1e-9)
+    assert_array_equal(column_of(nested), column_of(expected))
+    assert member.getLabelCol() == "answer"
+
+    bag = C.BaggingClassifier(estimator=inner, numEstimators=2)
+    bagged = C.BaggingClassifier(estimator=bag, numEstimators=2).fit(data).transform(data)
+    assert np.mean(column_of(bagged) == column_of(expected)) > 0.85
