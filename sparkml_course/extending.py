@@ -14,9 +14,8 @@ from sparkml_course.data.labels import class_numbers, class_totals
 from sparkml_course.data.training import TrainingData
 from sparkml_course.format.codec import saved
 from sparkml_course.numerics.matrices import ratio
-from sparkml_course.optim.losses import ClassificationLoss, Loss, SmoothedLoss
-from sparkml_course.optim.losses.base import Terms
-from sparkml_course.optim.losses.classification import CLASSIFICATION_LOSSES
+from sparkml_course.optim.losses.base import Loss, SmoothedLoss, Terms
+from sparkml_course.optim.losses.classification import CLASSIFICATION_LOSSES, ClassificationLoss
 from sparkml_course.optim.losses.regression import REGRESSION_LOSSES
 from sparkml_course.optim.nonsmooth import PENALTIES, NonSmoothPenalty
 

@@ -5,9 +5,8 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import batched, chain
-from types import get_original_bases
-from typing import Any, ClassVar, get_args
+from itertools import batched
+from typing import Any
 
 from pyspark.ml.param import Params
 from pyspark.sql import DataFrame
@@ -35,14 +34,6 @@ class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Esti
     A subclass declares its Params and implements `_make_learner`. It names its model's class as the
     type argument, as in `class LinearSVC(SVCParams, SupervisedEstimator[LinearSVCModel])`.
     """
-
-    _model_type: ClassVar[type[SupervisedModel]]
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        for argument in chain.from_iterable(map(get_args, get_original_bases(cls))):
-            if isinstance(argument, type) and issubclass(argument, SupervisedModel):
-                cls._model_type = argument
 
     @abstractmethod
     def _make_learner(self) -> Learner | None:
@@ -74,8 +65,7 @@ class SupervisedEstimator[M: SupervisedModel](SupervisedParams, Persistent, Esti
 
     def _model(self, fitted: Fitted, training_rows: DataFrame | None) -> M:
         """Return the model of a fit. It has a summary if the training rows are given."""
-        # Params of another uid would be ignored, so the model takes the estimator's.
-        model: Any = self._copyValues(self._model_type()._resetUid(self.uid))
+        model = self._new_model()
         model._restore(fitted)
         if training_rows is not None:
             model._attach_summary(training_rows, self.copy())

@@ -1,7 +1,9 @@
 """These are PySpark's base classes, with a check that they are given a Spark DataFrame."""
 
 from collections.abc import Sequence
-from typing import Any, overload
+from itertools import chain
+from types import get_original_bases
+from typing import Any, ClassVar, get_args, overload
 
 from pyspark import ml
 from pyspark.ml import evaluation
@@ -11,7 +13,19 @@ from sparkml_course.engine.frames.columns import check_frame
 
 
 class Estimator[M: ml.Transformer](ml.Estimator[M]):
-    """This estimator refuses anything but a Spark DataFrame."""
+    """This estimator refuses anything but a Spark DataFrame. `M` is the class of its model."""
+
+    _model_type: ClassVar[type]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for argument in chain.from_iterable(map(get_args, get_original_bases(cls))):
+            if isinstance(argument, type) and issubclass(argument, ml.Model):
+                cls._model_type = argument
+
+    def _new_model(self) -> M:
+        """Return an empty model with this estimator's Params, and the uid that they belong to."""
+        return self._copyValues(self._model_type()._resetUid(self.uid))
 
     @overload
     def fit(self, dataset: DataFrame, params: dict[Any, Any] | None = None) -> M: ...

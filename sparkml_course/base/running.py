@@ -104,14 +104,14 @@ def with_shared_params[L: Learner](stage: SupervisedParams, learner: L) -> L:
     return replace(
         learner,
         seed=stage._value(stage.seed),
-        validation_column=_holdout(stage),
+        validation_column=_validation_column(stage),
         class_weight=value_of(stage, "classWeight") if stage._applies_class_weight else None,
         decision=Decision.from_params(param_values(stage._paramMap), has_probability),
         gives_probabilities=has_probability,
     )
 
 
-def _holdout(stage: SupervisedParams) -> AuxiliaryColumn | None:
+def _validation_column(stage: SupervisedParams) -> AuxiliaryColumn | None:
     """Return the column that decides which rows are held out for early stopping, if one does."""
     indicator = value_of(stage, "validationIndicatorCol")
     if not value_of(stage, "validationFraction"):

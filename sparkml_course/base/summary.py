@@ -12,6 +12,7 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from sparkml_course.base.nesting import OUTPUT_PARAMS
 from sparkml_course.engine.evaluation import evaluate_frame
 from sparkml_course.engine.frames import sql_metrics
 from sparkml_course.engine.frames.columns import column
@@ -23,8 +24,6 @@ from sparkml_course.metrics.ranking import Ranking
 from sparkml_course.metrics.regression import RegressionMetric, RegressionTotals, adjusted_r2
 from sparkml_course.numerics.matrices import Array
 
-_OUTPUT_PARAMS = ("predictionCol", "rawPredictionCol", "probabilityCol")
-
 
 class Summary:
     """A summary describes how a model does on some rows: its training rows, or others."""
@@ -32,7 +31,7 @@ class Summary:
     def __init__(self, model: Any, rows: DataFrame, is_training: bool) -> None:
         self._model, self._rows, self._is_training = model.copy(), rows, is_training
         # An output that is switched off, or whose name the rows already have, gets another.
-        for param in filter(model.hasParam, _OUTPUT_PARAMS):
+        for param in filter(model.hasParam, OUTPUT_PARAMS):
             if model.getOrDefault(param) in ("", *rows.columns):
                 self._model.setParams(**{param: f"{param.removesuffix('Col')}_{model.uid}"})
         self.labelCol: str = model.getLabelCol()

@@ -6,20 +6,17 @@ Nothing is pickled, and a file can name no class but those of `names.py` and of 
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from sparkml_course.errors import InputError
-from sparkml_course.format.names import SAVED_TYPES
+from sparkml_course.format import names
 from sparkml_course.numerics.matrices import Array
 
 FORMAT_VERSION = 3
 
-_NAMES_BY_LOCATION = {
-    f"sparkml_course.{pinned.location}": name for name, pinned in SAVED_TYPES.items()
-}
+_NAMES_BY_CLASS_PATH = {names.class_path(name): name for name in names.SAVED_TYPES}
 _USER_TYPES: dict[str, type] = {}
 
 type Fields = dict[str, Any]
@@ -42,7 +39,7 @@ def saved[T](cls: type[T]) -> type[T]:
     The model then loads wherever the module that defines the dataclass has been imported.
     """
     name = cls.__name__
-    if name in SAVED_TYPES or _USER_TYPES.get(name, cls).__module__ != cls.__module__:
+    if name in names.SAVED_TYPES or _USER_TYPES.get(name, cls).__module__ != cls.__module__:
         raise TypeError(f"The saved format has a {name} already.")
     _USER_TYPES[name] = cls
     return cls
@@ -52,22 +49,17 @@ class UnknownType(Exception):
     """A saved model holds a type that this release does not know, as a later one may write."""
 
 
-@cache
-def _resolve_pinned(location: str) -> type:
-    return pkgutil.resolve_name(f"sparkml_course.{location}")
-
-
 def _resolve(name: str) -> tuple[type, dict[str, str]]:
     """Return the dataclass of a saved type, and its attribute for each saved field."""
-    if pinned := SAVED_TYPES.get(name):
-        return _resolve_pinned(pinned.location), pinned.attributes
+    if name in names.SAVED_TYPES:
+        return pkgutil.resolve_name(names.class_path(name)), names.attributes(name)
     if cls := _USER_TYPES.get(name):
         return cls, {field.name: field.name for field in fields(cls)}
     raise UnknownType(name)
 
 
 def _saved_name(cls: type) -> str:
-    if name := _NAMES_BY_LOCATION.get(f"{cls.__module__}.{cls.__name__}"):
+    if name := _NAMES_BY_CLASS_PATH.get(f"{cls.__module__}:{cls.__name__}"):
         return name
     if cls.__name__ not in _USER_TYPES:
         raise TypeError(f"{cls.__name__} cannot be saved. Decorate it with @saved.")

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkml_course.base.nesting import value_of
+from sparkml_course.base.nesting import OUTPUT_PARAMS, value_of
 from sparkml_course.base.selected_rows import reads_other_rows
 from sparkml_course.engine.frames.columns import column
 from sparkml_course.engine.frames.sql_metrics import weight_of
@@ -82,7 +82,7 @@ def partial_dependence(
 
 def _mean_outputs(scored: DataFrame, model: Any) -> tuple[list[float], list[Any] | None]:
     """Return the weighted means, by grid point and then by output, and the outputs' labels."""
-    names = (value_of(model, p) for p in ("probabilityCol", "rawPredictionCol", "predictionCol"))
+    names = (value_of(model, p) for p in OUTPUT_PARAMS)
     name = next(name for name in names if name in scored.columns)
     type_name = dict(scored.dtypes)[name]
     output = vector_to_array(column(name)) if type_name == "vector" else column(name)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark.ml import evaluation as mllib
 
-from sparkml_course.base.nesting import gives_probabilities, stages_of, value_of
+from sparkml_course.base.nesting import OUTPUT_PARAMS, gives_probabilities, stages_of, value_of
 from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator, RegressionEvaluator
@@ -24,7 +24,6 @@ _OUR_NAMES = {
     "fMeasureByLabel": "fMeasure",
     "falsePositiveRateByLabel": "falsePositiveRate",
 }
-_OUTPUTS = ("predictionCol", "rawPredictionCol", "probabilityCol")
 
 # Both take the classes, which are known only once the rows have been read.
 type EvaluationFactory = Callable[[Sequence[Any]], HeldOutEvaluation]
@@ -98,7 +97,7 @@ def _regression_metric(evaluator: Any, stage: Any) -> _MetricFactory | None:
 
 def _classification_metric(evaluator: Any, stage: Any) -> _MetricFactory | None:
     cls, reads = type(evaluator), partial(_reads_outputs, evaluator, stage)
-    if cls is ClassificationEvaluator and reads(*_OUTPUTS) and not evaluator.getClasses():
+    if cls is ClassificationEvaluator and reads(*OUTPUT_PARAMS) and not evaluator.getClasses():
         return evaluator._make_metric
     if cls is mllib.MulticlassClassificationEvaluator and reads("predictionCol", "probabilityCol"):
         name = evaluator.getMetricName()

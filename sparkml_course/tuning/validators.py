@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 from pyspark.sql import DataFrame
 
@@ -37,10 +37,8 @@ def _check_grid(estimator: Any, grid: Sequence[dict[Any, Any]]) -> None:
             )
 
 
-class _Validator(params.ValidatorParams, Estimator[Any]):
+class _Validator[M: TunedModel](params.ValidatorParams, Estimator[M]):
     """This is the base of the validators. A subclass says how the rows are split."""
-
-    _model_type: ClassVar[type[TunedModel]]
 
     @abstractmethod
     def _fold_plan(self, column: AuxiliaryColumn | None) -> FoldPlan:
@@ -101,7 +99,7 @@ class _Validator(params.ValidatorParams, Estimator[Any]):
         return self._model_of(self._search(dataset, self._plan()))
 
     def _model_of(self, result: SearchResult) -> Any:
-        model: Any = self._copyValues(self._model_type()._resetUid(self.uid))
+        model: Any = self._new_model()
         if value_of(self, "selection") not in params.CRITERIA:
             model._set(evaluator=self._evaluator())
         scores = [split.held_out for split in result.by_split]
@@ -113,7 +111,7 @@ class _Validator(params.ValidatorParams, Estimator[Any]):
         return model
 
 
-class CrossValidator(params.FoldParams, _Validator):
+class CrossValidator(params.FoldParams, _Validator[CrossValidatorModel]):
     """This validator scores each setting by k-fold cross-validation, and refits the best.
 
     It replaces PySpark's `CrossValidator`, and takes any estimator or Pipeline. This library's
@@ -128,8 +126,6 @@ class CrossValidator(params.FoldParams, _Validator):
     >>> CrossValidator(estimator=knn, estimatorParamMaps=grid).fit(frame).bestParams
     {'k': 5}
     """
-
-    _model_type = CrossValidatorModel
 
     def _fold_plan(self, column: AuxiliaryColumn | None) -> FoldPlan:
         if name := self._value(self.foldCol):
@@ -147,7 +143,7 @@ class CrossValidator(params.FoldParams, _Validator):
         return (without_folds.search_leaving_one_out if leaves_one_out else search)(dataset, plan)
 
 
-class TrainValidationSplit(params.SplitParams, _Validator):
+class TrainValidationSplit(params.SplitParams, _Validator[TrainValidationSplitModel]):
     """This validator scores each setting on one held-out split, and refits the best.
 
     It replaces PySpark's `TrainValidationSplit`, and takes any estimator or Pipeline. It is quicker
@@ -160,8 +156,6 @@ class TrainValidationSplit(params.SplitParams, _Validator):
     >>> TrainValidationSplit(estimator=ridge, estimatorParamMaps=grid).fit(frame).bestParams
     {'regParam': 0.01}
     """
-
-    _model_type = TrainValidationSplitModel
 
     def _fold_plan(self, column: AuxiliaryColumn | None) -> FoldPlan:
         return FoldPlan(2, self._value(self.seed), column, train_ratio=self._value(self.trainRatio))

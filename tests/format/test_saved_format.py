@@ -5,7 +5,7 @@ import pytest
 
 from sparkml_course.data.columns.schema import Target
 from sparkml_course.format import codec
-from sparkml_course.format.names import SAVED_TYPES
+from sparkml_course.format.names import SAVED_TYPES, attributes, class_path
 
 
 def test_only_the_fields_of_an_older_format_are_migrated(monkeypatch):
@@ -18,7 +18,6 @@ def test_only_the_fields_of_an_older_format_are_migrated(monkeypatch):
 
 @pytest.mark.parametrize("name", SAVED_TYPES)
 def test_the_pinned_fields_are_those_of_the_class(name):
-    pinned = SAVED_TYPES[name]
-    saved_class = pkgutil.resolve_name(f"sparkml_course.{pinned.location}")
-    assert f"{saved_class.__module__}.{saved_class.__name__}" == f"sparkml_course.{pinned.location}"
-    assert list(pinned.attributes.values()) == [field.name for field in fields(saved_class)]
+    saved_class = pkgutil.resolve_name(class_path(name))
+    assert f"{saved_class.__module__}:{saved_class.__name__}" == class_path(name)
+    assert list(attributes(name).values()) == [field.name for field in fields(saved_class)]

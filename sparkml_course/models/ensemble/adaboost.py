@@ -68,10 +68,9 @@ class _AdaBoost[M: SupervisedModel](params.AdaBoostParams, EnsembleEstimator[M])
         return AdaBoostTreesLearner(settings, value_of(self, "lossType") or "linear")
 
     def _algorithm(self) -> EnsembleAlgorithm:
-        for name in set_values(self, _TREE_PARAMS):
-            raise InputError(
-                f"{name} is for AdaBoost's own trees. Set it on the estimator instead."
-            )
+        if names := list(set_values(self, _TREE_PARAMS)):
+            remedy = "Set it on the estimator instead."
+            raise InputError(f"{names[0]} is for AdaBoost's own trees. {remedy}")
         rounds, step = self._value(self.maxIter), self._value(self.stepSize)
         return partial(fit_member_adaboost, rounds, step, value_of(self, "lossType") or "linear")
 

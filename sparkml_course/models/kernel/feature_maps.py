@@ -3,7 +3,6 @@
 import uuid
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar
 
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
@@ -67,16 +66,14 @@ class _MapModel(_MapParams, FittedModel):
         return [OutputColumn("raw", self._value(self.outputCol), VectorUDT(), width)]
 
 
-class _MapEstimator(_MapParams, Estimator[Any]):
+class _MapEstimator[M: _MapModel](_MapParams, Estimator[M]):
     """This is the base of the estimators of feature maps, which need no label."""
-
-    _model_type: ClassVar[type[_MapModel]]
 
     @abstractmethod
     def _fit_map(self, training: TrainingData) -> State:
         """Return the state whose `raw` gives the new features."""
 
-    def _fit(self, dataset: DataFrame) -> _MapModel:
+    def _fit(self, dataset: DataFrame) -> M:
         features = feature_schema(dataset, self, "inputCol", "inputCols")
         target = Target(uuid.uuid4().hex, "number", False)  # a dummy: the engine needs a label
 
@@ -89,7 +86,7 @@ class _MapEstimator(_MapParams, Estimator[Any]):
         labeled = dataset.withColumn(target.name, F.lit(0.0))
         with FitRun(self) as run:
             fitted = fit_frame(labeled, schema, fit, "auto", run.progress)
-        model: Any = self._copyValues(self._model_type()._resetUid(self.uid))
+        model = self._new_model()
         model._restore(fitted)
         return model
 
@@ -109,7 +106,7 @@ class NystroemModel(_NystroemParams, _MapModel):
     """This model is fitted by `Nystroem`."""
 
 
-class Nystroem(_NystroemParams, _MapEstimator):
+class Nystroem(_NystroemParams, _MapEstimator[NystroemModel]):
     """This stage fits features whose dot products approximate a kernel, by Nystroem's method.
 
     It draws up to `numComponents` rows as landmarks. A row's features are its kernel values at the
@@ -120,8 +117,6 @@ class Nystroem(_NystroemParams, _MapEstimator):
     >>> round(float(one.mapped.dot(other.mapped)), 9)
     5.0
     """
-
-    _model_type = NystroemModel
 
     def _fit_map(self, training: TrainingData) -> State:
         return fit_nystroem(training, (), map_settings(self))
@@ -149,7 +144,7 @@ class RandomFourierFeaturesModel(_FourierParams, _MapModel):
     """This model is fitted by `RandomFourierFeatures`."""
 
 
-class RandomFourierFeatures(_FourierParams, _MapEstimator):
+class RandomFourierFeatures(_FourierParams, _MapEstimator[RandomFourierFeaturesModel]):
     """This stage approximates a kernel by features that are cosines of random projections.
 
     The fit learns only the columns' encoding and scale.
@@ -160,8 +155,6 @@ class RandomFourierFeatures(_FourierParams, _MapEstimator):
     >>> round(float(one.mapped.dot(other.mapped)), 1)
     0.5
     """
-
-    _model_type = RandomFourierFeaturesModel
 
     def _fit_map(self, training: TrainingData) -> State:
         settings = FeatureMapSettings(

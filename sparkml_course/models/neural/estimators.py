@@ -7,22 +7,16 @@ from sparkml_course.base.nesting import value_of
 from sparkml_course.base.shared_params import ClassifierParams
 from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
-from sparkml_course.models.neural import models
+from sparkml_course.models.neural import models, params
 from sparkml_course.models.neural.core.batches import Perturbations
 from sparkml_course.models.neural.core.deep.network import ModuleConfig, require_torch
 from sparkml_course.models.neural.core.fit import PerceptronConfig
 from sparkml_course.models.neural.core.learners import NetworkLearner
 from sparkml_course.models.neural.core.training import NetworkSettings
-from sparkml_course.models.neural.params import (
-    DeepParams,
-    NetworkLossParams,
-    NetworkParams,
-    PerceptronParams,
-)
 
 
 class MultilayerPerceptronClassifier(
-    PerceptronParams,
+    params.PerceptronParams,
     ClassifierParams,
     SupervisedEstimator[models.MultilayerPerceptronClassificationModel],
 ):
@@ -41,8 +35,8 @@ class MultilayerPerceptronClassifier(
 
 
 class MultilayerPerceptronRegressor(
-    PerceptronParams,
-    NetworkLossParams,
+    params.PerceptronParams,
+    params.NetworkLossParams,
     SupervisedEstimator[models.MultilayerPerceptronRegressorModel],
 ):
     """This regressor trains a fully connected neural network for one or several outputs.
@@ -58,7 +52,9 @@ class MultilayerPerceptronRegressor(
         return _perceptron_learner(self)
 
 
-class DeepClassifier(DeepParams, ClassifierParams, SupervisedEstimator[models.DeepClassifierModel]):
+class DeepClassifier(
+    params.DeepParams, ClassifierParams, SupervisedEstimator[models.DeepClassifierModel]
+):
     """This classifier trains a convolutional, residual, recurrent or transformer network.
 
     It needs PyTorch. Each row's features are a signal, image or sequence, flattened from
@@ -75,7 +71,9 @@ class DeepClassifier(DeepParams, ClassifierParams, SupervisedEstimator[models.De
         return _deep_learner(self)
 
 
-class DeepRegressor(DeepParams, NetworkLossParams, SupervisedEstimator[models.DeepRegressorModel]):
+class DeepRegressor(
+    params.DeepParams, params.NetworkLossParams, SupervisedEstimator[models.DeepRegressorModel]
+):
     """This regressor trains a convolutional, residual, recurrent or transformer network.
 
     It needs PyTorch. The label is a number or an array. With `architecture="unet"`, it is an array
@@ -91,7 +89,7 @@ class DeepRegressor(DeepParams, NetworkLossParams, SupervisedEstimator[models.De
         return _deep_learner(self)
 
 
-def _network_settings(stage: NetworkParams) -> NetworkSettings:
+def _network_settings(stage: params.NetworkParams) -> NetworkSettings:
     sizes = stage.inputNoise, stage.adversarialRadius, stage.virtualAdversarialRadius
     return NetworkSettings(
         optimizer=stage._value(stage.optimizer),
@@ -107,7 +105,7 @@ def _network_settings(stage: NetworkParams) -> NetworkSettings:
     )
 
 
-def _perceptron_learner(stage: PerceptronParams) -> Learner:
+def _perceptron_learner(stage: params.PerceptronParams) -> Learner:
     layers, hidden = stage._value(stage.layers), stage._value(stage.hiddenLayers)
     if layers is not None and (stage.isSet(stage.hiddenLayers) or len(layers) < 2):
         raise InputError("Set hiddenLayers, or else layers with the input and output widths.")
@@ -126,7 +124,7 @@ def _perceptron_learner(stage: PerceptronParams) -> Learner:
     return NetworkLearner(config, value_of(stage, "loss"), settings)
 
 
-def _deep_learner(stage: DeepParams) -> Learner:
+def _deep_learner(stage: params.DeepParams) -> Learner:
     require_torch()
     names = "numChannels", "numBlocks", "kernelSize", "numHeads", "dropout", "maxShift", "flip"
     shape = tuple(value_of(stage, "inputShape") or ())

@@ -6,32 +6,16 @@ from sparkml_course.base.estimator import SupervisedEstimator
 from sparkml_course.base.nesting import value_of
 from sparkml_course.core.learner import Learner
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees import models
-from sparkml_course.models.trees.core.learners import (
-    BoostingLearner,
-    ForestLearner,
-    SingleTreeLearner,
-)
+from sparkml_course.models.trees import models, params
+from sparkml_course.models.trees.core import learners
 from sparkml_course.models.trees.core.settings import UNLIMITED, TreeSettings
-from sparkml_course.models.trees.params import (
-    BoostingParams,
-    DecisionTreeRegressorParams,
-    ExtraTreesParams,
-    ForestParams,
-    GBTClassifierParams,
-    GBTRegressorParams,
-    SingleTreeParams,
-    TreeClassifierParams,
-    TreeParams,
-    VarianceParams,
-)
 
 _DEFAULT_LEAVES = 31
 
 
 class DecisionTreeClassifier(
-    SingleTreeParams,
-    TreeClassifierParams,
+    params.SingleTreeParams,
+    params.TreeClassifierParams,
     SupervisedEstimator[models.DecisionTreeClassificationModel],
 ):
     """This classifier grows one decision tree, and prunes it if `ccpAlpha` is set.
@@ -48,7 +32,7 @@ class DecisionTreeClassifier(
 
 
 class DecisionTreeRegressor(
-    DecisionTreeRegressorParams, SupervisedEstimator[models.DecisionTreeRegressionModel]
+    params.DecisionTreeRegressorParams, SupervisedEstimator[models.DecisionTreeRegressionModel]
 ):
     """This regressor grows one decision tree, and prunes it if `ccpAlpha` is set.
 
@@ -65,7 +49,9 @@ class DecisionTreeRegressor(
 
 
 class RandomForestClassifier(
-    ForestParams, TreeClassifierParams, SupervisedEstimator[models.RandomForestClassificationModel]
+    params.ForestParams,
+    params.TreeClassifierParams,
+    SupervisedEstimator[models.RandomForestClassificationModel],
 ):
     """This classifier averages the class probabilities of many deep trees.
 
@@ -83,7 +69,9 @@ class RandomForestClassifier(
 
 
 class RandomForestRegressor(
-    ForestParams, VarianceParams, SupervisedEstimator[models.RandomForestRegressionModel]
+    params.ForestParams,
+    params.VarianceParams,
+    SupervisedEstimator[models.RandomForestRegressionModel],
 ):
     """This regressor averages the predictions of many deep trees.
 
@@ -101,7 +89,9 @@ class RandomForestRegressor(
 
 
 class ExtraTreesClassifier(
-    ExtraTreesParams, TreeClassifierParams, SupervisedEstimator[models.ExtraTreesClassifierModel]
+    params.ExtraTreesParams,
+    params.TreeClassifierParams,
+    SupervisedEstimator[models.ExtraTreesClassifierModel],
 ):
     """This classifier averages the class probabilities of extremely randomised trees.
 
@@ -118,7 +108,9 @@ class ExtraTreesClassifier(
 
 
 class ExtraTreesRegressor(
-    ExtraTreesParams, VarianceParams, SupervisedEstimator[models.ExtraTreesRegressorModel]
+    params.ExtraTreesParams,
+    params.VarianceParams,
+    SupervisedEstimator[models.ExtraTreesRegressorModel],
 ):
     """This regressor averages the predictions of extremely randomised trees.
 
@@ -134,7 +126,7 @@ class ExtraTreesRegressor(
         return _forest_learner(self, "all", has_random_splits=True)
 
 
-class GBTClassifier(GBTClassifierParams, SupervisedEstimator[models.GBTClassificationModel]):
+class GBTClassifier(params.GBTClassifierParams, SupervisedEstimator[models.GBTClassificationModel]):
     """This classifier fits gradient-boosted trees, for any number of classes.
 
     Like LightGBM, it grows each tree from histograms, best split first, and takes missing values
@@ -148,10 +140,10 @@ class GBTClassifier(GBTClassifierParams, SupervisedEstimator[models.GBTClassific
     """
 
     def _make_learner(self) -> Learner:
-        return BoostingLearner(_boosting_settings(self), self._value(self.lossType))
+        return learners.BoostingLearner(_boosting_settings(self), self._value(self.lossType))
 
 
-class GBTRegressor(GBTRegressorParams, SupervisedEstimator[models.GBTRegressionModel]):
+class GBTRegressor(params.GBTRegressorParams, SupervisedEstimator[models.GBTRegressionModel]):
     """This regressor fits gradient-boosted trees, to predict means, medians, quantiles or counts.
 
     Like LightGBM, it grows each tree from histograms, best split first, and takes missing values
@@ -169,10 +161,10 @@ class GBTRegressor(GBTRegressorParams, SupervisedEstimator[models.GBTRegressionM
             if self.isSet(param) and loss != its_loss:
                 raise InputError(f"{param.name} belongs to lossType='{its_loss}'.")
         parameter = value_of(self, "quantile" if loss == "quantile" else "huberDelta")
-        return BoostingLearner(_boosting_settings(self), loss, parameter)
+        return learners.BoostingLearner(_boosting_settings(self), loss, parameter)
 
 
-def tree_settings(stage: TreeParams, **others: Any) -> TreeSettings:
+def tree_settings(stage: params.TreeParams, **others: Any) -> TreeSettings:
     """Return the settings of the Params that all trees share, together with `others`."""
     depth = stage._value(stage.maxDepth)
     return TreeSettings(
@@ -187,12 +179,16 @@ def tree_settings(stage: TreeParams, **others: Any) -> TreeSettings:
     )
 
 
-def _single_tree_learner(stage: SingleTreeParams) -> Learner:
+def _single_tree_learner(stage: params.SingleTreeParams) -> Learner:
     alpha, prunes = stage._value(stage.ccpAlpha), bool(value_of(stage, "pruneTree"))
-    return SingleTreeLearner(tree_settings(stage), None if alpha == "aic" else alpha, prunes)
+    return learners.SingleTreeLearner(
+        tree_settings(stage), None if alpha == "aic" else alpha, prunes
+    )
 
 
-def _forest_learner(stage: ForestParams, auto_subset: str, has_random_splits: bool) -> Learner:
+def _forest_learner(
+    stage: params.ForestParams, auto_subset: str, has_random_splits: bool
+) -> Learner:
     """Return a forest's learner. `auto_subset` is what featureSubsetStrategy="auto" stands for."""
     trees, subset = stage._value(stage.numTrees), stage._value(stage.featureSubsetStrategy)
     if subset == "auto":
@@ -207,10 +203,10 @@ def _forest_learner(stage: ForestParams, auto_subset: str, has_random_splits: bo
         chooses_depth=not (stage.isSet(stage.maxDepth) or stage.isSet(stage.minInstancesPerNode)),
     )
     prunes = bool(value_of(stage, "pruneTree"))
-    return ForestLearner(settings, stage._value(stage.computeOutOfBag), prunes)
+    return learners.ForestLearner(settings, stage._value(stage.computeOutOfBag), prunes)
 
 
-def _boosting_settings(stage: BoostingParams) -> TreeSettings:
+def _boosting_settings(stage: params.BoostingParams) -> TreeSettings:
     default_leaves = _DEFAULT_LEAVES if stage._value(stage.maxDepth) < 0 else UNLIMITED
     subset = stage._value(stage.featureSubsetStrategy)
     return tree_settings(

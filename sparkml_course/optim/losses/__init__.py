@@ -3,6 +3,7 @@
 `raw` is rows x outputs, before any link function. `base.Loss` says how to write a loss.
 """
 
+# ruff: noqa: F401
 from sparkml_course.optim.losses.base import Loss, SmoothedLoss
 from sparkml_course.optim.losses.classification import (
     CLASSIFICATION_LOSSES,
@@ -26,26 +27,3 @@ from sparkml_course.optim.losses.regression import (
     Quantile,
     Squared,
 )
-
-__all__ = [
-    "CLASSIFICATION_LOSSES",
-    "REGRESSION_LOSSES",
-    "ClassificationLoss",
-    "EpsilonInsensitive",
-    "Exponential",
-    "Hinge",
-    "Huber",
-    "LogCosh",
-    "Logistic",
-    "Loss",
-    "Poisson",
-    "Quantile",
-    "Sigmoid",
-    "SmoothedLoss",
-    "Softmax",
-    "Squared",
-    "SquaredHinge",
-    "WestonWatkins",
-    "classification_loss",
-    "softmax",
-]

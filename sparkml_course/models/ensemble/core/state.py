@@ -153,6 +153,7 @@ class CalibratedState(ColumnsState):
 
     members: tuple[Member]
     curves: tuple[Sigmoid | IsotonicCurve, ...]  # one for each of the member's `scores`
+    has_probability = True
 
     def __post_init__(self) -> None:
         self.members[0].check(self.features, self.outputs)
@@ -162,10 +163,6 @@ class CalibratedState(ColumnsState):
     @property
     def outputs(self) -> int:
         return self.members[0].state.outputs
-
-    @property
-    def has_probability(self) -> bool:
-        return True
 
     def raw(self, features: RawFeatures) -> Array:
         pairs = zip(self.curves, self.members[0].scores(features).T, strict=True)
