@@ -44,7 +44,8 @@ def compare_deep(spark: SparkSession) -> None:
     )
 
     torch.set_num_threads(2)
-    module = estimator._shape().runner(10).module.to(memory_format=torch.channels_last)
+    runner = estimator._make_learner().architecture.runner(10)
+    module = runner.module.to(memory_format=torch.channels_last)
     images, test_images = (
         torch.tensor((part - x.mean()) / x.std()).float().view(-1, 1, 28, 28)
         for part in (x, test_x)
