@@ -54,6 +54,7 @@ class FitRun(AbstractContextManager["FitRun"]):
             seconds=round(time.perf_counter() - self._started, 3),
             solver=result.solver,
             objectiveHistory=result.history,
+            sampleSizes=result.sample_sizes,
         )
         return Fitted(result.state, data_stats.schema.target, tuple(classes), report)
 

@@ -166,6 +166,7 @@ class FitResult:
     solver: str
     history: tuple[float, ...] = ()  # the objective at each step
     convergence_message: str | None = None  # why the fit did not converge
+    sample_sizes: tuple[int, ...] = ()  # as in `FitReport`
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,8 @@ class FitReport:
 
     `rows` is the number of training rows, and `passes` counts the reads of them all, of which only
     the first reads the input DataFrame. `execution` and `solver` are those that were used, and
-    `objectiveHistory` holds the objective at each step.
+    `objectiveHistory` holds the objective at each step. In gradient boosting, `sampleSizes` holds
+    the number of rows that each round's trees were grown on.
     """
 
     rows: int
@@ -184,9 +186,10 @@ class FitReport:
     seconds: float
     solver: str
     objectiveHistory: tuple[float, ...]
+    sampleSizes: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
-        shown = (f"{k}={v!r}" for k, v in vars(self).items() if k != "objectiveHistory")
+        shown = (f"{k}={v!r}" for k, v in vars(self).items() if not isinstance(v, tuple))
         return f"FitReport({', '.join(shown)})"
 
 

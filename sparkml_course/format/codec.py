@@ -14,7 +14,7 @@ from sparkml_course.errors import InputError
 from sparkml_course.format import names
 from sparkml_course.numerics.matrices import Array
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _NAMES_BY_CLASS_PATH = {names.class_path(name): name for name in names.SAVED_TYPES}
 _USER_TYPES: dict[str, type] = {}
@@ -30,6 +30,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
         "Space": lambda old: old | {"tail_slopes": np.empty(0)},
     },
     2: {"Fitted": lambda old: old | {"has_fixed_columns": old["report"].solver == "refitting"}},
+    3: {"FitReport": lambda old: old | {"sampleSizes": ()}},
 }
 
 

@@ -25,7 +25,7 @@ _NETWORK_STATE = "space=scaler network parameters offsets scales is_class valida
 SAVED_TYPES = {
     "Fitted": SavedType("core.state", "state target classes report has_fixed_columns"),
     "FitReport": SavedType(
-        "core.state", "rows passes execution converged seconds solver objectiveHistory"
+        "core.state", "rows passes execution converged seconds solver objectiveHistory sampleSizes"
     ),
     "Target": SavedType("data.columns.schema", "name kind is_class declared_classes levels"),
     "FeatureSchema": SavedType("data.columns.schema", "features allows_missing time_zone"),

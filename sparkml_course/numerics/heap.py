@@ -25,6 +25,15 @@ def _sift_down(keys: Array, items: Array, node: int, size: int) -> None:
     keys[node], items[node] = key, item
 
 
+@jit_inline
+def push(keys: Array, items: Array, size: int, key: float, item: int) -> None:
+    """Add an entry to the heap of the first `size` entries."""
+    while size and _precedes(key, item, keys[(size - 1) >> 1], items[(size - 1) >> 1]):
+        parent = (size - 1) >> 1
+        keys[size], items[size], size = keys[parent], items[parent], parent
+    keys[size], items[size] = key, item
+
+
 @jit_inner
 def pop_smallest(keys: Array, items: Array, size: int, count: int, is_new: bool) -> None:
     """Move the `count` smallest of the first `size` entries to the end, the very smallest last.

@@ -11,7 +11,7 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from sparkml_course.numerics.jit_cache import attach_cache
 
@@ -58,6 +58,11 @@ def jit_inner(function: Callable[..., Any], **speed_options: bool) -> Callable[.
 def jit_inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile like `jit_inner`, and inline the function, where a call would outweigh the work."""
     return jit_inner(function, forceinline=True)
+
+
+def jitable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let compiled functions call a small function of numbers, which Python runs as it is."""
+    return register_jitable(error_model="numpy")(function)
 
 
 def read_only(array: Any) -> Any:

@@ -159,6 +159,11 @@ class Rows[B](ABC):
         return self._execution
 
     @property
+    def requested_execution(self) -> str:
+        """The execution that the user asked for, which may be "auto"."""
+        return "auto"
+
+    @property
     def slots(self) -> int:
         """The approximate number of tasks that run at once."""
         return 1
@@ -270,6 +275,10 @@ class RowsView(Rows[Any]):
     @property
     def execution(self) -> str:
         return self._parent.execution
+
+    @property
+    def requested_execution(self) -> str:
+        return self._parent.requested_execution
 
     @property
     def slots(self) -> int:

@@ -9,15 +9,14 @@ Spark sees its job group and Ctrl-C ends everything.
 import copy
 import pickle
 import threading
-import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from sparkml_course.data.rows import base
 from sparkml_course.data.rows.base import Loop, LoopState, Rows, RowsView, ShardView, Task
-from sparkml_course.data.rows.shards import Scratch, Shard
+from sparkml_course.data.rows.shards import Shard, private_view
 
 _MAX_PASS_BYTES = 64 << 20  # for the results of one shard in one pass
 
@@ -33,7 +32,7 @@ def run_concurrently[B, R](
         blocks: list[B] = rows.reduce(list)
         return [fit(base.LocalRows([blocks], rows.monitor)) for fit in fits]
     if min(max_concurrent, len(fits)) == 1:
-        return [fit(RowsView(rows, _private_view(0))) for fit in fits]
+        return [fit(RowsView(rows, private_view("slot0"))) for fit in fits]
     waiting, results = deque(enumerate(fits)), {}
     running: dict[int, tuple[int, _FitThread]] = {}  # by slot, each with its index in `fits`
     try:
@@ -41,7 +40,7 @@ def run_concurrently[B, R](
             for slot in range(max_concurrent):
                 if slot not in running and waiting:
                     index, fit = waiting.popleft()
-                    running[slot] = index, _FitThread(rows, _private_view(slot), fit)
+                    running[slot] = index, _FitThread(rows, private_view(f"slot{slot}"), fit)
                     running[slot][1].resume(None)
             _serve(rows, [thread for _, thread in running.values() if thread.request])
             for slot, (index, thread) in list(running.items()):
@@ -51,38 +50,6 @@ def run_concurrently[B, R](
         for _, thread in running.values():
             thread.cancel()
     return [results[index] for index in range(len(fits))]
-
-
-def _private_view(slot: int) -> ShardView:
-    """Return a view that gives a new fit in this slot its own part of each shard's scratch."""
-    return partial(_with_private_scratch, f"slot{slot}.{uuid.uuid4().hex[:8]}")
-
-
-def _with_private_scratch[B](prefix: str, shard: Shard[B]) -> Shard[B]:
-    return Shard(shard.blocks, _PrivateScratch(shard.scratch, prefix))
-
-
-class _PrivateScratch(Scratch):
-    """A private scratch puts one fit's entries under the prefix `<slot>.<fit>` of a shared one.
-
-    Making an entry drops those of the slot's earlier fits, which bounds the space in use.
-    """
-
-    def __init__(self, shared: Scratch, prefix: str) -> None:
-        self._shared, self._prefix, self.is_in_memory = shared, prefix, shared.is_in_memory
-
-    def find(self, name: str) -> Iterable[Any] | None:
-        return self._shared.find(f"{self._prefix}.{name}")
-
-    def cache[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
-        if (entry := self.find(name)) is not None:
-            return entry
-        self._shared.drop(self._prefix.partition(".")[0], self._prefix)
-        return self._shared.cache(f"{self._prefix}.{name}", make)
-
-    def drop(self, name: str, except_under: str | None = None) -> None:
-        prefix = self._prefix
-        self._shared.drop(f"{prefix}.{name}", except_under and f"{prefix}.{except_under}")
 
 
 class _PassRequest(NamedTuple):

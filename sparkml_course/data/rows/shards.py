@@ -1,7 +1,9 @@
 """This module defines what a task receives: a shard's blocks, and a cache that lies beside them."""
 
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,6 +68,38 @@ class Shard[B]:
 
     def __iter__(self) -> Iterator[B]:
         return iter(self.blocks)
+
+
+def private_view(slot: str) -> Callable[[Shard[Any]], Shard[Any]]:
+    """Return a view that gives a new user of this slot its own part of each shard's scratch."""
+    return partial(_with_private_scratch, f"{slot}.{uuid.uuid4().hex[:8]}")
+
+
+def _with_private_scratch[B](prefix: str, shard: Shard[B]) -> Shard[B]:
+    return Shard(shard.blocks, _PrivateScratch(shard.scratch, prefix))
+
+
+class _PrivateScratch(Scratch):
+    """A private scratch puts one user's entries under the prefix `<slot>.<user>` of a shared one.
+
+    Making an entry drops those of the slot's earlier users, which bounds the space in use.
+    """
+
+    def __init__(self, shared: Scratch, prefix: str) -> None:
+        self._shared, self._prefix, self.is_in_memory = shared, prefix, shared.is_in_memory
+
+    def find(self, name: str) -> Iterable[Any] | None:
+        return self._shared.find(f"{self._prefix}.{name}")
+
+    def cache[B](self, name: str, make: Callable[[], Iterable[B]]) -> Iterable[B]:
+        if (entry := self.find(name)) is not None:
+            return entry
+        self._shared.drop(self._prefix.partition(".")[0], self._prefix)
+        return self._shared.cache(f"{self._prefix}.{name}", make)
+
+    def drop(self, name: str, except_under: str | None = None) -> None:
+        prefix = self._prefix
+        self._shared.drop(f"{prefix}.{name}", except_under and f"{prefix}.{except_under}")
 
 
 def partition_blocks(ranks: int, blocks: Iterable[Any]) -> Iterator[tuple[list[int], Any]]:

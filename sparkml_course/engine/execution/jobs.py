@@ -56,6 +56,10 @@ class JobRows(Rows[RawBlock]):
         self._broadcasts = ExitStack()
 
     @property
+    def requested_execution(self) -> str:
+        return self._mode
+
+    @property
     def slots(self) -> int:
         return self._layout.slots or min(self.shard_count, self._layout.likely_shards)
 

@@ -212,6 +212,8 @@ def _boosting_settings(stage: params.BoostingParams) -> TreeSettings:
     return tree_settings(
         stage,
         trees=stage._value(stage.maxIter),
+        samples_rows=stage._value(stage.rowSampling) == "auto",
+        sample_bytes=stage._value(stage.maxSampleMemoryInMB) << 20,
         step_size=stage._value(stage.stepSize),
         subset="all" if subset == "auto" else subset,
         rate=stage._value(stage.subsamplingRate),

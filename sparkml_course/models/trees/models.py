@@ -21,7 +21,7 @@ from sparkml_course.engine.fitting import fit_frame
 from sparkml_course.engine.frames.scoring import OutputColumn
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees import params
-from sparkml_course.models.trees.core.boosting import named_loss, staged_losses
+from sparkml_course.models.trees.core.boosting.losses import Loss, staged_losses
 from sparkml_course.models.trees.core.dataset import BlockEncoder
 from sparkml_course.models.trees.core.describe import tree_lines
 from sparkml_course.models.trees.core.pruning import Pruner
@@ -219,7 +219,7 @@ class BoostingModel(TreeEnsembleModel, params.BoostingParams, ExplainedModel):
                 f"A model fitted under '{state.loss}' cannot be evaluated by '{name}'."
             )
         encoder = BlockEncoder(state.features, classes, ValidationSplit())
-        loss_function = named_loss(name, state.loss_parameter, len(state.base))
+        loss_function = Loss.named(name, state.loss_parameter, len(state.base))
 
         def sum_losses(training: TrainingData) -> Array:
             if unknown := classes and sorted(set(find_classes(training.data_stats)) - set(classes)):

@@ -8,7 +8,7 @@ from pyspark.ml.param import TypeConverters
 from sparkml_course.base import checks, shared_params
 from sparkml_course.base.checks import Number, OneOf
 from sparkml_course.base.params import TypedParam, declare
-from sparkml_course.models.trees.core import boosting
+from sparkml_course.models.trees.core.boosting import losses
 from sparkml_course.models.trees.core.settings import SUBSETS, UNLIMITED
 
 FRACTION = Number(0, 1, above_low=True)
@@ -236,6 +236,20 @@ class BoostingParams(TreeParams, shared_params.ValidationParams):
         "for only down, or 0 for either. Give a dict by feature name, or a list with a value "
         "for each feature. If unset, no feature is constrained.",
     )
+    rowSampling: TypedParam[str] = declare(
+        default="auto",
+        check=OneOf("auto", "none"),
+        doc="With 'auto', the trees of a large data set are grown on samples of its rows, and kept "
+        "only if they do about as well on all the rows. With 'none', every tree is grown on "
+        "every row.",
+    )
+    maxSampleMemoryInMB: TypedParam[int] = declare(
+        default=256,
+        check=Number(0, whole=True),
+        doc="The driver's memory for the rows that it grows trees on, which are a sample or a "
+        "small data set. Rows that need more stay on the executors. It affects the speed, and "
+        "never the model.",
+    )
     validationTol: TypedParam[float] = declare(
         default=0.0,
         check=Number(0),
@@ -247,10 +261,10 @@ class BoostingParams(TreeParams, shared_params.ValidationParams):
 class GBTClassifierParams(BoostingParams, shared_params.ClassifierParams):
     """These are the Params of `GBTClassifier`."""
 
-    supportedLossTypes: ClassVar[list[str]] = list(boosting.BOOSTED_CLASSIFICATION_LOSSES)
+    supportedLossTypes: ClassVar[list[str]] = list(losses.CLASSIFICATION_LOSSES)
     lossType: TypedParam[str] = declare(
         default="logistic",
-        check=OneOf(*boosting.BOOSTED_CLASSIFICATION_LOSSES),
+        check=OneOf(*losses.CLASSIFICATION_LOSSES),
         doc="The loss to minimise. 'logistic' is the cross-entropy, which is 'softmax' for more "
         "than two classes, and 'exponential' is AdaBoost's loss.",
     )
@@ -259,10 +273,10 @@ class GBTClassifierParams(BoostingParams, shared_params.ClassifierParams):
 class GBTRegressorParams(BoostingParams):
     """These are the Params of `GBTRegressor`."""
 
-    supportedLossTypes: ClassVar[list[str]] = list(boosting.BOOSTED_REGRESSION_LOSSES)
+    supportedLossTypes: ClassVar[list[str]] = list(losses.REGRESSION_LOSSES)
     lossType: TypedParam[str] = declare(
         default="squared",
-        check=OneOf(*boosting.BOOSTED_REGRESSION_LOSSES),
+        check=OneOf(*losses.REGRESSION_LOSSES),
         doc="The loss to minimise. 'squared' predicts the mean, 'absolute' the median, 'quantile' "
         "any quantile and 'poisson' a mean count. 'huber' and 'logCosh' predict a mean that "
         "resists outliers.",

@@ -8,7 +8,6 @@ from sparkml_course.optim.losses.base import Loss, SmoothedLoss
 from sparkml_course.optim.losses.classification import (
     CLASSIFICATION_LOSSES,
     ClassificationLoss,
-    Exponential,
     Hinge,
     Logistic,
     Sigmoid,
@@ -23,7 +22,6 @@ from sparkml_course.optim.losses.regression import (
     EpsilonInsensitive,
     Huber,
     LogCosh,
-    Poisson,
     Quantile,
     Squared,
 )

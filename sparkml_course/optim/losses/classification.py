@@ -112,21 +112,6 @@ class Softmax(ClassificationLoss):
 
 
 @dataclass(frozen=True)
-class Exponential(ClassificationLoss):
-    """AdaBoost's loss is `exp(-margin / 2)`. The half makes the best `raw` the log-odds."""
-
-    probabilistic = True
-
-    def terms(self, y: Array, raw: Array) -> Terms:
-        signs = _signs(y, raw.shape[1])
-        value = np.exp(np.minimum(-signs * raw / 2, 100))
-        return Terms(row_sums(value), -signs * value / 2, value / 4)
-
-    def best_constant(self, priors: Array) -> Array:
-        return np.log(priors[1:] / priors[0] if len(priors) == 2 else priors / (1 - priors))
-
-
-@dataclass(frozen=True)
 class SquaredHinge(ClassificationLoss):
     """The squared hinge loss is `max(1 - margin, 0)**2`."""
 

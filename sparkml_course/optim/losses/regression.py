@@ -1,6 +1,6 @@
 """This module defines the losses for regression, where `y` is rows x outputs like `raw`.
 
-All but the Poisson loss depend only on the error, `raw - y`.
+They all depend only on the error, `raw - y`.
 """
 
 from collections.abc import Callable
@@ -23,15 +23,6 @@ class Squared(Loss):
 
     def gradient(self, y: Array, raw: Array) -> Array:
         return raw - y
-
-
-@dataclass(frozen=True)
-class Poisson(Loss):
-    """The Poisson loss is the negative log-likelihood at a mean of `exp(raw)`, less a constant."""
-
-    def terms(self, y: Array, raw: Array) -> Terms:
-        mean = np.exp(raw)
-        return Terms(row_sums(mean - y * raw), mean - y, mean)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from sparkml_course.data.validation_split import ValidationSplit
 from sparkml_course.engine.execution.loops import run_segment
 from sparkml_course.engine.execution.zmq_communicator import ZmqCommunicator
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.schedule import Schedule
+from sparkml_course.models.trees.core.boosting.schedule import Schedule
 from sparkml_course.numerics import exact
 from sparkml_course.regression import AdaBoostRegressor, GBTRegressor
 from tests.models.trees.test_core import LEARNERS, coarse, every, mixed_for
@@ -242,7 +242,7 @@ def test_packed_histograms_equal_the_unpacked_ones(monkeypatch):
     x[:, 0] = x[:, 0] > np.quantile(x[:, 0], 0.2)  # a cell that the count could overflow
     estimator = GBTClassifier(maxIter=2, subsamplingRate=0.9)
     expected = learn(estimator, x, y, shards=1)
-    monkeypatch.setattr("sparkml_course.models.trees.core.partitioner._MIN_PACKED_ROWS", 10**9)
+    monkeypatch.setattr("sparkml_course.models.trees.core.histograms._MIN_PACKED_ROWS", 10**9)
     assert_same_trees(learn(estimator, x, y).trees, expected.trees)
 
 

@@ -22,10 +22,11 @@ from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core import boosting_loop
 from sparkml_course.models.trees.core.binned import BinnedBlock
-from sparkml_course.models.trees.core.boosting_loop import Booster, BoostingRound, ScoreCache
+from sparkml_course.models.trees.core.boosting_loop import Booster, ScoreCache
 from sparkml_course.models.trees.core.dataset import build_dataset
-from sparkml_course.models.trees.core.growing_tree import GrowingTree
+from sparkml_course.models.trees.core.growing_tree import GrowingTree, TreeStructure
 from sparkml_course.models.trees.core.level_wise_grower import LevelwiseGrower, Reduce
+from sparkml_course.models.trees.core.loss_history import LossHistory
 from sparkml_course.models.trees.core.partitioner import RowPartitioner
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.sketch import Sketch
@@ -71,9 +72,13 @@ def check_one_output(outputs: int) -> None:
 
 
 @dataclass(frozen=True)
-class _Round(BoostingRound):
+class _Round:
     """A round of AdaBoost has one tree, and also holds how that tree reweights the rows."""
 
+    structure: TreeStructure
+    values: Array  # what each node predicts
+    weight: float = 0.0  # the tree's estimator weight
+    fitted: Trees | None = None
     max_error: float | None = None  # R2's largest absolute error, once it is known
     error: float = math.nan  # the tree's weighted mean loss
     shift: float = 0.0  # is added to every score, to keep the total weight near 1
@@ -96,14 +101,14 @@ class _AdaBooster(Booster[_Round]):
 
     def row_losses(self, partitioner: RowPartitioner, round_: _Round) -> Array:
         """Return each row's loss in [0, 1], or its absolute error while `max_error` is unknown."""
-        predicted = round_.values[0].take(partitioner.leaves(0, round_.structures[0]))
+        predicted = round_.values.take(partitioner.leaves(0, round_.structure))
         if self.targets.center is None:
             return 1.0 * (predicted != partitioner.block.y)
         errors = np.abs(predicted - partitioner.block.y[:, 0])
         return r2_losses(self.loss, errors / round_.max_error) if round_.max_error else errors
 
     def update_scores(self, partitioner: RowPartitioner, scores: Array, round_: _Round) -> Array:
-        return scores + (round_.weights[0] * self.row_losses(partitioner, round_) + round_.shift)
+        return scores + (round_.weight * self.row_losses(partitioner, round_) + round_.shift)
 
     def build_cache(self, block: BinnedBlock, scores: Array) -> ScoreCache:
         w = block.w * np.exp(scores)
@@ -117,7 +122,7 @@ class _AdaBooster(Booster[_Round]):
 
     def fit_round(
         self, reduce: Reduce, communicator: Communicator, totals: Array, iteration: int
-    ) -> tuple[_Round, Trees, bool] | None:
+    ) -> tuple[_Round, bool] | None:
         builder = TreeBuilder.of(self.bins, self.targets, totals, self.settings)
         tree = builder.new_tree(self.settings.tree_key(iteration))
         LevelwiseGrower(reduce, communicator, self.bins, [tree], self.settings).grow()
@@ -127,20 +132,20 @@ class _AdaBooster(Booster[_Round]):
         weight, is_last, shift = communicator.broadcast(np.array([*decision, -math.log(totals[0])]))
         if not weight:
             return None
-        round_ = replace(round_, weights=(weight,), shift=shift)
-        return round_, builder.finalize(tree), bool(is_last)
+        round_ = replace(round_, weight=weight, fitted=builder.finalize(tree), shift=shift)
+        return round_, bool(is_last)
 
     def _evaluate(
         self, reduce: Reduce, communicator: Communicator, scales: Scales, tree: GrowingTree
     ) -> tuple[_Round, int]:
         """Return the round with its error but no weight yet, and the number of wrong classes."""
-        sums, structures = tree.sums[: tree.size], (tree.structure(),)
+        sums, structure = tree.sums[: tree.size], tree.structure()
         means, weight = self.targets.means(sums, scales), int(sums[0, WEIGHT])
         if self.targets.center is None:
             error = int(weight - sums[tree.leaves(), FIRST_SUM:].max(axis=1).sum()) / weight
-            round_ = _Round(structures, (means.argmax(axis=1),), (), error=error)
+            round_ = _Round(structure, means.argmax(axis=1), error=error)
             return round_, max(1, int(np.count_nonzero(means[0])) - 1)
-        round_ = _Round(structures, (means[:, 0],), ())
+        round_ = _Round(structure, means[:, 0])
         local_max = np.array([max(reduce(partial(self._max_error, round_), 0))])
         round_ = replace(round_, max_error=float(np.max(communicator.allgather(local_max))) or 1.0)
         loss, weight = communicator.allreduce(reduce(partial(self._loss_sums, round_, scales), 0))
@@ -181,10 +186,12 @@ def fit_adaboost(
         check_one_output(data.targets.outputs)
     sampling = Sampling.of(1.0, not classes and _resamples(data.sketch, settings))
     booster = _AdaBooster(data.bins, settings, 1, data.targets, loss, sampling)
-    run = boosting_loop.run_boosting(data.binned(), booster, training.data_stats.rows)
-    features, trees = data.encoder.features, Trees.joined(run.trees)
-    weights, errors = np.array([round_.weights[0] for round_ in run.rounds]), run.losses[1:]
+    history = LossHistory(0, settings.trees)
+    run = boosting_loop.run_boosting(data.binned(), booster, training.data_stats.rows, history)
+    fitted = [round_.fitted for round_ in run.rounds if round_.fitted]
+    features, trees = data.encoder.features, Trees.joined(fitted)
+    weights, errors = np.array([round_.weight for round_ in run.rounds]), run.history.training[1:]
     if not classes:
         return FitResult(MedianState(features, trees, weights, np.zeros(1), 0), SOLVER, errors)
-    base = np.where(run.trees[0].values.any(axis=0), 0, ABSENT_CLASS_SCORE)
+    base = np.where(fitted[0].values.any(axis=0), 0, ABSENT_CLASS_SCORE)
     return FitResult(VoteState(features, trees, weights, base, len(classes)), SOLVER, errors)

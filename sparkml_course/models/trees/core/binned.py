@@ -6,7 +6,8 @@ cells, in which the bin of zero is left out. Binning runs where the rows are.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -54,7 +55,13 @@ class BinnedBlock:
 
         Weights, labels and lengths would otherwise be most of a narrow row.
         """
-        return _decompress, tuple(_compress(getattr(self, field.name)) for field in fields(self))
+        parts = (_compress(getattr(self, field.name)) for field in fields(self))
+        return _decompress, (type(self), *parts)
+
+    @cached_property
+    def has_equal_weights(self) -> bool:
+        """Tell whether every row counts once, and with the same weight."""
+        return bool((self.w == self.w[:1]).all())
 
     def matrix(self) -> BinnedMatrix:
         """Return a read-only view of the features for compiled functions."""
@@ -63,13 +70,32 @@ class BinnedBlock:
             np.cumsum(self.lengths, out=starts[1:])
         return BinnedMatrix(read_only(self.dense.ravel()), read_only(self.cells), starts)
 
-    def take(self, rows: Array) -> BinnedBlock:
+    def training_copies(self) -> Array:
+        """Return how many training rows each row stands for, which is none if it is held out."""
+        return (~self.is_held_out).astype(np.int32)
+
+    def with_features(self, layout: Layout, first: int, end: int) -> Self:
+        """Return the rows with only the features from `first` up to `end`, numbered from zero."""
+        if end - first == len(layout.columns):
+            return self
+        is_kept = (self.cells >= layout.starts[first]) & (self.cells < layout.starts[end])
+        lengths = self.lengths
+        if len(self.cells):
+            kept_before = np.append(np.uint32(0), np.cumsum(is_kept, dtype=np.uint32))
+            lengths = np.diff(kept_before[self.matrix().starts])
+        dense, cells = self.dense[:, first:end].copy(), self.cells[is_kept]
+        return replace(
+            self, dense=dense, cells=cells - np.uint32(layout.starts[first]), lengths=lengths
+        )
+
+    def take(self, rows: Array) -> Self:
         """Return a block of the rows at these indices."""
         cells = self.cells
         if len(cells):
             cells = cells[concat_ranges(self.matrix().starts[rows], self.lengths[rows])]
-        others = (self.lengths, self.y, self.w, self.key, self.is_held_out)
-        return BinnedBlock(self.dense.take(rows, axis=0), cells, *(part[rows] for part in others))
+        names = (field.name for field in fields(self) if field.name != "cells")
+        taken = {name: getattr(self, name).take(rows, axis=0) for name in names}
+        return type(self)(cells=cells, **taken)
 
     def keyed_by_content(self, layout: Layout) -> BinnedBlock:
         """Return the rows of a regression with keys that do not depend on their positions."""
@@ -83,10 +109,32 @@ class BinnedBlock:
             keys = mix(keys + (labels + 0.0).view(np.uint64))
         return replace(self, key=keys)
 
-    @classmethod
-    def joined(cls, blocks: Sequence[BinnedBlock]) -> BinnedBlock:
-        """Concatenate blocks into one."""
+    @staticmethod
+    def joined[B: BinnedBlock](blocks: Sequence[B]) -> B:
+        """Concatenate blocks of one type into one."""
+        cls = type(blocks[0])
         return cls(*(np.concatenate([getattr(b, f.name) for b in blocks]) for f in fields(cls)))
+
+
+@dataclass(frozen=True)
+class ScoredBlock(BinnedBlock):
+    """A scored block holds rows on which boosting goes on, and which may be a sample."""
+
+    scores: Array  # rows x outputs
+    copies: Array  # how many rows each stands for
+
+    @classmethod
+    def of(cls, block: BinnedBlock, scores: Array, copies: Array) -> ScoredBlock:
+        """Return a block's rows with these scores and copies."""
+        parts = (getattr(block, field.name) for field in fields(BinnedBlock))
+        return cls(*parts, scores, copies)  # type: ignore[call-arg]
+
+    @cached_property
+    def has_equal_weights(self) -> bool:
+        return bool((self.copies == 1).all()) and super().has_equal_weights
+
+    def training_copies(self) -> Array:
+        return self.copies * ~self.is_held_out
 
 
 def _compress(array: Array) -> tuple[Array, tuple[int, ...], Any]:
@@ -95,18 +143,18 @@ def _compress(array: Array) -> tuple[Array, tuple[int, ...], Any]:
     if array.ndim == 1 and len(array):
         if (array == array[0]).all():
             packed = array[:1].copy()
-        elif array.dtype.kind == "i":  # class indices
+        elif array.dtype.kind == "i":  # class indices, or counts
             packed = array.astype(np.min_scalar_type(array.max()))
     return packed, array.shape, array.dtype
 
 
-def _decompress(*parts: tuple[Array, tuple[int, ...], Any]) -> BinnedBlock:
+def _decompress(cls: type, *parts: tuple[Array, tuple[int, ...], Any]) -> BinnedBlock:
     """Rebuild a block from what `_compress` made of its arrays."""
     arrays = (
         array.astype(dtype, copy=False) if array.shape == shape else np.full(shape, array, dtype)
         for array, shape, dtype in parts
     )
-    return BinnedBlock(*arrays)
+    return cls(*arrays)
 
 
 def coalesce_blocks(

@@ -22,27 +22,16 @@ import numpy as np
 from sparkml_course.data.rows.base import Loop, Rows, merge
 from sparkml_course.data.rows.communicator import Communicator
 from sparkml_course.data.rows.shards import Shard
-from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core.binned import BLOCK_ROWS, BinnedBlock, coalesce_blocks
 from sparkml_course.models.trees.core.binning import Bins
-from sparkml_course.models.trees.core.growing_tree import TreeStructure
 from sparkml_course.models.trees.core.level_wise_grower import PartitionerTask, Reduce
+from sparkml_course.models.trees.core.loss_history import LossHistory, check_finite
 from sparkml_course.models.trees.core.partitioner import RowPartitioner
 from sparkml_course.models.trees.core.settings import TreeSettings
-from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.matrices import Array
 
 _BLOCK_SCORES = 1 << 20  # the most scores, over all the outputs, in one block
-
-
-@dataclass(frozen=True)
-class BoostingRound:
-    """A boosting round holds what a shard needs to update its rows' scores, for each tree."""
-
-    structures: tuple[TreeStructure, ...]
-    values: tuple[Array, ...]  # of the tree's nodes
-    weights: tuple[float, ...]  # the step size, or AdaBoost's estimator weight
 
 
 class ScoreCache(NamedTuple):
@@ -54,10 +43,10 @@ class ScoreCache(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Booster[R: BoostingRound](ABC):
+class Booster[R](ABC):
     """A booster supplies the arithmetic of one kind of boosting to the loop.
 
-    `iteration` is the index of the current round. `totals` are sums over all the rows under the
+    `R` is a round, which holds what a shard needs to update its rows' scores. `iteration` is the index of the current round. `totals` are sums over all the rows under the
     current scores, as `totals_of` gives them.
     """
 
@@ -65,18 +54,13 @@ class Booster[R: BoostingRound](ABC):
     settings: TreeSettings
     outputs: int  # the number of scores for each row, and of trees in each round
 
-    @property
-    def sum_count(self) -> int:
-        """Return the number of exact sums in a score cache."""
-        return 3
+    def new_sums(self) -> Array:
+        """Return the zeroed exact sums of a score cache."""
+        return exact.new_sums(3)
 
     def totals_of(self, sums: Array) -> Array:
         """Turn the exact sums over all the rows into the next round's `totals`."""
         return exact.values_of(sums)
-
-    def reducible_loss(self, held_out_loss: float) -> float:
-        """Return how far a mean loss on the held-out rows is above that of perfect predictions."""
-        return held_out_loss
 
     def prepare(self, blocks: Iterable[BinnedBlock]) -> Iterator[BinnedBlock]:
         """Yield a shard's blocks in the form that it keeps while boosting."""
@@ -103,8 +87,8 @@ class Booster[R: BoostingRound](ABC):
     @abstractmethod
     def fit_round(
         self, reduce: Reduce, communicator: Communicator, totals: Array, iteration: int
-    ) -> tuple[R, Trees, bool] | None:
-        """Grow the next round, and return it with its fitted trees and whether it is the last.
+    ) -> tuple[R, bool] | None:
+        """Grow the next round, and return it with whether it is the last.
 
         None ends the fit without this round.
         """
@@ -115,26 +99,26 @@ class Booster[R: BoostingRound](ABC):
 
 
 @dataclass(frozen=True)
-class TrainingState:
+class TrainingState[R]:
     """The training state holds all that the loop has learnt, so a fit can resume from it."""
 
-    max_rounds: int
-    totals: Array | None = None  # None before the first pass
-    rounds: tuple[BoostingRound, ...] = ()
-    trees: tuple[Trees, ...] = ()  # those of each round
-    losses: tuple[float, ...] = ()  # before the first round, and after each
-    held_out_losses: tuple[float, ...] = ()
-    best_rounds: int = 0  # how many rounds the model keeps
+    max_rounds: int  # of the whole fit, of which this loop may be only a part
+    history: LossHistory
+    rounds: tuple[R, ...] = ()
+    sums: Array | None = None  # the exact sums over all the rows; None before the first pass
     is_done: bool = False
 
     @property
     def progress(self) -> tuple[int, int, float]:
         """Return the rounds done, the most that there may be, and the latest loss."""
-        return len(self.rounds), self.max_rounds, self.losses[-1] if self.losses else math.nan
+        return self.history.rounds, self.max_rounds, (math.nan, *self.history.training[-1:])[-1]
 
 
-def run_boosting(binned: Rows[BinnedBlock], booster: Booster, rows: int) -> TrainingState:
-    """Run all the rounds. `rows`, which includes those held out, gives the engine's estimates."""
+def run_boosting[R](
+    binned: Rows[BinnedBlock], booster: Booster[R], rows: int, history: LossHistory
+) -> TrainingState[R]:
+    """Run rounds until `history` is done. `rows`, with those held out, gives the engine's estimates."""
+    rounds = history.end - history.rounds
     bins, settings, outputs = booster.bins, booster.settings, booster.outputs
     leaves = min(settings.max_leaves, 2 ** min(settings.max_depth, 20), rows)
     nanoseconds = rows * (3 * bins.entries_per_row + 60) + leaves * (8 * bins.cells + 50_000)
@@ -142,44 +126,32 @@ def run_boosting(binned: Rows[BinnedBlock], booster: Booster, rows: int) -> Trai
         partial(_step, booster, uuid.uuid4().hex),
         booster.prepare,
         nbytes=int(rows * (bins.row_bytes + 8 + 84 * outputs)),
-        seconds=settings.trees * outputs * nanoseconds / 1e9,
-        rounds=settings.trees * (min(settings.max_depth, 10) + 1),
+        seconds=rounds * outputs * nanoseconds / 1e9,
+        rounds=rounds * (min(settings.max_depth, 10) + 1),
     )
-    return binned.iterate(loop, TrainingState(settings.trees))
+    return binned.iterate(loop, TrainingState(settings.trees, history))
 
 
 def _step(
     booster: Booster, name: str, rows: Rows[BinnedBlock], state: TrainingState
 ) -> TrainingState:
     """Run one round and record its losses. The first call only computes the initial scores."""
-    done, settings, round_, is_last = len(state.rounds), booster.settings, None, False
-    runner = _PassRunner(rows, _ShardScores(booster, name, done, state.totals), state.rounds)
-    if state.totals is not None:
-        result = booster.fit_round(runner.reduce, rows.communicator, state.totals, done)
+    history, round_, is_last = state.history, None, False
+    totals = None if state.sums is None else booster.totals_of(state.sums.copy())
+    scores = _ShardScores(booster, name, history.rounds, totals, None if state.rounds else ())
+    runner = _PassRunner(rows, scores, state.rounds)
+    if totals is not None:
+        result = booster.fit_round(runner.reduce, rows.communicator, totals, history.rounds)
         if result is None:
             return replace(state, is_done=True)
-        round_, trees, is_last = result
-        state = replace(state, rounds=(*state.rounds, round_), trees=(*state.trees, trees))
-        done += 1
-    sums = runner.run(partial(_update_caches, round_), exact.new_sums(booster.sum_count).nbytes)
-    totals = booster.totals_of(rows.communicator.allreduce(sums))
-    if not np.isfinite(totals).all():
-        raise InputError("The loss is too large for a double. Rescale the label or lower stepSize.")
-    loss, held_out = booster.mean_losses(totals, round_)
-    held_out_losses, best = state.held_out_losses, done
-    if not math.isnan(held_out):
-        held_out_losses += (held_out,)
-        best_loss = held_out_losses[state.best_rounds]
-        required = settings.tolerance * abs(booster.reducible_loss(best_loss))
-        best = done if held_out < best_loss - required else state.best_rounds
-    return replace(
-        state,
-        totals=totals,
-        losses=(*state.losses, loss),
-        held_out_losses=held_out_losses,
-        best_rounds=best,
-        is_done=is_last or done >= settings.trees or done - best >= settings.patience,
-    )
+        round_, is_last = result
+        state = replace(state, rounds=(*state.rounds, round_))
+    sums = runner.run(partial(_update_caches, round_), booster.new_sums().nbytes)
+    sums = rows.communicator.allreduce(sums)
+    check_finite(totals := booster.totals_of(sums))
+    if round_ is not None or not history.training:
+        history = history.extended([booster.mean_losses(totals, round_)])
+    return replace(state, history=history, sums=sums, is_done=is_last or history.is_done)
 
 
 class _CacheMiss(Exception):
@@ -208,7 +180,7 @@ class _ShardScores:
     name: str  # of the fit, with which the names in a shard's scratch begin
     iteration: int
     totals: Array | None
-    history: tuple[BoostingRound, ...] | None = None  # sent only after a cache miss
+    rounds: tuple[Any, ...] | None  # those of this run; None while they are not sent
 
     def run(self, task: _ShardTask, shard: Shard[BinnedBlock]) -> _ShardResult:
         """Run a task, and report a cache miss as a result so that Spark does not retry it."""
@@ -218,17 +190,17 @@ class _ShardScores:
             return _ShardResult(None)
 
     def rebuild(self, block: BinnedBlock) -> ScoreCache:
-        """Compute a block's cache from its initial scores and every round in `history`."""
+        """Compute a block's cache from its initial scores and every round in `rounds`."""
         scores = self.booster.initial_scores(block)
         partitioner = RowPartitioner(block, self.booster.bins, np.empty, keeps_state=False)
-        for round_ in self.history or ():
+        for round_ in self.rounds or ():
             scores = self.booster.update_scores(partitioner, scores, round_)
         return self.booster.build_cache(block, scores)
 
     def _caches(self, shard: Shard[BinnedBlock]) -> Iterable[tuple[BinnedBlock, ScoreCache]]:
         if (kept := shard.scratch.find(f"{self.name}-{self.iteration}")) is not None:
             return zip(shard, kept, strict=True)
-        if self.history is None and self.iteration:
+        if self.rounds is None:
             raise _CacheMiss
         return ((block, self.rebuild(block)) for block in shard)
 
@@ -246,17 +218,17 @@ class _ShardScores:
 
 
 class _PassRunner:
-    """A pass runner sends tasks to the shards, with the history only after a cache miss."""
+    """A pass runner sends tasks to the shards, with the earlier rounds only after a cache miss."""
 
     def __init__(
-        self, rows: Rows[BinnedBlock], scores: _ShardScores, history: tuple[BoostingRound, ...]
+        self, rows: Rows[BinnedBlock], scores: _ShardScores, rounds: tuple[Any, ...]
     ) -> None:
-        self._rows, self._scores, self._history = rows, scores, history
+        self._rows, self._scores, self._rounds = rows, scores, rounds
 
     def run(self, task: _ShardTask, size: int) -> Any:
         """Run a task on every shard and merge the results, repeating the pass after a miss."""
         while (value := self._rows.reduce(partial(self._scores.run, task), size).value) is None:
-            self._scores = replace(self._scores, history=self._history)
+            self._scores = replace(self._scores, rounds=self._rounds)
         return value
 
     def reduce(self, task: PartitionerTask, size: int) -> Any:
@@ -268,9 +240,7 @@ def _on_partitioners(task: PartitionerTask, scores: _ShardScores, shard: Shard[B
     return task(scores.partitioners(shard))
 
 
-def _update_caches(
-    round_: BoostingRound | None, scores: _ShardScores, shard: Shard[BinnedBlock]
-) -> Array:
+def _update_caches(round_: Any, scores: _ShardScores, shard: Shard[BinnedBlock]) -> Array:
     """Store a shard's score caches after `round_`, or its first ones, and return their sums."""
     booster, scratch, done = scores.booster, shard.scratch, scores.iteration + (round_ is not None)
 

@@ -13,7 +13,7 @@ import numpy as np
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.targets import COUNT, FIRST_SUM, WEIGHT, Scales
 from sparkml_course.numerics import exact
-from sparkml_course.numerics.jit import jit_inline, jit_inner
+from sparkml_course.numerics.jit import jit_inline, jit_inner, jit_no_alloc, jitable
 from sparkml_course.numerics.matrices import Array
 
 CRITERIA = ("gini", "entropy", "chiSquared", "variance", "newton")
@@ -52,20 +52,20 @@ class SplitConfig(NamedTuple):
         `weight` is that of all the rows. An unset `settings.min_rows` counts as 1.
         """
         criterion, subset = CRITERIA.index(settings.impurity), settings.subset_size(width)
-        weight_scale = scales.last if criterion == NEWTON else scales.weight
         return cls(
             criterion,
             outputs,
             settings.max_depth,
             settings.min_rows or 1,
-            math.floor(settings.min_weight_share * weight * weight_scale),
-            float(rescale_gain(settings.min_gain, scales, -1) / weight_scale),
+            math.floor(settings.min_weight_share * weight * scales.weight),
+            float(rescale_gain(settings.min_gain, scales, -1) / scales.weight),
             subset if subset < width else 0,
             settings.is_random,
             square_unit=float(rescale_gain(1 / scales.last, scales, -1)),
         )
 
 
+@jit_no_alloc
 def sum_without_outliers(squares: Array, total: float, rows: int) -> float:
     """Return `total`, the value of an exact sum of squares, winsorised if a few rows dominate it.
 
@@ -78,11 +78,16 @@ def sum_without_outliers(squares: Array, total: float, rows: int) -> float:
     return exact.winsorized_sum(squares, max(max_outliers, rows / 4))
 
 
+@jitable
+def gain_exponent(scales: Scales) -> int:
+    """Return the power of two that converts a gain from histogram units to those of the labels."""
+    return math.frexp(scales.weight)[1] - 2 * math.frexp(scales.sum)[1] + 1
+
+
 def rescale_gain(gain: Any, scales: Scales, power: int = 1) -> Any:
     """Convert a gain from histogram units to those of the labels, or back if `power` is -1."""
-    exponent = math.frexp(scales.weight)[1] - 2 * math.frexp(scales.sum)[1] + 1
     with np.errstate(over="ignore"):
-        return np.ldexp(gain, power * exponent)
+        return np.ldexp(gain, power * gain_exponent(scales))
 
 
 @jit_inline
@@ -105,12 +110,20 @@ def _loss_reduction(gradient: int, hessian: int, l2: float, step: float) -> floa
 
 @jit_inner
 def best_newton_prefix(
-    cells: Array, bins: Array, min_len: int, total: Array, node: Any, sign: int, config: SplitConfig
+    cells: Array,
+    bins: Array,
+    min_len: int,
+    total: Array,
+    node: Any,
+    sign: int,
+    gain_to_beat: float,
+    config: SplitConfig,
 ) -> tuple[float, int]:
     """Return the Newton gain and the length of the best prefix of `bins`, or a length of zero.
 
     `cells` is one feature's histogram, bins x channels, and `total` holds the node's sums. All of
-    `bins` is the longest prefix allowed. `sign` is the feature's monotone constraint.
+    `bins` is the longest prefix allowed. `sign` is the feature's monotone constraint. Prefixes
+    that clearly gain less than `gain_to_beat` are skipped.
     """
     l2, low, high = config.l2, node.low, node.high
     sum_grad, sum_hess = total[FIRST_SUM], total[HESSIAN]
@@ -119,6 +132,7 @@ def best_newton_prefix(
     parent = _loss_reduction(sum_grad, sum_hess, l2, newton_step(sum_grad, sum_hess, l2, low, high))
     best, length = parent + 1e-12 * abs(parent), 0
     count = weight = gradient = hessian = 0
+    bar = (parent + gain_to_beat) * (1 - 1e-9)
     for i in range(len(bins)):
         cell = np.uint64(bins[i])
         count, weight = count + cells[cell, COUNT], weight + cells[cell, NEWTON_WEIGHT]
@@ -127,6 +141,11 @@ def best_newton_prefix(
             continue
         if count > max_rows or weight > max_weight:
             break
+        # Unbounded steps gain the most, and their gain can be compared without a division.
+        left_hess, right_hess = hessian + l2, sum_hess - hessian + l2
+        left_grad, right_grad = float(gradient), float(sum_grad - gradient)
+        if left_grad**2 * right_hess + right_grad**2 * left_hess < bar * (left_hess * right_hess):
+            continue
         left = newton_step(gradient, hessian, l2, low, high)
         right = newton_step(sum_grad - gradient, sum_hess - hessian, l2, low, high)
         reduction = _loss_reduction(gradient, hessian, l2, left)

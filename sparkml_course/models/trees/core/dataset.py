@@ -23,7 +23,12 @@ from sparkml_course.models.trees.core.binning import Bins, choose_bins
 from sparkml_course.models.trees.core.features import TreeFeatures
 from sparkml_course.models.trees.core.histograms import sum_rows
 from sparkml_course.models.trees.core.settings import TreeSettings
-from sparkml_course.models.trees.core.sketch import Sketch, sketch_blocks, sketch_bytes
+from sparkml_course.models.trees.core.sketch import (
+    Sketch,
+    content_hashes,
+    sketch_blocks,
+    sketch_bytes,
+)
 from sparkml_course.models.trees.core.targets import Scales, Targets
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.matrices import Array
@@ -43,6 +48,7 @@ class BlockEncoder:
     # when boosting stops. Rows of these classes are left out, and numbers are clipped to bounds.
     untrained_classes: tuple[int, ...] = ()
     label_bounds: tuple[Array, Array] | None = None
+    keys_by_content: bool = False  # so that a row's random draws do not depend on its position
 
     def block(self, raw: RawBlock, is_kept: Array) -> Block:
         """Encode the rows for which `is_kept` holds."""
@@ -65,6 +71,8 @@ class BlockEncoder:
         if self.untrained_classes:
             is_kept &= ~np.isin(encode_labels(self.classes, raw), self.untrained_classes)
         block, is_held_out = self.block(raw, is_kept), self.held_out(raw)[is_kept]
+        if self.keys_by_content:
+            block = Block(block.x, block.y, block.w, content_hashes(block))
         if self.label_bounds:
             y = np.where(is_held_out[:, None], block.y.clip(*self.label_bounds), block.y)
             block = Block(block.x, y, block.w, block.key)

@@ -17,6 +17,7 @@ from sparkml_course.models.trees.core.histograms import (
     add_dense,
     add_row,
     dense_cell,
+    mark,
     new_cells,
 )
 from sparkml_course.models.trees.core.partitioner import partition_rows
@@ -25,7 +26,7 @@ from sparkml_course.models.trees.core.splitting import (
     Workspace,
     draw_features,
     fill_zero_bin,
-    list_bits,
+    list_marked,
     list_occupied,
     search_feature,
     start_search,
@@ -133,7 +134,9 @@ def _grow(
                 first = layout.starts[feature]
                 cells = histogram.cells[first : layout.starts[feature + 1]]
                 if feature >= layout.dense or len(rows) < _MAX_MARKED_ROWS:
-                    n_bins = _list_marked(histogram.marks, first, first + len(cells), work.bins)
+                    n_bins = list_marked(
+                        histogram.marks, first, first + len(cells), work.bins, True
+                    )
                 else:
                     n_bins = list_occupied(cells, work.bins)
                 if feature >= layout.dense:
@@ -148,7 +151,7 @@ def _grow(
             feature = np.int64(work.features[i])
             if feature >= layout.dense:
                 first, last = layout.starts[feature], layout.starts[feature + 1]
-                n_bins = _list_marked(histogram.marks, first, last, work.bins)
+                n_bins = list_marked(histogram.marks, first, last, work.bins, True)
                 _clear(histogram.cells[first:last], work.bins[:n_bins])
                 histogram.is_touched[feature] = False
         if not work.split[GAIN]:
@@ -169,24 +172,6 @@ def _grow(
 
 
 @jit_inline
-def _mark(marks: Array, cell: int) -> None:
-    marks[np.uint64(cell >> 6)] |= 1 << (cell & 63)
-
-
-@jit_inline
-def _list_marked(marks: Array, first: int, end: int, bins: Array) -> int:
-    """List in `bins` the marked cells from `first` up to `end`, unmark them, and count them."""
-    occupied = 0
-    for i in range(first >> 6, (end + 63) >> 6):
-        word = marks[np.uint64(i)] & (-1 << max(first - 64 * i, 0))
-        if end - 64 * i < 64:
-            word &= (1 << (end - 64 * i)) - 1
-        marks[np.uint64(i)] ^= word
-        occupied = list_bits(word, 64 * i - first, bins, occupied)
-    return occupied
-
-
-@jit_inline
 def _clear(cells: Array, bins: Array) -> None:
     for i in range(len(bins)):
         for channel in range(cells.shape[1]):
@@ -202,7 +187,7 @@ def _add_sparse(matrix: BinnedMatrix, quantized: Array, rows: Array, histogram: 
         for entry in range(matrix.starts[row], matrix.starts[row + np.uint32(1)]):
             cell = matrix.cells[entry]
             if not histogram.cells[cell, COUNT]:
-                _mark(histogram.marks, np.int64(cell))
+                mark(histogram.marks, np.int64(cell))
                 feature = histogram.features[cell]
                 if not histogram.is_touched[feature]:
                     histogram.is_touched[feature], histogram.touched[touched] = True, feature
@@ -246,4 +231,4 @@ def _add_dense_subset(
                 if first + k < count:
                     add_row(histogram.cells, cell, quantized, row)
                     if is_small:
-                        _mark(histogram.marks, cell)
+                        mark(histogram.marks, cell)

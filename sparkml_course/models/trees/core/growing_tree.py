@@ -18,7 +18,7 @@ from sparkml_course.models.trees.core.splitting import (
 from sparkml_course.models.trees.core.targets import COUNT, FIRST_SUM, WEIGHT, Scales
 from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics.hashing import draw
-from sparkml_course.numerics.jit import jit, jit_inline, jit_inner, jit_no_alloc
+from sparkml_course.numerics.jit import jit_inline, jit_inner, jit_no_alloc
 from sparkml_course.numerics.matrices import Array, concat_ranges
 
 NODE = np.dtype(
@@ -28,6 +28,7 @@ NODE = np.dtype(
         ("low", "f8"),  # bounds on a Newton step
         ("high", "f8"),
         ("left", "i4"),  # zero until a split is found; the right child comes next
+        ("parent", "i4"),
         ("depth", "i4"),
         ("feature", "i4"),
         ("cut", "i4"),  # the last bin that goes left
@@ -86,7 +87,8 @@ class GrowingTree:
 
     def preorder(self) -> Array:
         """Return the indices of the nodes that the taken splits reach, in preorder."""
-        return _preorder(self.nodes[: self.size])
+        order = np.empty(self.size, np.int64)
+        return order[: list_preorder(self.nodes, order)]
 
     def leaves(self) -> Array:
         """Return the indices of the leaves, from left to right."""
@@ -98,22 +100,31 @@ class GrowingTree:
 
         `values` and `impurities` have a row for each of the `leaves`.
         """
-        order, layout = self.preorder(), bins.layout
-        nodes = self.nodes.take(order)
-        is_split, counts = nodes["is_split"], nodes["level_count"] * nodes["is_split"]
-        features = nodes["feature"][is_split]
-        columns, thresholds = np.full(len(order), -1, np.int32), np.zeros(len(order))
-        columns[is_split] = layout.columns[features]
-        thresholds[is_split] = bins.edges[layout.starts[features] + nodes["cut"][is_split]]
-        thresholds[counts > 0] = np.nan
-        levels = self.levels[concat_ranges(nodes["first_level"], counts)]
-        levels = levels[np.lexsort((levels, np.repeat(np.arange(len(order)), counts)))]
-        weights = self.sums[order, WEIGHT] / scales.weight
-        if self.config.criterion == criteria.NEWTON:
-            weights = self.sums[order, criteria.NEWTON_WEIGHT] / scales.last
-        gains = criteria.rescale_gain(nodes["gain"] * is_split, scales)
-        per_node = columns, thresholds, nodes["missing_left"] & is_split, counts, weights, gains
-        return Trees(*per_node, levels, values, impurities)
+        order = self.preorder()
+        nodes, weights = self.nodes.take(order), self.sums[order, WEIGHT] / scales.weight
+        nodes["gain"] = criteria.rescale_gain(nodes["gain"], scales)
+        return fitted_trees(bins, TreeStructure(nodes, self.levels), weights, values, impurities)
+
+
+def fitted_trees(
+    bins: Bins, structure: TreeStructure, weights: Array, values: Array, impurities: Array
+) -> Trees:
+    """Return trees that split on values, from nodes in preorder that split on bins.
+
+    `weights` has an entry for each node, and `values` and `impurities` have one for each leaf.
+    """
+    (nodes, levels), layout = structure, bins.layout
+    is_split, counts = nodes["is_split"], nodes["level_count"] * nodes["is_split"]
+    features = nodes["feature"][is_split]
+    columns, thresholds = np.full(len(nodes), -1, np.int32), np.zeros(len(nodes))
+    columns[is_split] = layout.columns[features]
+    thresholds[is_split] = bins.edges[layout.starts[features] + nodes["cut"][is_split]]
+    thresholds[counts > 0] = np.nan
+    levels = levels[concat_ranges(nodes["first_level"], counts)]
+    levels = levels[np.lexsort((levels, np.repeat(np.arange(len(nodes)), counts)))]
+    gains = np.where(is_split, nodes["gain"], 0.0)
+    per_node = columns, thresholds, nodes["missing_left"] & is_split, counts, weights, gains
+    return Trees(*per_node, levels, values, impurities)
 
 
 def _enlarged(array: Array, more: int) -> Array:
@@ -157,6 +168,7 @@ def add_children(
     for side in range(2):
         child = nodes[left + side]
         child.key, child.depth = draw(node.key, side), node.depth + 1
+        child.parent, child.left, child.gain, child.is_split = index, 0, 0.0, False
         child.low, child.high = node.low, node.high
         child.is_open = may_split(sums[left + side], np.int64(child.depth), config)
     sign = signs[node.feature]
@@ -170,15 +182,26 @@ def _step(total: Array, node: Any, config: SplitConfig) -> float:
     return newton_step(total[FIRST_SUM], total[HESSIAN], config.l2, node.low, node.high)
 
 
-@jit
-def _preorder(nodes: Array) -> Array:
-    order, stack = np.empty(len(nodes), np.int64), np.empty(len(nodes) + 1, np.int64)
-    stack[0], pending, count = 0, 1, 0
-    while pending:
-        pending -= 1
-        order[count], node = stack[pending], nodes[stack[pending]]
-        count += 1
-        if node.is_split:
-            stack[pending], stack[pending + 1] = node.left + 1, node.left
-            pending += 2
-    return order[:count]
+@jit_inline
+def is_leaf(nodes: Array, index: int) -> bool:
+    """Tell whether the splits that are taken lead to this node, and no further."""
+    return not nodes[index].is_split and (not index or nodes[nodes[index].parent].is_split)
+
+
+@jit_inline
+def next_in_preorder(nodes: Array, index: int) -> int:
+    """Return the node that follows this one in preorder, or zero after the last."""
+    if nodes[index].is_split:
+        return nodes[index].left
+    while index and not index % 2:  # left children have odd indices
+        index = nodes[index].parent
+    return index + 1 if index else 0
+
+
+@jit_no_alloc
+def list_preorder(nodes: Array, order: Array) -> int:
+    """List in `order` the nodes that the taken splits reach, and return their number."""
+    count, index = 0, np.int64(0)
+    while index or not count:
+        order[count], count, index = index, count + 1, next_in_preorder(nodes, index)
+    return count

@@ -20,6 +20,7 @@ from sparkml_course.numerics.jit import (
     jit_inner,
     jit_no_alloc,
     load_word,
+    lowest_bit,
     prefetch,
 )
 from sparkml_course.numerics.matrices import Array
@@ -27,6 +28,7 @@ from sparkml_course.numerics.matrices import Array
 ROWS_AHEAD = 16  # how far ahead rows are prefetched
 _TILE_FEATURES = 56  # the cells of this many features stay in the L2 cache
 _PACKED_BINS = 260  # not a power of two, at which the features would share cache sets
+_MIN_PACKED_ROWS = 1024  # smaller nodes are not worth packing
 _COUNT_BITS = 13
 _MAX_PACKED_ROWS = (1 << _COUNT_BITS) - 1
 # Boosting divides its hessian scale by this, which leaves room for the count in the same integer.
@@ -91,6 +93,24 @@ def _prefetch_row(
     prefetch(quantized, ahead * quantized.shape[1])
 
 
+@jit_inline
+def add_rows(
+    cells: Array,
+    packed: Array,
+    may_pack: bool,
+    matrix: BinnedMatrix,
+    layout: Layout,
+    quantized: Array,
+    rows: Array,
+) -> None:
+    """Add `rows` to one node's histogram. Only boosted rows of equal weight may be packed."""
+    if may_pack and len(rows) >= _MIN_PACKED_ROWS:
+        _add_packed(cells, packed, matrix, layout, quantized, rows)
+    else:
+        add_dense(cells, matrix, layout, quantized, rows)
+    _add_sparse(cells, matrix, quantized, rows)
+
+
 @jit_inner
 def add_dense(
     cells: Array, matrix: BinnedMatrix, layout: Layout, quantized: Array, rows: Array
@@ -120,7 +140,7 @@ def dense_cell(matrix: BinnedMatrix, layout: Layout, row: int, feature: int) -> 
 
 
 @jit_inner
-def add_packed(
+def _add_packed(
     cells: Array, packed: Array, matrix: BinnedMatrix, layout: Layout, quantized: Array, rows: Array
 ) -> None:
     """Do as `add_dense` does, for boosted rows of equal weight, by way of cells of half the size.
@@ -146,7 +166,7 @@ def add_packed(
 
 
 def new_packed() -> Array:
-    """Return the buffer that `add_packed` needs."""
+    """Return the buffer in which `add_rows` packs cells."""
     return new_cells(_TILE_FEATURES, _PACKED_BINS, 2)
 
 
@@ -171,7 +191,7 @@ def _unpack(packed: Array, weight: int, cells: Array) -> None:
 
 
 @jit_inner
-def add_sparse(cells: Array, matrix: BinnedMatrix, quantized: Array, rows: Array) -> None:
+def _add_sparse(cells: Array, matrix: BinnedMatrix, quantized: Array, rows: Array) -> None:
     """Add the sparse features of `rows` to one node's histogram.
 
     The bin of zero is left out. `splitting.fill_zero_bin` derives it from the node's total.
@@ -184,3 +204,42 @@ def add_sparse(cells: Array, matrix: BinnedMatrix, quantized: Array, rows: Array
         if quantized[row, COUNT]:
             for entry in range(matrix.starts[row], matrix.starts[row + np.uint32(1)]):
                 add_row(cells, np.int64(matrix.cells[entry]), quantized, row)
+
+
+@jit_inline
+def mark(marks: Array, cell: int) -> None:
+    """Set a cell's bit. For a node of few rows, that is quicker than looking for its cells later."""
+    marks[np.uint64(cell >> 6)] |= 1 << (cell & 63)
+
+
+@jit_inner
+def add_marked(
+    cells: Array, marks: Array, matrix: BinnedMatrix, layout: Layout, quantized: Array, rows: Array
+) -> None:
+    """Do as `add_rows` does for boosted rows, and mark each cell that is added to."""
+    for i in range(len(rows)):
+        row = rows[i]
+        values = quantized[row, 0], quantized[row, 1], quantized[row, 2], quantized[row, 3]
+        if not values[COUNT]:
+            continue
+        for feature in range(layout.dense):
+            cell = dense_cell(matrix, layout, row, feature)
+            add_vector(cells, 4 * cell, values)
+            mark(marks, cell)
+        if len(matrix.cells):
+            for entry in range(matrix.starts[row], matrix.starts[row + np.uint32(1)]):
+                add_vector(cells, 4 * np.int64(matrix.cells[entry]), values)
+                mark(marks, np.int64(matrix.cells[entry]))
+
+
+@jit_inner
+def clear_marked(cells: Array, marks: Array, parent: Array) -> None:
+    """Clear the marked cells and their marks, after subtracting them from `parent` unless empty."""
+    for i in range(len(marks)):
+        word, marks[i] = marks[i], 0
+        while word:
+            cell, word = np.uint64(64 * i + lowest_bit(word)), word & (word - 1)
+            for channel in range(4 if len(parent) else 0):
+                parent[cell, channel] -= cells[cell, channel]
+            for channel in range(4):
+                cells[cell, channel] = 0

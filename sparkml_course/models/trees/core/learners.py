@@ -16,12 +16,12 @@ from sparkml_course.data.statistics import DataStatistics
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
 from sparkml_course.models.trees.core.adaboost import fit_adaboost
-from sparkml_course.models.trees.core.boosting import fit_boosting
+from sparkml_course.models.trees.core.boosting.fit import fit_boosting
+from sparkml_course.models.trees.core.boosting.schedule import Schedule
 from sparkml_course.models.trees.core.dataset import build_dataset
 from sparkml_course.models.trees.core.forest import grow_forest
 from sparkml_course.models.trees.core.out_of_bag import best_depth, out_of_bag_score
 from sparkml_course.models.trees.core.pruning import Pruner, cut_at_depth
-from sparkml_course.models.trees.core.schedule import Schedule
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.state import SOLVER, ForestState, SingleTreeState
 from sparkml_course.models.trees.core.trees import Trees

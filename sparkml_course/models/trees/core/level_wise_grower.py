@@ -32,6 +32,7 @@ from sparkml_course.models.trees.core.splitting import (
     LEVEL_COUNT,
     TIE,
     Workspace,
+    is_better,
     search_histogram,
 )
 from sparkml_course.models.trees.core.targets import COUNT
@@ -242,7 +243,8 @@ def _search_node(
     """
     work.split[GAIN] = work.split[TIE] = work.split[LEVEL_COUNT] = 0
     if _needs_search(nodes, sums, index, subtree_rows):
-        search_histogram(cells, layout, first, end, nodes[index], sums[index], config, work)
+        node, no_marks = nodes[index], splits[:0]
+        search_histogram(cells, no_marks, layout, first, end, node, sums[index], config, work)
         nodes[index].is_open = False
     length = LEFT_SUMS + sums.shape[1] + work.split[LEVEL_COUNT]
     for i in range(length):
@@ -268,7 +270,7 @@ def _apply_best_splits(
         for worker in range(len(cursors)):
             candidate = candidates[cursors[worker] :]
             cursors[worker] += LEFT_SUMS + sums.shape[1] + candidate[LEVEL_COUNT]
-            if (candidate[GAIN], candidate[TIE]) > (best[GAIN], best[TIE]):
+            if is_better(candidate, best):
                 best = candidate
         if best[GAIN]:
             add_children(nodes, sums, levels, used, indices[i], best, signs, config)

@@ -5,20 +5,18 @@ one range of row indices.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sparkml_course.models.trees.core.binned import BinnedBlock, BinnedMatrix, sparse_bin
 from sparkml_course.models.trees.core.binning import Bins, Layout
-from sparkml_course.models.trees.core.growing_tree import TreeStructure
-from sparkml_course.models.trees.core.histograms import add_dense, add_packed, add_sparse
+from sparkml_course.models.trees.core.growing_tree import TreeStructure, is_leaf
+from sparkml_course.models.trees.core.histograms import add_rows
 from sparkml_course.numerics.jit import jit_inner, jit_no_alloc, prefetch
 from sparkml_course.numerics.matrices import Array
 
 _ROWS_AHEAD = 48
-_MIN_PACKED_ROWS = 1024  # smaller nodes are not worth packing
 
 
 class RowPartitioner:
@@ -59,7 +57,7 @@ class RowPartitioner:
         spans = np.full((len(structure.nodes), 2), -1)
         spans[: len(known)] = known
         buffers = self._buffer, self._goes_left
-        _partition_nodes(self._matrix, self._layout, *structure, spans, order, *buffers)
+        partition_nodes(self._matrix, self._layout, *structure, spans, order, *buffers)
         if self._keeps_state:
             self._partitions[tree_id] = order, spans
         return order, spans
@@ -67,8 +65,8 @@ class RowPartitioner:
     def leaves(self, tree_id: int, structure: TreeStructure) -> Array:
         """Return the index of the leaf node that each row reaches."""
         order, spans = self.partition(tree_id, structure)
-        leaves, is_reached = np.empty(len(order), np.int64), np.zeros(len(spans), bool)
-        _mark_leaves(structure.nodes, spans, order, is_reached, leaves)
+        leaves = np.empty(len(order), np.int32)
+        mark_leaves(structure.nodes, spans, order, leaves)
         return leaves
 
     def add_histograms(
@@ -83,19 +81,14 @@ class RowPartitioner:
         """Add the block's rows to the histograms of `nodes`, which are nodes x cells x channels."""
         order, spans = self.partition(tree_id, structure)
         arrays = self._matrix, self._layout, self.quantized(tree_id), order, spans[nodes]
-        min_packed = _MIN_PACKED_ROWS if may_pack and self._has_equal_weights else len(order) + 1
-        _add_nodes(histograms, packed, min_packed, *arrays)
-
-    @cached_property
-    def _has_equal_weights(self) -> bool:
-        return bool((self.block.w == self.block.w[:1]).all())
+        _add_nodes(histograms, packed, may_pack and self.block.has_equal_weights, *arrays)
 
 
 @jit_no_alloc
 def _add_nodes(
     histograms: Array,
     packed: Array,
-    min_packed: int,
+    may_pack: bool,
     matrix: BinnedMatrix,
     layout: Layout,
     quantized: Array,
@@ -103,12 +96,8 @@ def _add_nodes(
     spans: Array,
 ) -> None:
     for i in range(len(spans)):
-        cells, rows = histograms[i], order[spans[i, 0] : spans[i, 1]]
-        if len(rows) >= min_packed:
-            add_packed(cells, packed, matrix, layout, quantized, rows)
-        else:
-            add_dense(cells, matrix, layout, quantized, rows)
-        add_sparse(cells, matrix, quantized, rows)
+        rows = order[spans[i, 0] : spans[i, 1]]
+        add_rows(histograms[i], packed, may_pack, matrix, layout, quantized, rows)
 
 
 @jit_inner
@@ -155,7 +144,7 @@ def partition_rows(
 
 
 @jit_no_alloc
-def _partition_nodes(
+def partition_nodes(
     matrix: BinnedMatrix,
     layout: Layout,
     nodes: Array,
@@ -176,13 +165,9 @@ def _partition_nodes(
 
 
 @jit_no_alloc
-def _mark_leaves(
-    nodes: Array, spans: Array, order: Array, is_reached: Array, leaves: Array
-) -> None:
-    is_reached[0] = True
+def mark_leaves(nodes: Array, spans: Array, order: Array, leaves: Array) -> None:
+    """Write each row's leaf node into `leaves`, given the ranges of the nodes' rows in `order`."""
     for index in range(len(nodes)):
-        if is_reached[index] and nodes[index].is_split:
-            is_reached[nodes[index].left] = is_reached[nodes[index].left + 1] = True
-        elif is_reached[index]:
+        if is_leaf(nodes, index):
             for i in range(spans[index, 0], spans[index, 1]):
                 leaves[order[np.uint64(i)]] = index

@@ -32,6 +32,8 @@ class TreeSettings:
     is_random: bool = False  # whether thresholds are drawn at random, as in extra trees
     chooses_depth: bool = False  # whether the out-of-bag error chooses the depth
     # Boosting
+    samples_rows: bool = False  # whether large data may be boosted on checked samples
+    sample_bytes: int = 256 << 20  # for the rows that are boosted on the driver
     step_size: float = 0.1
     l2: float = 1.0
     monotone: Sequence[Any] = ()
@@ -55,6 +57,11 @@ class TreeSettings:
         size = named[self.subset] if self.subset in named else float(self.subset) * width
         return max(1, math.ceil(size))
 
+    @property
+    def key(self) -> int:
+        """Return the seed as a signed 64-bit integer, from which every tree's key is drawn."""
+        return (self.seed + 2**63) % 2**64 - 2**63
+
     def tree_key(self, number: int) -> int:
         """Return the random key of the tree with this number."""
-        return draw((self.seed + 2**63) % 2**64 - 2**63, number)
+        return draw(self.key, number)

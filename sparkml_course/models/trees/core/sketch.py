@@ -108,10 +108,8 @@ def sketch_blocks(width: int, max_bins: int, blocks: Iterable[Block]) -> Sketch:
     weight = exact.new_sums(1)
     for block in blocks:
         exact.add_products(weight[0], block.w, 1.0)
-        hashes = np.empty(len(block.w), np.uint64)
-        _scan_rows(*csr_arrays(block.x), *columns, hashes)
-        for part in (block.w, *np.atleast_2d(block.y.T)):
-            hashes = mix(hashes + (part + 0.0).view(np.uint64))
+        _scan_rows(*csr_arrays(block.x), *columns)
+        hashes = content_hashes(block)
         if max_hash == _MAX_HASH and is_dense(block.x):  # spares making most of the rows sparse
             distinct, firsts = np.unique(hashes, return_index=True)
             max_hash = _hash_limit(distinct, np.count_nonzero(block.x, axis=1)[firsts])
@@ -125,6 +123,28 @@ def sketch_blocks(width: int, max_bins: int, blocks: Iterable[Block]) -> Sketch:
             parts, pending = [DistinctRows.joined(parts)], 0
             max_hash = parts[0].max_hash
     return Sketch(rows, weight, columns, DistinctRows.joined(parts))
+
+
+def content_hashes(block: Block) -> Array:
+    """Return a hash of each row's features, label and weight. Dense and sparse rows hash alike."""
+    hashes = np.empty(len(block.w), np.uint64)
+    _hash_features(*csr_arrays(block.x), hashes)
+    for part in (block.w, *np.atleast_2d(block.y.T)):
+        hashes = mix(hashes + (part + 0.0).view(np.uint64))
+    return hashes
+
+
+@jit_no_alloc
+def _hash_features(values: Array, indices: Array, starts: Array, hashes: Array) -> None:
+    for row in range(len(hashes)):
+        total, first = np.uint64(0), np.uint64(starts[row])
+        for entry in range(first, np.uint64(starts[row + 1])):
+            value = values[entry]
+            column = np.uint64(indices[entry]) if len(indices) else entry - first
+            bits = np.uint64(1) if np.isnan(value) else np.float64(value).view(np.uint64)
+            word = mix_word(bits + (column + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15))
+            total += word if value != 0 else np.uint64(0)
+        hashes[row] = total
 
 
 @jit_inline
@@ -164,24 +184,20 @@ def _scan_rows(
     nearest: Array,
     distinct: Array,
     sizes: Array,
-    hashes: Array,
 ) -> None:
-    """Add a block's values to a column summary, and write each row's content hash."""
-    for row in range(len(hashes)):
-        total, first = np.uint64(0), np.uint64(starts[row])
+    """Add a block's values to a column summary."""
+    for row in range(len(starts) - 1):
+        first = np.uint64(starts[row])
         for entry in range(first, np.uint64(starts[row + 1])):
             value = values[entry]
             if value == 0:
                 continue
             column = np.uint64(indices[entry]) if len(indices) else entry - first
-            bits = np.uint64(1)
             if np.isnan(value):
                 counts[0, column] += 1
             else:
-                bits, side = np.float64(value).view(np.uint64), np.uint64(value > 0)
+                side = np.uint64(value > 0)
                 counts[1, column] += 1
                 nearest[side, column] = min(nearest[side, column], abs(value))
                 if sizes[column] <= distinct.shape[1]:
                     _insert(distinct, sizes, column, value)
-            total += mix_word(bits + (column + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15))
-        hashes[row] = total

@@ -1,6 +1,6 @@
 """This module chooses a node's split, by searching its histogram for the largest gain.
 
-Both growers call `search_feature`, the level-wise one through `search_histogram`. A numeric
+Every grower calls `search_feature`, most of them through `search_histogram`. A numeric
 feature's bins are tried in order, with the missing values on either side. A categorical feature's
 levels are first sorted by their mean. `criteria` computes the gains. No row is read.
 """
@@ -68,6 +68,12 @@ def start_search(total: Array, work: Workspace) -> None:
 
 
 @jit_inline
+def is_better(split: Array, other: Array) -> bool:
+    """Tell whether one split of a node beats another."""
+    return (split[GAIN], split[TIE]) > (other[GAIN], other[TIE])
+
+
+@jit_inline
 def _feature_key(node: Any, rank: int) -> int:
     """Return the random key that the feature of this rank has at this node."""
     return draw(node.key, 2 + rank)
@@ -118,7 +124,7 @@ def fill_zero_bin(cells: Array, zero: int, total: Array, bins: Array, occupied: 
 
 
 @jit_inline
-def list_bits(word: int, first: int, bins: Array, occupied: int) -> int:
+def _list_bits(word: int, first: int, bins: Array, occupied: int) -> int:
     """Append `first` plus the index of each set bit to `bins[:occupied]`; return the new length."""
     while word:
         bins[np.uint64(occupied)] = first + lowest_bit(word)
@@ -134,13 +140,28 @@ def list_occupied(cells: Array, bins: Array) -> int:
         word = 0
         for bit in range(min(64, len(cells) - first)):
             word |= int(cells[np.uint64(first + bit), COUNT] > 0) << bit
-        occupied = list_bits(word, first, bins, occupied)
+        occupied = _list_bits(word, first, bins, occupied)
+    return occupied
+
+
+@jit_inline
+def list_marked(marks: Array, first: int, end: int, bins: Array, unmarks: bool) -> int:
+    """List in `bins` the marked cells from `first` up to `end`, and return their number."""
+    occupied = 0
+    for i in range(first >> 6, (end + 63) >> 6):
+        word = marks[np.uint64(i)] & (-1 << max(first - 64 * i, 0))
+        if end - 64 * i < 64:
+            word &= (1 << (end - 64 * i)) - 1
+        if unmarks:
+            marks[np.uint64(i)] ^= word
+        occupied = _list_bits(word, 64 * i - first, bins, occupied)
     return occupied
 
 
 @jit_inline
 def search_histogram(
     cells: Array,
+    marks: Array,
     layout: Layout,
     first: int,
     end: int,
@@ -151,7 +172,8 @@ def search_histogram(
 ) -> None:
     """Put the node's best split among the features from `first` up to `end` in `work.split`.
 
-    `cells` holds the histogram of those features alone, cells x channels.
+    `cells` holds the histogram of those features alone, cells x channels. `marks` is either
+    empty, or has a bit for each occupied cell.
     """
     remaining, base = len(layout.ranks), layout.starts[first]
     start_search(total, work)
@@ -163,11 +185,15 @@ def search_histogram(
         for i in range(left_over, remaining):
             feature, occupied = work.features[i] + 0, 0
             if first <= feature < end:
-                histogram = cells[layout.starts[feature] - base : layout.starts[feature + 1] - base]
+                start, stop = layout.starts[feature] - base, layout.starts[feature + 1] - base
+                histogram = cells[start:stop]
                 zero = -1 if feature < layout.dense else layout.zero[feature]
                 if zero >= 0:
                     histogram[zero, COUNT] = 0  # it may be left from the parent
-                occupied = list_occupied(histogram, work.bins)
+                if len(marks):
+                    occupied = list_marked(marks, start, stop, work.bins, False)
+                else:
+                    occupied = list_occupied(histogram, work.bins)
                 if zero >= 0 and occupied:
                     occupied = fill_zero_bin(histogram, zero, total, work.bins, occupied)
                 if occupied > 1:
@@ -248,7 +274,8 @@ def _try_prefixes(
     """
     bins, split, left = work.bins[:max_len], work.split, work.left
     if config.criterion == NEWTON:
-        gain, length = best_newton_prefix(cells, bins, min_len, total, node, sign, config)
+        to_beat = np.int64(split[GAIN]).view(np.float64) + cost
+        gain, length = best_newton_prefix(cells, bins, min_len, total, node, sign, to_beat, config)
     else:
         gain, length = best_impurity_prefix(cells, bins, min_len, total, left, work.means, config)
     gain -= cost

@@ -15,7 +15,7 @@ import numpy as np
 from sparkml_course.errors import InputError
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.hashing import draw
-from sparkml_course.numerics.jit import jit_no_alloc, read_only
+from sparkml_course.numerics.jit import jit_inline, jit_no_alloc, jitable, read_only
 from sparkml_course.numerics.matrices import Array, ratio
 
 COUNT, WEIGHT, FIRST_SUM = range(3)
@@ -38,7 +38,13 @@ class Scales(NamedTuple):
         """Return the largest scales under which these three totals cannot overflow."""
         if not np.isfinite(totals).all():
             raise InputError("Labels times weights are too large for a double. Rescale them.")
-        return cls(*(2.0 ** min(_TOTAL_BITS - math.frexp(total)[1], 1000) for total in totals))
+        return cls(*map(largest_scale, totals))
+
+
+@jitable
+def largest_scale(total: float) -> float:
+    """Return the largest scale under which quantised values of this total cannot overflow."""
+    return math.ldexp(1.0, min(_TOTAL_BITS - math.frexp(total)[1], 1000))
 
 
 @dataclass(frozen=True)
@@ -136,10 +142,16 @@ class Sampling:
         return result
 
 
+@jit_inline
+def row_draw(row_key: int, tree_key: int) -> int:
+    """Return the 63 random bits that decide whether a row is in a tree's sample."""
+    return draw(draw(row_key, 0) ^ tree_key, 0)
+
+
 @jit_no_alloc
 def _draw_copies(keys: Array, tree_key: int, bounds: Array, copies: Array) -> None:
     for row in range(len(keys)):
-        uniform, count = draw(draw(keys[row], 0) ^ tree_key, 0), 0
+        uniform, count = row_draw(keys[row], tree_key), 0
         for i in range(len(bounds)):
             count += uniform >= bounds[i]
         copies[row] = count

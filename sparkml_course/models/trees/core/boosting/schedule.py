@@ -9,6 +9,8 @@ the variance that the tree leaves. Noisy data keeps the small steps that protect
 import math
 from typing import NamedTuple
 
+from sparkml_course.numerics.jit import jitable
+
 # A run's length is its rounds times its step size.
 _SHORT_LENGTH = 2.0  # that of MLlib's defaults
 _LONG_LENGTH = 5.0  # from here on ordinary steps are enough, except under the squared loss
@@ -17,6 +19,7 @@ _CLEAR_RATIO, _VERY_CLEAR_RATIO = 6.0, 32.0
 _MAX_DOUBLED_STEP = 0.4  # longer steps fit worse even without noise
 
 
+@jitable
 def signal_to_noise(gain: float, splits: int, noise: float, rows: float) -> float:
     """Return the F statistic of a tree, where `noise` is the variance before its splits."""
     if not splits or rows <= splits:
@@ -40,18 +43,19 @@ class Schedule(NamedTuple):
             return cls(step_size, length <= _SHORT_LENGTH and step_size < 1, _CLEAR_RATIO)
         return cls(step_size, False, _VERY_CLEAR_RATIO if loss == "squared" else math.inf)
 
-    @property
-    def is_long(self) -> bool:
-        """Tell whether the run is long enough that its steps are seldom or never doubled."""
-        return self.doubling_ratio > _CLEAR_RATIO
 
-    def is_lengthened_first(self, number: int) -> bool:
-        """Tell whether this round is a first one whose step may be lengthened."""
-        return self.lengthens_first and not number
+@jitable
+def is_long(schedule: Schedule) -> bool:
+    """Tell whether the run is long enough that its steps are seldom or never doubled."""
+    return schedule.doubling_ratio > _CLEAR_RATIO
 
-    def step(self, number: int, ratio: float) -> float:
-        """Return the share of its leaves' values that a tree of this round adds."""
-        size = min(2 * self.step_size, _MAX_DOUBLED_STEP) if ratio > self.doubling_ratio else 0.0
-        if self.is_lengthened_first(number) and ratio:
-            size = max(size, 1 - _OVERFIT_RATIO / ratio)
-        return max(size, self.step_size)
+
+@jitable
+def step_size(schedule: Schedule, number: int, ratio: float) -> float:
+    """Return the share of its leaves' values that a tree of this round adds."""
+    size = (
+        min(2 * schedule.step_size, _MAX_DOUBLED_STEP) if ratio > schedule.doubling_ratio else 0.0
+    )
+    if schedule.lengthens_first and not number and ratio:
+        size = max(size, 1 - _OVERFIT_RATIO / ratio)
+    return max(size, schedule.step_size)

@@ -15,30 +15,35 @@ from scipy.special import xlogy
 from sparkml_course.core.state import ABSENT_CLASS_SCORE
 from sparkml_course.data.columns.raw import RawBlock
 from sparkml_course.errors import InputError
+from sparkml_course.models.trees.core.boosting import losses
 from sparkml_course.models.trees.core.dataset import BlockEncoder, TreeDataset
 from sparkml_course.models.trees.core.sketch import weighted_quantile
 from sparkml_course.numerics import exact
-from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.matrices import Array, ratio
 from sparkml_course.numerics.moments import is_rounding_error
-from sparkml_course.optim import losses
 
 _STD_PER_MAD = 1.4826
 _SMALL_QUANTILE = 0.1
 
 
 def best_constant(data: TreeDataset, loss: losses.Loss) -> Array:
-    """Return the margins that predict the mean label, or the classes' shares."""
-    targets = data.targets
+    """Return the margins that predict the labels' mean or quantile, or the classes' shares."""
+    targets, sample = data.targets, data.sketch.sample
+    if losses.needs_line_search(loss.kind):
+        return sample.quantile(
+            sample.rows.y, loss.parameter if loss.kind == losses.QUANTILE else 0.5
+        )
     scales = targets.scales(exact.values_of(data.exact_sums()))
     (means,) = targets.means(data.root_sums(scales), scales)
-    if isinstance(loss, losses.Poisson):
+    if loss.kind == losses.POISSON:
         return np.log(np.maximum(means, np.finfo(float).tiny))
-    if not isinstance(loss, losses.ClassificationLoss):
+    if not losses.is_classification(loss.kind):
         return means
     if len(means) == 1:
         return np.zeros(1)
     with np.errstate(divide="ignore"):
-        base = np.log(means) if loss.coupled else loss.best_constant(means)
+        odds = means[1:] / means[0] if len(means) == 2 else means / (1 - means)
+        base = np.log(means if loss.kind == losses.SOFTMAX else odds)
     return base.clip(ABSENT_CLASS_SCORE, -ABSENT_CLASS_SCORE)
 
 
@@ -70,26 +75,30 @@ def _small_positives(data: TreeDataset, values: Array) -> Array:
     return quantiles
 
 
-def check_counts(data: TreeDataset) -> float:
-    """Refuse negative labels, and return the lowest possible mean Poisson loss when held out."""
-    sums = data.raw.reduce(partial(_count_sums, data.encoder))
-    negative, weight, min_loss = exact.values_of(sums)
+def check_counts(data: TreeDataset) -> tuple[float, float]:
+    """Refuse negative labels, and return the lowest possible training and held-out Poisson losses."""
+    negative, *totals = exact.values_of(data.raw.reduce(partial(_count_sums, data.encoder)))
     if negative:
         raise InputError(f"The Poisson loss needs labels of zero or more; {negative:,.0f} are not.")
-    return float(min_loss / weight) if weight else 0.0
+    training, held_out = ratio(np.array(totals[1::2]), np.array(totals[::2])).tolist()
+    return training, held_out
 
 
 def _count_sums(encoder: BlockEncoder, blocks: Iterable[RawBlock]) -> Array:
-    """Return exact sums of the negative labels, the held-out weight and its lowest loss."""
-    sums = exact.new_sums(3)
+    """Return exact sums of the negative labels, then of each part's weight and its lowest loss."""
+    sums = exact.new_sums(5)
     for block in blocks:
         assert isinstance(block.label, np.ndarray)
         exact.add_products(sums[0], (block.w > 0)[:, None], 1.0 * (block.label < 0))
         is_held_out = encoder.held_out(block)
-        y, w = block.label[is_held_out].clip(0), block.w[is_held_out]
-        y = y.clip(*encoder.label_bounds) if encoder.label_bounds else y
-        exact.add_products(sums[1], w, 1.0)
-        exact.add_products(sums[2], w[:, None], y - xlogy(y, y))
+        for first, rows, bounds in (
+            (1, ~is_held_out, None),
+            (3, is_held_out, encoder.label_bounds),
+        ):
+            y, w = block.label[rows].clip(0), block.w[rows]
+            y = y.clip(*bounds) if bounds else y
+            exact.add_products(sums[first], w, 1.0)
+            exact.add_products(sums[first + 1], w[:, None], y - xlogy(y, y))
     return sums
 
 
