@@ -13,6 +13,7 @@ from pyspark.ml.evaluation import BinaryClassificationEvaluator, RegressionEvalu
 from pyspark.sql import DataFrame, SparkSession
 
 from benchmarks import data, memory
+from benchmarks.boosting import compare_boosting
 from benchmarks.cases import Case, cases
 from benchmarks.deep import compare_deep
 from benchmarks.first import compare_first_calls
@@ -39,7 +40,7 @@ def quality(model: Any, test: DataFrame) -> str:
 
 def _short_fits(case: Case) -> list[Callable[[DataFrame], Any]]:
     """Return both sides' fit functions, cut to two rounds or trees for warming up."""
-    names = "maxIter", "numTrees", "n_estimators"
+    names = "maxIter", "numTrees"
     pair = (
         e.copy({e.getParam(n): 2 for n in names if e.hasParam(n)}) for e in (case.ours, case.peer)
     )
@@ -76,7 +77,7 @@ def time_case(case: Case, train: DataFrame, test: DataFrame, repeats: int, scori
         case.data.name,
         f"{ours:.2f}",
         f"{peer:.2f}",
-        f"{case.work_ratio * peer / ours:.1f}x" if case.peer else f"{ours / peer:.2f} floors",
+        f"{peer / ours:.1f}x" if case.peer else f"{ours / peer:.2f} floors",
         *(quality(model, test) for model in models),
         f"{report.execution}, {report.solver}, {report.passes}",
         f"{peak.driver} / {peak.worker} / {peak.jvm}",
@@ -106,6 +107,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--transform", action="store_true", help="time scoring, not fitting")
     parser.add_argument("--public", action="store_true", help="trees on the named data sets")
+    parser.add_argument("--boosting", action="store_true", help="boosting on checked samples")
     parser.add_argument("--nonlinear", action="store_true", help="kNN, perceptrons, kernels")
     parser.add_argument("--first", action="store_true", help="the first calls of a new process")
     parser.add_argument("--sweep", action="store_true", help="the named shapes and estimators")
@@ -121,6 +123,8 @@ def main() -> None:
     os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parents[1] / "conf"))
     settings = {"spark.driver.memory": "10g", "spark.ui.showConsoleProgress": "false"}
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    if options.boosting:
+        return compare_boosting(spark, options.cases)
     if options.sweep:
         return sweep(spark, options.cases)
     if options.first:

@@ -6,7 +6,6 @@ from typing import Any
 
 from pyspark.ml import classification as mllib_classification
 from pyspark.ml import regression as mllib_regression
-from xgboost.spark import SparkXGBClassifier
 
 from benchmarks import data
 from sparkml_course import classification, regression
@@ -31,7 +30,6 @@ class Case:
     peer: Any  # None where Spark has no such learner: then the peer is the transfer floor
     method: str = "fit"
     is_long: bool = False  # timed once, after warming up on a sample
-    work_ratio: int = 1  # how many times the peer's work ours does
 
 
 def cases() -> list[Case]:
@@ -60,12 +58,6 @@ def cases() -> list[Case]:
             is_long="numTrees" in params,
         )
 
-    boosting = partial(classification.GBTClassifier, maxDepth=6)
-    xgboost = SparkXGBClassifier(
-        num_workers=2, n_estimators=100, max_depth=6, learning_rate=0.1, max_bin=255
-    )
-    mllib_boosting = mllib_classification.GBTClassifier(maxDepth=6, maxBins=255, maxIter=20)
-
     return [
         pair("logistic", tall, "LogisticRegression", regParam=1e-4),
         pair("logistic-sgd", tall, "LogisticRegression", "sgd", regParam=1e-4),
@@ -78,8 +70,6 @@ def cases() -> list[Case]:
         Case("lasso-path", tall, regression.LassoRegression(labelCol="value"), None, "fitPath"),
         trees("tree", "DecisionTreeClassifier", maxDepth=10),
         trees("forest", "RandomForestClassifier", maxDepth=10, numTrees=20),
-        Case("boosting", tall, boosting(), xgboost, is_long=True),
-        Case("boosting-jobs", tall, boosting(execution="jobs"), mllib_boosting, "fit", True, 5),
         pair("ridge-wide", wide, "LinearRegression", regParam=0.01),
         pair("logistic-wide", wide, "LogisticRegression", regParam=1e-3),
         pair("logistic-sparse", text, "LogisticRegression", regParam=0.01),

@@ -73,7 +73,7 @@ WORKS = {
     "logistic": (C.LogisticRegression(regParam=1e-4), dense),
     "lda": (C.LinearDiscriminantAnalysis(), dense),
     "forest": (C.RandomForestClassifier(numTrees=10, maxDepth=8), dense),
-    "boosting": (C.GBTClassifier(maxIter=10, maxDepth=6), dense),
+    "boosting": (C.GBTClassifier(maxDepth=6), dense),
     "partitions": (C.LogisticRegression(regParam=1e-4), lambda rows: dense(rows, 2000)),
     "sparse": (C.LogisticRegression(regParam=0.1), words),
 }

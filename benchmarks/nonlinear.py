@@ -17,7 +17,7 @@ from sklearn import metrics, neighbors, neural_network, pipeline, preprocessing,
 
 from benchmarks import data
 from benchmarks.public import TABLES
-from benchmarks.report import header, row, timed
+from benchmarks.report import arrays, header, row, timed
 from sparkml_course.classification import KernelSVC, KNNClassifier, MultilayerPerceptronClassifier
 from sparkml_course.numerics.matrices import Array
 
@@ -30,18 +30,12 @@ def _cached(spark: SparkSession, rows: int, seed: int) -> DataFrame:
     return frame
 
 
-def _arrays(frame: DataFrame) -> tuple[Array, Array]:
-    table = frame.select(vector_to_array("features").alias("x"), "label").toArrow()
-    x = table["x"].combine_chunks().flatten().to_numpy()
-    return x.reshape(len(table), -1), table["label"].to_numpy()
-
-
 def _accuracy(scored: DataFrame) -> str:
     return f"accuracy {scored.agg(F.avg(F.expr('int(prediction = label)'))).first()[0]:.5f}"
 
 
 def _by_broadcast(fit: Callable[[Array, Array], Any], train: DataFrame, test: DataFrame) -> str:
-    shared = train.sparkSession.sparkContext.broadcast(fit(*_arrays(train)))
+    shared = train.sparkSession.sparkContext.broadcast(fit(*arrays(train)))
 
     @F.pandas_udf("double")
     def predict(rows: pd.Series) -> pd.Series:
@@ -81,8 +75,8 @@ def _perceptron(spark: SparkSession) -> Iterator[Result]:
         seconds, model = timed(partial(kind(layers=[40, 64, 2]).fit, train))
         yield name, seconds, f"AUC {evaluator.evaluate(model.transform(test)):.5f}"
     peer = neural_network.MLPClassifier([64], random_state=0)
-    fit, (x, y) = pipeline.make_pipeline(preprocessing.StandardScaler(), peer).fit, _arrays(test)
-    seconds, model = timed(partial(fit, *_arrays(train)))
+    fit, (x, y) = pipeline.make_pipeline(preprocessing.StandardScaler(), peer).fit, arrays(test)
+    seconds, model = timed(partial(fit, *arrays(train)))
     auc = metrics.roc_auc_score(y, model.predict_proba(x)[:, 1])
     yield "scikit-learn, scaled, one process", seconds, f"AUC {auc:.5f}"
 

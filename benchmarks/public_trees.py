@@ -52,7 +52,7 @@ def _xgboost(rounds: int, table: Table) -> Any:
 
 
 def _boosting(spark: SparkSession, table: Table, rounds: int) -> Iterator[str]:
-    ours = GBTClassifier(maxIter=rounds, execution="barrier", **table.feature_params)
+    ours = GBTClassifier(maxIter=rounds, **table.feature_params)
     yield _on_spark(spark, ours, table)
     yield _on_spark(spark, _xgboost(rounds, table), table.codes())
     peer = mllib.GBTClassifier(maxIter=rounds, maxBins=255)

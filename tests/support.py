@@ -30,6 +30,7 @@ from sparkml_course.data.statistics import compute_data_stats
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.frames.vectors import list_array, vector_array
 from sparkml_course.engine.runtime.workers import map_batches
+from sparkml_course.models.trees.core.boosting import checked_sampling
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = Path(os.environ.get("SPARKML_COURSE_DATA", ROOT.parent / "shared" / "data"))
@@ -171,6 +172,12 @@ def learn(estimator, x, y, w=None, **options):
     """Return the state that the estimator fits to these arrays, without Spark."""
     classes = tuple(np.unique(y)) if hasattr(estimator, "thresholds") else ()
     return fit_result(estimator, training(x, y, bool(classes), w, **options), classes).state
+
+
+def sample_from(monkeypatch, rows):
+    """Make boosting sample a test's few rows, starting from a sample of this size."""
+    for name, value in {"MIN_SAMPLE_ROWS": rows, "ROWS_PER_LEAF": 0, "MIN_WORK": 0}.items():
+        monkeypatch.setattr(checked_sampling, name, value)
 
 
 def raw_of(state, x):

@@ -19,6 +19,7 @@ from sparkml_course.data.validation_split import ValidationSplit
 from sparkml_course.engine.execution.loops import run_segment
 from sparkml_course.engine.execution.zmq_communicator import ZmqCommunicator
 from sparkml_course.errors import InputError
+from sparkml_course.models.trees.core.binned import BinnedBlock
 from sparkml_course.models.trees.core.boosting.schedule import Schedule
 from sparkml_course.numerics import exact
 from sparkml_course.regression import AdaBoostRegressor, GBTRegressor
@@ -198,10 +199,17 @@ def test_r2_follows_druckers_recipe(loss):
     assert_allclose(raw_of(state, x)[:, 0], medians)
 
 
+def distributed(learner):
+    """Return a booster that grows no tree in the driver's memory."""
+    is_gradient = learner.hasParam("maxSampleMemoryInMB")
+    return learner.copy().setMaxSampleMemoryInMB(0) if is_gradient else learner
+
+
 @every(LEARNERS[6:])
 def test_shards_that_lose_their_score_caches_rebuild_them(learner, monkeypatch):
     x, y, w = mixed_for(learner)
     expected, find, calls = learn(learner, x, y, w), MemoryScratch.find, iter(range(10**6))
+    learner = distributed(learner)
     monkeypatch.setattr(MemoryScratch, "is_in_memory", False)
     monkeypatch.setattr(
         MemoryScratch, "find", lambda *args: find(*args) if next(calls) % 7 else None
@@ -234,6 +242,7 @@ def test_barrier_workers_with_one_idle_grow_the_same_trees(learner, encrypts, mo
             return list(pool.map(worker, range(3)))[-1]
 
     monkeypatch.setattr(LocalRows, "iterate", iterate)
+    learner = distributed(learner)
     assert_same_trees(learn(learner, x, y, w, levels=MIXED_LEVELS).trees, expected.trees)
 
 
@@ -242,7 +251,7 @@ def test_packed_histograms_equal_the_unpacked_ones(monkeypatch):
     x[:, 0] = x[:, 0] > np.quantile(x[:, 0], 0.2)  # a cell that the count could overflow
     estimator = GBTClassifier(maxIter=2, subsamplingRate=0.9)
     expected = learn(estimator, x, y, shards=1)
-    monkeypatch.setattr("sparkml_course.models.trees.core.histograms._MIN_PACKED_ROWS", 10**9)
+    monkeypatch.setattr(BinnedBlock, "has_equal_weights", False)
     assert_same_trees(learn(estimator, x, y).trees, expected.trees)
 
 

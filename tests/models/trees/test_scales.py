@@ -15,6 +15,7 @@ from sparkml_course.models.trees.core.boosting import (
     BOOSTED_CLASSIFICATION_LOSSES,
     BOOSTED_REGRESSION_LOSSES,
 )
+from sparkml_course.models.trees.core.boosting.distributed import GradientBooster
 from sparkml_course.numerics import exact
 from sparkml_course.regression import (
     AdaBoostRegressor,
@@ -210,8 +211,10 @@ def test_no_learner_adds_more_than_one_value_for_each_row_to_an_exact_sum(
     params = (
         {"computeOutOfBag": True, "numTrees": 3}
         if hasattr(estimator_type, "numTrees")
-        else {"maxIter": 1}
+        else {"maxIter": 1, "maxSampleMemoryInMB": 0}
     )
+    totals_of = GradientBooster.totals_of
+    monkeypatch.setattr(GradientBooster, "totals_of", lambda *a: seen.append(a[1]) or totals_of(*a))
     learn(estimator_type(**params), x, y)
     assert 0 < max(sums.sum(axis=1).max() for sums in seen) <= 200 * 2**31
 
