@@ -10,6 +10,8 @@ import numpy as np
 
 from sparkml_course.numerics.matrices import Array
 
+_MIN_BYTES_TO_SPLIT = 64 << 10  # a smaller array does not repay a second exchange
+
 
 class Communicator:
     """A communicator exchanges arrays between `size` ranks, of which this process is `rank`.
@@ -37,7 +39,13 @@ class Communicator:
 
         Every rank adds in the same order, so all of them get the same bits.
         """
-        return np.sum(self.allgather(array), axis=0).reshape(array.shape)
+        if self.size <= 2 or array.nbytes < _MIN_BYTES_TO_SPLIT:
+            return np.sum(self.allgather(array), axis=0).reshape(array.shape)
+        # Each rank adds up one slice, so that memory and traffic do not grow with the ranks.
+        parts = np.array_split(array.ravel(), self.size)
+        received = self.alltoall(parts)
+        received.insert(self.rank, parts[self.rank])
+        return np.concatenate(self.allgather(np.sum(received, axis=0))).reshape(array.shape)
 
     def broadcast(self, array: Array) -> Array:
         """Return the array of rank 0, in the shape of `array`.
