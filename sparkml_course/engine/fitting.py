@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 
 from sparkml_course.data.columns.schema import TrainingSchema
 from sparkml_course.data.rows.base import LocalRows, Monitor
+from sparkml_course.data.rows.execution_policy import choose_for_fit, log_choice
 from sparkml_course.data.statistics import compute_data_stats
 from sparkml_course.data.training import AccumulatorFactory, TrainingData
 from sparkml_course.engine.execution.first_pass import FirstPass
@@ -71,7 +72,9 @@ def fit_frame[T](
                 result_bytes = 25 * summary.deferred_columns  # three moments and a flag each
                 data_stats = rows.reduce(partial(compute_data_stats, schema), result_bytes)
                 data_stats.check()
-            if execution in ("jobs", "barrier") or sum(map(len, sample.blocks)) < data_stats.rows:
+            choice = choose_for_fit(execution, data_stats.rows, sum(map(len, sample.blocks)))
+            log_choice(monitor, "The fit", choice)
+            if choice.execution != "local":
                 return learn(TrainingData(rows, data_stats, sample, summary.accumulated))
         return learn(TrainingData(LocalRows([sample.blocks], monitor), data_stats, sample))
 

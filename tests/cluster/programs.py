@@ -112,7 +112,7 @@ def in_the_second_segment(name, action):
     """Run segments of one step, and call `action` on the last rank once two are done."""
     run_segment, log = loops.run_segment, FOLDER / f"{name}-starts"
 
-    def segment(loop, state, seconds, communicator, blocks):
+    def segment(loop, state, seconds, communicator, blocks, driver):
         if not communicator.rank:
             with log.open("a") as file:
                 file.write(f"{state.progress[0]} ")

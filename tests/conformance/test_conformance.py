@@ -166,9 +166,9 @@ def test_empty_partitions_change_nothing(spark, stage_type):
 def test_a_barrier_task_without_rows_changes_nothing(spark, monkeypatch, tmp_path, stage_type):
     run_segment = loops.run_segment
 
-    def counting(loop, state, seconds, communicator, blocks):
+    def counting(loop, state, seconds, communicator, blocks, driver):
         (tmp_path / str(communicator.rank)).write_text(str(sum(len(block.key) for block in blocks)))
-        return run_segment(loop, state, seconds, communicator, blocks)
+        return run_segment(loop, state, seconds, communicator, blocks, driver)
 
     monkeypatch.setattr(loops, "run_segment", counting)
     # Rows go to tasks by a hash of their ids, and these ids all go to the first of two.

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from pyspark.ml import Pipeline, PipelineModel
 from pyspark.sql import SparkSession
 
 from sparkml_course.classification import (
+    AdaBoostClassifier,
     GBTClassifier,
     KNNClassifier,
     LogisticRegression,
@@ -21,7 +23,7 @@ from sparkml_course.classification import (
     RandomForestClassifier,
 )
 from sparkml_course.engine import fitting
-from sparkml_course.engine.execution import loops
+from sparkml_course.engine.execution import checkpoints, loops
 from sparkml_course.engine.execution.stores import FileRows
 from sparkml_course.engine.runtime import broadcasts
 from sparkml_course.errors import InputError
@@ -103,30 +105,31 @@ def shuffled(folder):
 
 
 def barrier(folder):
-    """Boosting runs on two executor JVMs, one of which dies in the second segment."""
+    """Boosting runs on two executor JVMs, one of which dies after a checkpoint."""
     spark = _cluster()
     data = frame(spark, *problem(20_000, classes=3), partitions=4)
     estimator = GBTClassifier(maxIter=4, idCol="row", subsamplingRate=0.5)
     expected, run_segment = estimator.setExecution("local").fit(data), loops.run_segment
 
-    def dying(loop, state, seconds, communicator, blocks):
+    def dying(loop, state, seconds, communicator, blocks, driver):
         import psutil
 
-        if state.rounds and communicator.rank and not (folder / "killed").exists():
-            (folder / "killed").touch()
-            next(p for p in psutil.Process().parents() if p.name() == "java").kill()
-            time.sleep(60)
-        for _ in range(2):
-            state = (
-                run_segment(loop, state, 0, communicator, list(blocks))[0]
-                if not state.is_done
-                else state
-            )
-        return state, 0
+        def step(rows, now):
+            if not (folder / "killed").exists():
+                time.sleep(1.5)  # the driver looks for a checkpoint every second
+                if now.progress[0] == 2 and communicator.rank:
+                    (folder / "killed").touch()
+                    next(p for p in psutil.Process().parents() if p.name() == "java").kill()
+                    time.sleep(60)
+            return loop.step(rows, now)
 
-    loops.run_segment = dying
+        (folder / f"from-{state.progress[0]}").touch()
+        return run_segment(replace(loop, step=step), state, seconds, communicator, blocks, driver)
+
+    loops.run_segment, checkpoints.INTERVAL_SECONDS = dying, 0
     model = estimator.setExecution("barrier").fit(data)
     assert (folder / "killed").exists()
+    assert list(folder.glob("from-[12]"))
     assert_same_trees(model._state.trees, expected._state.trees)
     spark.stop()
 
@@ -134,7 +137,7 @@ def barrier(folder):
 def dynamic(folder):
     """No barrier stage can run, and there are more partitions than slots."""
     spark = _cluster({"spark.dynamicAllocation.enabled": "true"})
-    data, estimator = frame(spark, *problem(3000), partitions=5), GBTClassifier(maxIter=20)
+    data, estimator = frame(spark, *problem(3000), partitions=5), AdaBoostClassifier(maxIter=20)
     expected = estimator.fit(data)
     fitting.SAMPLE_BYTES = 1000
     model = estimator.fit(data)

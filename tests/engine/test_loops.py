@@ -1,5 +1,6 @@
 """These tests stress trees and boosting on the distributed executions, in local mode."""
 
+import logging
 import os
 import threading
 import time
@@ -11,7 +12,8 @@ import pytest
 import zmq
 from pyspark import TaskContext
 
-from sparkml_course.classification import GBTClassifier, RandomForestClassifier
+from sparkml_course.classification import AdaBoostClassifier, GBTClassifier, RandomForestClassifier
+from sparkml_course.data.rows import execution_policy
 from sparkml_course.engine import fitting
 from sparkml_course.engine.execution import barrier, jobs, layout, loops, recovery
 from sparkml_course.engine.execution.zmq_communicator import ZmqCommunicator
@@ -40,6 +42,10 @@ def boosting(**params):
     return GBTClassifier(**defaults | params)
 
 
+def adaboost(**params):
+    return AdaBoostClassifier(**{"maxIter": 2, "maxDepth": 2, "idCol": "row"} | params)
+
+
 def check_against_local(estimator, data, requested, expected=None):
     """Check that the `requested` execution gives the same trees as a local fit."""
     model = estimator.copy().setExecution(requested).fit(data)
@@ -54,7 +60,8 @@ def check_against_local(estimator, data, requested, expected=None):
 def is_large(monkeypatch):
     """Make `auto` treat the test's few rows as a large data set."""
     monkeypatch.setattr(fitting, "SAMPLE_BYTES", 1000)
-    monkeypatch.setattr(loops, "_SECONDS_PER_WORKER", 1e-9)
+    for cost in "_SECONDS_TO_START_BARRIER", "_SECONDS_TO_CONNECT", "_SECONDS_TO_EXCHANGE":
+        monkeypatch.setattr(execution_policy, cost, 0)
 
 
 @pytest.mark.parametrize("execution", ["jobs", "barrier"])
@@ -89,7 +96,7 @@ def test_many_shards_persist_their_pieces_before_a_shuffle(data, monkeypatch):
 
 def test_a_thousand_rounds_are_a_handful_of_jobs(spark, data, is_large):
     with counting_jobs(spark) as ran:
-        model = GBTRegressor(maxIter=1000, maxDepth=1).fit(data)
+        model = adaboost(maxIter=1000, maxDepth=1, stepSize=0.01).fit(data)
     assert (model.fitReport.execution, model.getNumTrees) == ("barrier", 1000)
     assert len(ran) < 12
 
@@ -102,7 +109,7 @@ def test_a_pass_on_jobs_carries_no_history(data, monkeypatch):
         return reduce(rows, task, result_bytes)
 
     monkeypatch.setattr(jobs.JobRows, "reduce", recording)
-    GBTRegressor(maxIter=6, maxDepth=1, execution="jobs").fit(data)
+    adaboost(maxIter=6, maxDepth=1, execution="jobs").fit(data)
     assert sent[-2:] == sent[-10:-8]
 
 
@@ -111,14 +118,14 @@ def test_jobs_go_on_after_files_are_lost(data, scratch, monkeypatch, pattern):
     step, lost = boosting_loop._step, []
 
     def losing(booster, name, rows, course):
-        if len(course.rounds) == 1:
+        if course.progress[0] == 1:
             lost.extend(path for path in staged_files(scratch) if path.match(pattern))
             for path in lost:
                 path.unlink(missing_ok=True)
         return step(booster, name, rows, course)
 
     monkeypatch.setattr(boosting_loop, "_step", losing)
-    check_against_local(boosting(), data, "jobs")
+    check_against_local(adaboost(), data, "jobs")
     assert lost
 
 
@@ -135,7 +142,7 @@ def test_a_task_that_fails_after_keeping_its_scores_does_not_add_them_twice(
         return sums
 
     monkeypatch.setattr(boosting_loop, "_update_caches", failing)
-    check_against_local(boosting(), data, "jobs")
+    check_against_local(adaboost(), data, "jobs")
     assert (tmp_path / "failed").exists()
 
 
@@ -145,8 +152,8 @@ def test_a_failed_barrier_stage_is_run_again_from_the_last_segment(
 ):
     run_segment = loops.run_segment
 
-    def failing(loop, state, seconds, communicator, blocks):
-        if communicator.rank and len(state.rounds) == 1 and len(os.listdir(tmp_path)) < failures:
+    def failing(loop, state, seconds, communicator, blocks, driver):
+        if communicator.rank and state.progress[0] == 1 and len(os.listdir(tmp_path)) < failures:
             (tmp_path / str(os.getpid())).touch()
             os._exit(1)
         return run_segment(loop, state, 0, communicator, blocks)
@@ -159,7 +166,7 @@ def test_a_failed_barrier_stage_is_run_again_from_the_last_segment(
 def test_too_few_slots_never_mean_a_long_wait(data, monkeypatch, is_large):
     counts = iter([3])
     monkeypatch.setattr(barrier, "registered_slots", lambda _: next(counts, 2))
-    check_against_local(boosting(), data, "auto", "jobs")
+    check_against_local(adaboost(), data, "auto", "jobs")
 
 
 def test_busy_slots_never_mean_a_long_wait(spark, data, monkeypatch, tmp_path, is_large):
@@ -174,26 +181,30 @@ def test_busy_slots_never_mean_a_long_wait(spark, data, monkeypatch, tmp_path, i
     try:
         while not (tmp_path / "held").exists():
             time.sleep(0.1)
-        check_against_local(boosting(), data, "auto", "jobs")
+        check_against_local(adaboost(), data, "auto", "jobs")
     finally:
         (tmp_path / "done").touch()
         blocker.join()
 
 
-def test_rows_too_many_for_the_slots_memory_go_to_jobs(data, monkeypatch, is_large):
-    monkeypatch.setattr(loops, "WORKER_BYTES", 1000)
-    check_against_local(boosting(maxIter=1), data, "auto", "jobs")
+def test_rows_too_many_for_the_slots_memory_go_to_jobs(data, monkeypatch, is_large, caplog):
+    monkeypatch.setattr(loops, "worker_bytes", lambda *_: 0)
+    monkeypatch.setattr(execution_policy, "_MIN_ROW_BYTES", 1000)
+    with caplog.at_level(logging.INFO, execution_policy.__name__):
+        check_against_local(adaboost(maxIter=1), data, "auto", "jobs")
+    assert caplog.text.count("The training loop runs as one Spark job for each pass") == 1
+    assert "a barrier stage can have only 2" in caplog.text
 
 
 def test_parallel_fits_do_not_deadlock(data, is_large):
     with ThreadPoolExecutor(4) as pool:
-        models = list(pool.map(lambda _: boosting().fit(data), range(4)))
+        models = list(pool.map(lambda _: adaboost().fit(data), range(4)))
     for model in models:
         assert_same_trees(model._state.trees, models[0]._state.trees)
 
 
 def test_a_cancelled_fit_is_not_run_again(spark, data, monkeypatch, tmp_path):
-    def waiting(*_):
+    def waiting(*_, driver):
         (tmp_path / str(os.getpid())).touch()
         time.sleep(200)
 
@@ -207,6 +218,26 @@ def test_a_cancelled_fit_is_not_run_again(spark, data, monkeypatch, tmp_path):
     with pytest.raises(Exception, match="cancel"):
         boosting(execution="barrier").fit(data)
     assert len(os.listdir(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (3, 10_001)], ids=["gathered", "split"])
+def test_allreduce_adds_in_rank_order_on_every_rank(shape):
+    arrays = np.random.default_rng(0).normal(size=(3, *shape)).astype(np.float32)
+    endpoints, all_arrived = [], threading.Barrier(3)
+
+    def all_gather(endpoint):
+        endpoints.append(endpoint)
+        all_arrived.wait()
+        return endpoints
+
+    def run(rank):
+        with closing(ZmqCommunicator(rank, "127.0.0.1", False)) as communicator:
+            communicator.connect(all_gather)
+            return communicator.allreduce(arrays[rank])
+
+    with ThreadPoolExecutor(3) as pool:
+        for total in pool.map(run, range(3)):
+            np.testing.assert_array_equal(total, arrays[0] + arrays[1] + arrays[2], strict=True)
 
 
 @pytest.mark.parametrize("encrypts", [False, True])

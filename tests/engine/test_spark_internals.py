@@ -27,7 +27,7 @@ from sparkml_course.engine.execution import barrier
 from sparkml_course.engine.execution.layout import plan_layout
 from sparkml_course.engine.frames import row_keys
 from sparkml_course.engine.frames.columns import KEY
-from sparkml_course.engine.runtime import broadcasts, files, internals, workers
+from sparkml_course.engine.runtime import background, broadcasts, files, internals, workers
 from sparkml_course.errors import ClusterError
 from tests.engine.support import fit_on, reordered
 from tests.support import frame, problem
@@ -185,7 +185,7 @@ def test_a_fit_is_right_without_what_spark_knows_of_plans_slots_and_jobs(
     data, remove_jvm_method, monkeypatch, caplog, method, execution
 ):
     if method == "getJobIdsForTag":  # the stage then seems idle, and is given up
-        monkeypatch.setattr(barrier, "_POLL_SECONDS", 0.01)
+        monkeypatch.setattr(background, "_POLL_SECONDS", 0.01)
         monkeypatch.setattr(barrier, "MAX_IDLE_SECONDS", 0)
     remove_jvm_method(method)
     assert fit_on(data, count_in_a_loop, "barrier") == (60, execution)

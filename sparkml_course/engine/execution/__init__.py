@@ -9,5 +9,6 @@ A shard is the rows that one task reads. A pass runs one function on every shard
 - `shuffle.py` moves pieces of the shards between tasks.
 - `loops.py` runs a learner's many steps inside long tasks, usually those of a barrier stage
   (`barrier.py`), which exchange arrays through `zmq_communicator.py`.
+- `checkpoints.py` carries the state of such a task to the driver while it runs.
 - `recovery.py` handles a lost executor, file or barrier stage: it retries, rebuilds or restarts.
 """

@@ -1,27 +1,25 @@
 """This module runs a barrier stage, whose tasks all run one program and exchange arrays."""
 
-import threading
 import time
-import uuid
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
-from pyspark import BarrierTaskContext, inheritable_thread_target
+from pyspark import BarrierTaskContext
 from pyspark.sql import SparkSession
 
 from sparkml_course.data.rows.communicator import Communicator
 from sparkml_course.engine.execution import shuffle
 from sparkml_course.engine.execution.zmq_communicator import ZmqCommunicator
+from sparkml_course.engine.runtime.background import run_watched
 from sparkml_course.engine.runtime.deployment import is_connect, is_enabled, registered_slots
 from sparkml_course.engine.runtime.internals import optional_internals
 from sparkml_course.engine.runtime.workers import Batches
 
 # Spark itself would wait ten minutes for missing slots, and for busy ones without end.
 MAX_IDLE_SECONDS = 30.0
-_POLL_SECONDS = 1.0
 _ENCRYPTION_SETTINGS = (
     "spark.network.crypto.enabled",
     "spark.authenticate.enableSaslEncryption",
@@ -51,37 +49,27 @@ def usable_slots(spark: SparkSession) -> int:
     return 0 if unsupported_reason(spark) else registered_slots(spark)
 
 
-def run_stage(plan: shuffle.Shuffle, program: Program) -> list[Any]:
+def run_stage(plan: shuffle.Shuffle, program: Program, poll: Callable[[], None]) -> list[Any]:
     """Run `program` with one rank for each group. Rank 0's result comes first; the rest are None.
 
-    The stage runs from another thread, since a wait for slots cannot be interrupted.
+    The stage runs from another thread, since a wait for slots cannot be interrupted. This thread
+    calls `poll` every second meanwhile.
     """
-    spark, tag = plan.pieces.sparkSession, f"sparkml-course-{uuid.uuid4().hex}"
+    spark, last_active = plan.pieces.sparkSession, time.monotonic()
     encrypts = any(is_enabled(spark, setting) for setting in _ENCRYPTION_SETTINGS)
-    future: Future[list[Any]] = Future()
 
-    def run() -> None:
-        try:
-            spark.sparkContext.addJobTag(tag)
-            task = partial(_run_rank, program, plan.checksums, encrypts)
-            future.set_result(plan.run(task, barrier=True))
-        except BaseException as error:
-            future.set_exception(error)
+    def watch(tag: str) -> None:
+        nonlocal last_active
+        poll()
+        if _is_running(spark, tag):
+            last_active = time.monotonic()
+        elif registered_slots(spark) < plan.groups:
+            raise SlotsUnavailable(f"there are no longer {plan.groups} task slots")
+        elif time.monotonic() - last_active > MAX_IDLE_SECONDS:
+            raise SlotsUnavailable(f"{plan.groups} task slots were never free together")
 
-    threading.Thread(target=inheritable_thread_target(spark)(run), daemon=True).start()
-    last_active = time.monotonic()
-    try:
-        while not wait([future], _POLL_SECONDS).done:
-            if _is_running(spark, tag):
-                last_active = time.monotonic()
-            elif registered_slots(spark) < plan.groups:
-                raise SlotsUnavailable(f"there are no longer {plan.groups} task slots")
-            elif time.monotonic() - last_active > MAX_IDLE_SECONDS:
-                raise SlotsUnavailable(f"{plan.groups} task slots were never free together")
-        return future.result()
-    finally:
-        if not future.done():
-            threading.Thread(target=_cancel, args=[spark, tag, future], daemon=True).start()
+    task = partial(_run_rank, program, plan.checksums, encrypts)
+    return run_watched(spark, partial(plan.run, task, barrier=True), watch)
 
 
 def _is_running(spark: SparkSession, tag: str) -> bool:
@@ -93,14 +81,6 @@ def _is_running(spark: SparkSession, tag: str) -> bool:
         stages = (tracker.getStageInfo(stage) for job in jobs for stage in job.stageIds)
         return any(stage.numActiveTasks for stage in stages if stage)
     return False
-
-
-def _cancel(spark: SparkSession, tag: str, future: Future[Any]) -> None:
-    """Cancel the job repeatedly, since Spark cannot yet cancel one that waits for missing slots."""
-    with suppress(Exception):  # Spark may stop meanwhile
-        while not future.done():
-            spark.sparkContext.cancelJobsWithTag(tag)
-            wait([future], _POLL_SECONDS)
 
 
 def _run_rank(

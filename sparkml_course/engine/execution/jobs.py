@@ -27,7 +27,7 @@ from sparkml_course.data.rows.base import (
     Task,
     identity,
 )
-from sparkml_course.engine.execution import barrier, loops, recovery, shuffle, tasks
+from sparkml_course.engine.execution import loops, recovery, shuffle, tasks
 from sparkml_course.engine.execution.first_pass import Descriptors, FirstPass, Summary, checksums_of
 from sparkml_course.engine.execution.layout import Layout
 from sparkml_course.engine.execution.tasks import PassResult
@@ -148,9 +148,8 @@ class JobRows(Rows[RawBlock]):
         return broadcasts.share(self._spark, value, self._broadcasts)
 
     def iterate[S: LoopState](self, loop: Loop[S], state: S, view: ShardView = identity) -> S:
-        to_barrier = partial(self.shuffle, run_stage=barrier.run_stage)
         state, self._execution = loops.run_in_tasks(
-            self._spark, self, to_barrier, self._mode, loop, state, view
+            self._spark, self, self.shuffle, self._mode, loop, state, view
         )
         return super().iterate(loop, state, view)
 

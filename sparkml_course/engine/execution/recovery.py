@@ -9,7 +9,7 @@ cannot mend is handled here, on the driver, cheapest remedy first:
 3. The checksums show that the source has changed, or files keep going missing. The whole fit
    starts again (`fit_with_restarts`).
 
-A failed barrier stage runs again from the driver's last state (`count_barrier_failures`).
+A failed barrier stage runs again from its last checkpoint (`count_barrier_failures`).
 """
 
 import logging
@@ -145,13 +145,18 @@ def fit_with_restarts[R: Rows[Any], T](
                 ) from None
 
 
+def is_barrier_failure(error: Exception) -> bool:
+    """Return whether a barrier stage raised `error` for a reason that the fit can recover from."""
+    if isinstance(error, SlotsUnavailable):
+        return True
+    # Spark has no error type that tells a failed stage from one that the user cancelled.
+    return "barrier" in str(error).lower() and not re.search(CANCELLED, str(error))
+
+
 def count_barrier_failures(error: Exception, failures: int, step: int) -> int:
-    """Return the count of failures after a barrier stage raised `error`, or raise it if fatal."""
+    """Return the count of failures in a row, after a barrier stage failed with `error`."""
     if isinstance(error, SlotsUnavailable):
         _log.warning("Going on without a barrier stage: %s", error)
         return MAX_BARRIER_FAILURES
-    # Spark has no error type that tells a failed stage from one that the user cancelled.
-    if "barrier" not in str(error).lower() or re.search(CANCELLED, str(error)):
-        raise error
     _log.warning("A barrier stage failed; going on from step %d", step)
     return failures + 1

@@ -15,6 +15,7 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 from sparkml_course.data.rows.communicator import Communicator
+from sparkml_course.data.rows.execution_policy import MAX_RANKS
 from sparkml_course.numerics.matrices import Array
 
 # Spark ends the stage when a task fails; this is for a peer that hangs or cannot be reached.
@@ -33,6 +34,7 @@ class ZmqCommunicator(Communicator):
         self._public_key, self._private_key = zmq.curve_keypair()
         self._password, self._peer_keys = secrets.token_hex(16), set[bytes]()
         self._inbox = self._context.socket(zmq.PULL)
+        self._inbox.backlog = MAX_RANKS  # they all connect at once
         self._outboxes: dict[int, zmq.Socket] = {}
         self._received: dict[tuple[int, int], memoryview] = {}  # by sender and sequence number
         self._sequence = 0

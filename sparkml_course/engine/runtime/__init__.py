@@ -1,6 +1,8 @@
 """These modules deal with Spark itself: its versions, workers, slots, broadcasts and files.
 
 - `deployment.py` tells what kind of session this is, and how many task slots it has.
+- `worker_memory.py` works out how much memory each Python worker has.
+- `background.py` runs a Spark action from another thread, so that it can be watched or ended.
 - `versions.py` holds what differs between releases of Spark.
 - `internals.py` guards the calls into Spark's private parts.
 - `workers.py` wraps every function that runs in a Python worker.

@@ -15,6 +15,12 @@ def is_enabled(spark: SparkSession, setting: str) -> bool:
     return str(spark.conf.get(setting, "false")).lower() == "true"
 
 
+def driver_hosts(spark: SparkSession) -> tuple[str, str]:
+    """Return the host at which a classic driver listens, and the one that executors connect to."""
+    host = str(spark.conf.get("spark.driver.host"))
+    return spark.conf.get("spark.driver.bindAddress", None) or host, host
+
+
 def registered_slots(spark: SparkSession) -> int:
     """Return the number of slots that Spark checks a barrier stage against, or 0 if unknown."""
     with optional_internals("count the task slots"):
