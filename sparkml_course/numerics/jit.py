@@ -16,7 +16,7 @@ from numba.extending import intrinsic, register_jitable
 from sparkml_course.numerics.jit_cache import attach_cache
 
 
-def jit(function: Callable[..., Any], **speed_options: bool) -> Callable[..., Any]:
+def jit(function: Callable[..., Any], **speed_options: Any) -> Callable[..., Any]:
     """Compile a function on first use, and keep its machine code on disk if a folder is writable.
 
     Send executors a Python function that calls the compiled one, never the compiled one itself:
@@ -30,7 +30,7 @@ def jit(function: Callable[..., Any], **speed_options: bool) -> Callable[..., An
 
 
 @cache
-def _numba_accepts(option: str, value: bool) -> bool:
+def _numba_accepts(option: str, value: Any) -> bool:
     """Tell whether Numba takes an option. It would not object by itself until the first call."""
     try:
         from numba.core.compiler import Flags
@@ -47,7 +47,7 @@ def jit_no_alloc(function: Callable[..., Any]) -> Callable[..., Any]:
     return jit(function, _nrt=False)
 
 
-def jit_inner(function: Callable[..., Any], **speed_options: bool) -> Callable[..., Any]:
+def jit_inner(function: Callable[..., Any], **speed_options: Any) -> Callable[..., Any]:
     """Compile like `jit_no_alloc` a function that only other compiled functions may call.
 
     It gets no entry point for Python, which is slow to compile.
@@ -58,6 +58,14 @@ def jit_inner(function: Callable[..., Any], **speed_options: bool) -> Callable[.
 def jit_inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile like `jit_inner`, and inline the function, where a call would outweigh the work."""
     return jit_inner(function, forceinline=True)
+
+
+def jit_in_caller(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function only as part of its caller, which suits one with large callees.
+
+    Numba optimises all of a function's callees again, so every level of calls adds their cost.
+    """
+    return jit_inner(function, inline="always")
 
 
 def jitable(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -101,6 +109,18 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, numba.int64), generate
+
+
+@intrinsic
+def fill_zeros(_: Any, array: Any) -> Any:
+    """Set a contiguous array to zero, several times as fast as assigning to a slice of it does."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts = context.make_array(array)(context, builder, arguments[0])
+        cgutils.memset(builder, parts.data, builder.mul(parts.nitems, parts.itemsize), 0)
+        return context.get_dummy_value()
+
+    return (numba.void(array), generate) if array.layout == "C" else None
 
 
 @intrinsic

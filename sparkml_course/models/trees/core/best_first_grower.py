@@ -21,6 +21,7 @@ from sparkml_course.models.trees.core.histograms import (
     clear_marked,
     new_cells,
     new_packed,
+    subtract_cell,
 )
 from sparkml_course.models.trees.core.level_wise_grower import histogram_bytes
 from sparkml_course.models.trees.core.partitioner import partition_rows
@@ -34,7 +35,7 @@ from sparkml_course.models.trees.core.splitting import (
     search_histogram,
 )
 from sparkml_course.numerics.heap import pop_smallest, push
-from sparkml_course.numerics.jit import jit_inline, jit_inner, read_only
+from sparkml_course.numerics.jit import fill_zeros, jit_in_caller, jit_inline, read_only
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.threads import new_barrier, synchronize
 
@@ -147,7 +148,7 @@ def new_tree(shared: Shared, levels: int) -> Tree:
     )
 
 
-@jit_inline
+@jit_in_caller
 def grow(
     shared: Shared, rank: int, histograms: Histograms, tree: Tree, key: int, config: SplitConfig
 ) -> bool:
@@ -202,7 +203,7 @@ def grow(
             return True
 
 
-@jit_inline
+@jit_in_caller
 def _start_tree(shared: Shared, rank: int, tree: Tree, key: int, config: SplitConfig) -> None:
     """Make the tree a root that holds all the rows."""
     own_total = shared.splits[rank, :, :_CHANNELS]
@@ -244,7 +245,7 @@ def _count_rows(spans: Array, index: int) -> int:
     return count
 
 
-@jit_inline
+@jit_in_caller
 def _search_siblings(
     shared: Shared,
     rank: int,
@@ -315,11 +316,10 @@ def _search_siblings(
             clear_marked(cells, marks, minuend)
         else:
             for cell in range(len(minuend)):
-                for channel in range(_CHANNELS):
-                    minuend[cell, channel] -= cells[cell, channel]
+                subtract_cell(minuend, cells, cell)
 
 
-@jit_inner
+@jit_in_caller
 def _build(
     shared: Shared,
     matrix: BinnedMatrix,
@@ -332,7 +332,7 @@ def _build(
 ) -> None:
     """Build a node's histogram from its rows in every thread's range."""
     if not is_marked:
-        cells[:] = 0
+        fill_zeros(cells)
     for rank in range(len(shared.spans)):
         rows = shared.order[shared.spans[rank, index, 0] : shared.spans[rank, index, 1]]
         if is_marked:

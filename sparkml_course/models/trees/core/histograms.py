@@ -16,6 +16,7 @@ from sparkml_course.models.trees.core.binning import Layout
 from sparkml_course.models.trees.core.targets import COUNT, FIRST_SUM, ONE_HOT_WIDTH, WEIGHT
 from sparkml_course.numerics.jit import (
     add_vector,
+    jit_in_caller,
     jit_inline,
     jit_inner,
     jit_no_alloc,
@@ -53,15 +54,24 @@ def _four_cells(starts: Array, feature: int, word: int) -> tuple[int, int, int, 
 
 
 @jit_inline
+def _four_channels(array: Array, row: int) -> tuple[int, int, int, int]:
+    at = np.uint64(row)
+    return array[at, 0], array[at, 1], array[at, 2], array[at, 3]
+
+
+@jit_inline
+def subtract_cell(parent: Array, cells: Array, cell: int) -> None:
+    """Subtract a cell of a boosted node's histogram from the same cell of its parent's."""
+    count, hessian, gradient, weight = _four_channels(cells, cell)
+    add_vector(parent, 4 * cell, (-count, -hessian, -gradient, -weight))
+
+
+@jit_inline
 def add_row(cells: Array, cell: int, quantized: Array, row: int) -> None:
     """Add one row's quantised statistics to one cell."""
     channels = cells.shape[1]
     if channels == 4:
-        add_vector(
-            cells,
-            cell * 4,
-            (quantized[row, 0], quantized[row, 1], quantized[row, 2], quantized[row, 3]),
-        )
+        add_vector(cells, cell * 4, _four_channels(quantized, row))
     elif quantized.shape[1] == ONE_HOT_WIDTH:
         add_vector(cells, cell * channels, (quantized[row, COUNT], quantized[row, WEIGHT]))
         cells[np.uint64(cell), np.uint64(quantized[row, FIRST_SUM])] += quantized[row, WEIGHT]
@@ -93,7 +103,7 @@ def _prefetch_row(
     prefetch(quantized, ahead * quantized.shape[1])
 
 
-@jit_inline
+@jit_in_caller
 def add_rows(
     cells: Array,
     packed: Array,
@@ -124,6 +134,16 @@ def add_dense(
             row, feature = rows[i], first
             if not quantized[row, COUNT]:
                 continue
+            if cells.shape[1] == 4:  # the row then stays in a register
+                values = _four_channels(quantized, row)
+                while feature + 8 <= end:
+                    low = _four_cells(
+                        starts, feature, load_word(matrix.dense, row * width + feature)
+                    )
+                    word = load_word(matrix.dense, row * width + feature + 4)
+                    for cell in low + _four_cells(starts, feature + 4, word):
+                        add_vector(cells, 4 * cell, values)
+                    feature += 8
             while feature + 4 <= end:
                 word = load_word(matrix.dense, row * width + feature)
                 for cell in _four_cells(starts, feature, word):
@@ -219,7 +239,7 @@ def add_marked(
     """Do as `add_rows` does for boosted rows, and mark each cell that is added to."""
     for i in range(len(rows)):
         row = rows[i]
-        values = quantized[row, 0], quantized[row, 1], quantized[row, 2], quantized[row, 3]
+        values = _four_channels(quantized, row)
         if not values[COUNT]:
             continue
         for feature in range(layout.dense):
@@ -238,8 +258,8 @@ def clear_marked(cells: Array, marks: Array, parent: Array) -> None:
     for i in range(len(marks)):
         word, marks[i] = marks[i], 0
         while word:
-            cell, word = np.uint64(64 * i + lowest_bit(word)), word & (word - 1)
-            for channel in range(4 if len(parent) else 0):
-                parent[cell, channel] -= cells[cell, channel]
+            cell, word = 64 * i + lowest_bit(word), word & (word - 1)
+            if len(parent):
+                subtract_cell(parent, cells, cell)
             for channel in range(4):
-                cells[cell, channel] = 0
+                cells[np.uint64(cell), channel] = 0

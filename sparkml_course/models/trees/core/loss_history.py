@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparkml_course.errors import InputError
+from sparkml_course.models.trees.core.settings import UNLIMITED
 from sparkml_course.numerics.matrices import Array
 
 
@@ -16,7 +17,7 @@ class LossHistory:
 
     start: int  # how many rounds of the fit came before this run
     end: int  # after how many rounds of the fit it ends, unless it stops early
-    patience: int = 1  # how many rounds without improvement in the held-out loss end it
+    patience: int = UNLIMITED  # how many rounds without improvement in the held-out loss end it
     tolerance: float = 0.0  # the relative fall that counts as improvement
     min_held_out_loss: float = 0.0  # that of perfect predictions
     training: tuple[float, ...] = ()
@@ -31,9 +32,7 @@ class LossHistory:
     @property
     def certain_rounds(self) -> int:
         """Return how many more rounds will be run, whatever their losses."""
-        may_stop = self.held_out or not self.training
-        best = max(self.best_rounds, self.start)
-        return min(self.end, best + self.patience if may_stop else self.end) - self.rounds
+        return min(self.end, max(self.best_rounds, self.start) + self.patience) - self.rounds
 
     @property
     def is_done(self) -> bool:

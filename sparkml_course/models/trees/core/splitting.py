@@ -23,7 +23,7 @@ from sparkml_course.models.trees.core.criteria import (
 from sparkml_course.models.trees.core.targets import COUNT, FIRST_SUM, WEIGHT
 from sparkml_course.numerics.hashing import draw
 from sparkml_course.numerics.heap import pop_smallest
-from sparkml_course.numerics.jit import jit_inline, jit_inner, lowest_bit
+from sparkml_course.numerics.jit import jit_in_caller, jit_inline, jit_inner, lowest_bit
 from sparkml_course.numerics.matrices import Array
 
 # A split is an array of integers: these fields, the left side's sums, and the levels that go left.
@@ -158,7 +158,7 @@ def list_marked(marks: Array, first: int, end: int, bins: Array, unmarks: bool) 
     return occupied
 
 
-@jit_inline
+@jit_in_caller
 def search_histogram(
     cells: Array,
     marks: Array,

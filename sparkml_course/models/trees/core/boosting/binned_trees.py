@@ -8,22 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkml_course.models.trees.core.binned import BinnedBlock, BinnedMatrix
+from sparkml_course.models.trees.core.binned import BinnedBlock, BinnedMatrix, sparse_bin
 from sparkml_course.models.trees.core.binning import Bins, Layout
 from sparkml_course.models.trees.core.growing_tree import (
     NODE,
     TreeStructure,
     fitted_trees,
-    is_leaf,
     list_preorder,
 )
-from sparkml_course.models.trees.core.partitioner import partition_nodes
 from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics.jit import jit_no_alloc, read_only
 from sparkml_course.numerics.matrices import Array
 
-_TILE_BYTES = 1 << 18  # rows of this size stay in the L2 cache while they go down every tree
-_MIN_TILE_ROWS = 2048
+_ROWS_IN_STEP = 16
+_LEAF_WORDS = 4  # a bit for each bin that a dense feature can have
 
 
 class BinnedTrees(NamedTuple):
@@ -68,11 +66,17 @@ class BinnedTrees(NamedTuple):
 
     def add_to_scores(self, block: BinnedBlock, bins: Bins, scores: Array, trees: range) -> None:
         """Add the shrunken leaf values of these trees to the scores of a block's rows."""
-        tile = max(_MIN_TILE_ROWS, int(_TILE_BYTES / bins.row_bytes))
-        spans = np.empty((np.diff(self.starts).max(initial=1), 2), np.int64)
-        buffers = spans, *np.empty((2, tile), np.uint32), np.zeros(bins.max_bins, bool)
-        arrays = block.matrix(), bins.layout, self._make(map(read_only, self)), scores
-        _add_to_scores(*arrays, trees.start, trees.stop, *buffers)
+        matrix, layout, arrays = block.matrix(), bins.layout, self._make(map(read_only, self))
+        bin_counts = np.diff(layout.starts)
+        for tree in trees:
+            nodes = arrays.structure(tree).nodes
+            sizes = bin_counts[nodes["feature"][nodes["is_split"]]]
+            table = np.empty((len(nodes), 3), np.uint32)
+            bits = np.zeros(((sizes + 63) // 64).sum() + _LEAF_WORDS, np.uint64)
+            _fill_table(layout, nodes, arrays.levels, table, bits)
+            steps = self.step_sizes[tree] * self.values[self.starts[tree] : self.starts[tree + 1]]
+            buffer = np.empty(_ROWS_IN_STEP, np.uint32)
+            _add_tree(matrix, layout, table, bits, steps, buffer, scores, tree % scores.shape[1])
 
 
 def first_trees(parts: Sequence[BinnedTrees], count: int) -> list[BinnedTrees]:
@@ -97,30 +101,59 @@ def _list_all_in_preorder(nodes: Array, starts: Array, order: Array) -> int:
 
 
 @jit_no_alloc
-def _add_to_scores(
+def _fill_table(layout: Layout, nodes: Array, levels: Array, table: Array, bits: Array) -> None:
+    """Write each node's feature, its left child, and where in `bits` it marks the bins that go right.
+
+    A leaf is a split on the first feature whose left child is itself, and that marks no bin.
+    """
+    used = _LEAF_WORDS
+    for index in range(len(nodes)):
+        node = nodes[index]
+        table[index, 0], table[index, 1], table[index, 2] = 0, index, 0
+        if node.is_split:
+            table[index, 0], table[index, 1], table[index, 2] = node.feature, node.left, used
+            size = layout.starts[node.feature + 1] - layout.starts[node.feature]
+            for code in range(node.cut + 1, size - node.missing_left):
+                bits[used + (code >> 6)] |= np.uint64(1 << (code & 63))
+            for i in range(node.first_level, node.first_level + node.level_count):
+                bits[used + (levels[i] >> 6)] ^= np.uint64(1 << (levels[i] & 63))
+            used += (size + 63) // 64
+
+
+@jit_no_alloc
+def _add_tree(
     matrix: BinnedMatrix,
     layout: Layout,
-    trees: BinnedTrees,
+    table: Array,
+    bits: Array,
+    steps: Array,
+    nodes: Array,
     scores: Array,
-    first_tree: int,
-    end_tree: int,
-    spans: Array,
-    order: Array,
-    buffer: Array,
-    goes_left: Array,
+    output: int,
 ) -> None:
-    for first_row in range(0, len(scores), len(order)):
-        rows = min(len(order), len(scores) - first_row)
-        for tree in range(first_tree, end_tree):
-            nodes = trees.nodes[trees.starts[tree] : trees.starts[tree + 1]]
-            for i in range(rows):
-                order[i] = first_row + i
-            for index in range(1, len(nodes)):
-                spans[index, 0] = -1
-            spans[0, 0], spans[0, 1], output = 0, rows, np.uint64(tree % scores.shape[1])
-            partition_nodes(matrix, layout, nodes, trees.levels, spans, order, buffer, goes_left)
-            for index in range(len(nodes)):
-                if is_leaf(nodes, index):
-                    step = trees.step_sizes[tree] * trees.values[trees.starts[tree] + index]
-                    for i in range(spans[index, 0], spans[index, 1]):
-                        scores[order[np.uint64(i)], output] += step
+    """Add one tree's steps to the scores. Rows go down it in step, so that their loads overlap."""
+    width = np.uint64(layout.dense)
+    for first in range(0, len(scores), len(nodes)):
+        start, count, moved = np.uint64(first), np.uint64(min(len(nodes), len(scores) - first)), 1
+        for i in range(count):
+            nodes[i] = 0
+        while moved:
+            moved = 0
+            for i in range(count):
+                node, feature = nodes[i], table[nodes[i], 0]
+                if feature < width:
+                    code = np.uint64(matrix.dense[(start + i) * width + feature])
+                elif table[node, 1] == node:
+                    code = np.uint64(0)
+                else:
+                    cells = layout.starts[feature], layout.starts[feature + 1]
+                    code = np.uint64(
+                        sparse_bin(matrix, np.int64(start + i), *cells, layout.zero[feature])
+                    )
+                word = bits[table[node, 2] + (code >> np.uint64(6))]
+                nodes[i] = child = table[node, 1] + np.uint32(
+                    word >> (code & np.uint64(63)) & np.uint64(1)
+                )
+                moved |= np.int64(child ^ node)
+        for i in range(count):
+            scores[start + i, np.uint64(output)] += steps[nodes[i]]

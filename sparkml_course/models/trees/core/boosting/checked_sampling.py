@@ -123,7 +123,7 @@ def boost_on_samples(
         if not sample_rows:  # which takes very many rows with one key
             break
         # A short last run would be checked differently, and so not be the start of a longer fit.
-        run = shards.grow(*drawn, LossHistory(done, done + length, length))
+        run = shards.grow(*drawn, LossHistory(done, done + length))
         sampler = shards.sampler(size, run.sums, sample_rows)
         is_last = done + length >= history.end
         drawn = None  # which frees the sample

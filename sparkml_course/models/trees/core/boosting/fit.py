@@ -22,7 +22,7 @@ from sparkml_course.models.trees.core.boosting.rounds import OUTPUT, RoundConfig
 from sparkml_course.models.trees.core.boosting.schedule import Schedule
 from sparkml_course.models.trees.core.dataset import TreeDataset, build_dataset
 from sparkml_course.models.trees.core.loss_history import LossHistory
-from sparkml_course.models.trees.core.settings import TreeSettings
+from sparkml_course.models.trees.core.settings import UNLIMITED, TreeSettings
 from sparkml_course.models.trees.core.state import SOLVER, BoostedState
 from sparkml_course.models.trees.core.targets import Sampling
 from sparkml_course.models.trees.core.trees import Trees
@@ -78,7 +78,8 @@ def _boost(
     settings, count, min_losses = booster.settings, training.data_stats.rows, (0.0, 0.0)
     if booster.config.loss.kind == losses.POISSON:
         min_losses = label_statistics.check_counts(data)
-    history = LossHistory(0, settings.trees, settings.patience, settings.tolerance, min_losses[1])
+    patience = settings.patience if data.encoder.held_out.is_enabled else UNLIMITED
+    history = LossHistory(0, settings.trees, patience, settings.tolerance, min_losses[1])
     # Without ids a key is a position, on which the model must not depend unless subsampling does.
     by_content = not training.data_stats.schema.id_name and settings.rate == 1
     copies_per_key = float(data.sketch.sample.copies.mean()) if by_content else 1.0

@@ -23,7 +23,7 @@ from sparkml_course.models.trees.core.boosting.rounds import RoundConfig, RowVal
 from sparkml_course.models.trees.core.growing_tree import is_leaf
 from sparkml_course.models.trees.core.loss_history import LossHistory, check_finite
 from sparkml_course.models.trees.core.partitioner import mark_leaves
-from sparkml_course.numerics.jit import jit_inline, jit_no_alloc
+from sparkml_course.numerics.jit import fill_zeros, jit_in_caller, jit_no_alloc
 from sparkml_course.numerics.matrices import Array
 from sparkml_course.numerics.threads import run_threads, synchronize, usable_cores
 
@@ -160,7 +160,7 @@ def _run_rounds(
     return 0
 
 
-@jit_inline
+@jit_in_caller
 def _update_totals(
     config: RoundConfig,
     rows: RowValues,
@@ -172,7 +172,7 @@ def _update_totals(
 ) -> None:
     """Compute this thread's gradients, and wait until the totals over all the rows are known."""
     sums = buffers.sums
-    sums[rank][:] = 0
+    fill_zeros(sums[rank])
     rounds.add_terms(config, rows, start, end, sums[rank])
     synchronize(barrier)
     if not rank:
@@ -184,7 +184,7 @@ def _update_totals(
     synchronize(barrier)
 
 
-@jit_inline
+@jit_in_caller
 def _search_leaves(
     config: RoundConfig,
     rows: RowValues,

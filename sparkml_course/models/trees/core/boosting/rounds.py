@@ -43,6 +43,7 @@ _NOISE, _ROBUST_NOISE, _GROUP_TOTALS = 2, 3, 4
 # These limits are in log-odds or log-counts, where a flat loss would send a Newton step too far.
 _MAX_STEP, _MAX_SHRUNK_STEP = 10.0, 3.0
 _MAX_EXACT_STEP = 5.0
+_TILE_ROWS = 256
 
 # For each output: its initial score, its L2 penalty and its labels' robust standard deviation.
 OUTPUT = np.dtype([("base", "f8"), ("l2", "f8"), ("std", "f8")])
@@ -89,13 +90,23 @@ class RowValues(NamedTuple):
     scores: Array
     gradients: Array  # outputs x rows
     hessians: Array
+    losses: Array
 
     @classmethod
     def of(cls, block: BinnedBlock, scores: Array, terms: Any = None) -> RowValues:
         """Return a block's values. `terms` are its gradients and hessians, if they are known."""
         gradients, hessians = np.empty((2, *scores.T.shape)) if terms is None else terms
         fixed = map(read_only, (block.w, block.training_copies(), block.key))
-        return cls._make([losses.label_matrix(block.y), *fixed, scores, gradients, hessians])
+        return cls._make(
+            [
+                losses.label_matrix(block.y),
+                *fixed,
+                scores,
+                gradients,
+                hessians,
+                np.empty(len(block)),
+            ]
+        )
 
 
 @jit_no_alloc
@@ -105,25 +116,33 @@ def add_terms(config: RoundConfig, rows: RowValues, start: int, end: int, sums: 
     If `sums` has no room for the groups, only the weights and the losses are added up.
     """
     gradients, hessians, size = rows.gradients, rows.hessians, len(config.outputs) // config.groups
-    for row in range(np.uint64(start), np.uint64(end)):
-        w, copies = rows.w[row], rows.copies[row]
-        value = losses.row_terms(config.loss, rows.y, rows.scores, row, gradients, hessians)
-        if not copies:
-            exact.add_value(sums[HELD_OUT_WEIGHT], w)
-            exact.add_value(sums[HELD_OUT_LOSS], w * value)
-            continue
-        exact.add_value(sums[WEIGHT], copies * w)
-        exact.add_value(sums[LOSS], copies * w * value)
+    # The losses of a tile come first, since no load could pass the additions that depend on them.
+    for tile in range(start, end, _TILE_ROWS):
+        own = range(np.uint64(tile), np.uint64(min(tile + _TILE_ROWS, end)))
+        for row in own:
+            rows.losses[row] = losses.row_terms(
+                config.loss, rows.y, rows.scores, row, gradients, hessians
+            )
+        for row in own:
+            w, copies = rows.w[row], rows.copies[row]
+            first = np.uint64(WEIGHT if copies else HELD_OUT_WEIGHT)
+            weight = max(copies, 1) * w
+            loss = weight * rows.losses[row]
+            exact.add_value(sums[first], weight)
+            exact.add_value(sums[first + np.uint64(LOSS)], loss)
         for group in range(config.groups if len(sums) > FIRST_GROUP else 0):
-            hessian = gradient = squares = 0.0
-            for output in range(np.uint64(group * size), np.uint64(group * size + size)):
-                weighted = w * abs(gradients[output, row])
-                hessian, gradient = hessian + w * hessians[output, row], gradient + weighted
-                squares += weighted * (weighted * config.weight_scale)
             first = np.uint64(FIRST_GROUP + GROUP_SUMS * group)
-            exact.add_value(sums[first + np.uint64(HESSIANS)], copies * hessian)
-            exact.add_value(sums[first + np.uint64(GRADIENTS)], copies * gradient)
-            exact.add_value(sums[first + np.uint64(_SQUARED_GRADIENTS)], copies * squares)
+            for row in own:
+                w, copies = rows.w[row], rows.copies[row]
+                hessian = gradient = squares = 0.0
+                for output in range(np.uint64(group * size), np.uint64(group * size + size)):
+                    weighted = w * abs(gradients[output, row])
+                    hessian, gradient = hessian + w * hessians[output, row], gradient + weighted
+                    squares += weighted * (weighted * config.weight_scale)
+                if copies:
+                    exact.add_value(sums[first + np.uint64(HESSIANS)], copies * hessian)
+                    exact.add_value(sums[first + np.uint64(GRADIENTS)], copies * gradient)
+                    exact.add_value(sums[first + np.uint64(_SQUARED_GRADIENTS)], copies * squares)
 
 
 @jit_no_alloc
