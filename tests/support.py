@@ -30,7 +30,7 @@ from sparkml_course.data.statistics import compute_data_stats
 from sparkml_course.data.training import TrainingData
 from sparkml_course.engine.frames.vectors import list_array, vector_array
 from sparkml_course.engine.runtime.workers import map_batches
-from sparkml_course.models.trees.core.boosting import checked_sampling
+from sparkml_course.models.trees.core.boosting import sample_size
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = Path(os.environ.get("SPARKML_COURSE_DATA", ROOT.parent / "shared" / "data"))
@@ -177,7 +177,7 @@ def learn(estimator, x, y, w=None, **options):
 def sample_from(monkeypatch, rows):
     """Make boosting sample a test's few rows, starting from a sample of this size."""
     for name, value in {"MIN_SAMPLE_ROWS": rows, "ROWS_PER_LEAF": 0, "MIN_WORK": 0}.items():
-        monkeypatch.setattr(checked_sampling, name, value)
+        monkeypatch.setattr(sample_size, name, value)
 
 
 def raw_of(state, x):

@@ -3,7 +3,7 @@
 import pytest
 from pyspark import TaskContext
 
-from sparkml_course.models.trees.core.boosting import checked_sampling, sampling
+from sparkml_course.models.trees.core.boosting import sample_size, sampled_rows, sampling
 from sparkml_course.regression import GBTRegressionModel, GBTRegressor
 from sparkml_course.tuning import CrossValidator
 from tests.support import assert_same_trees, frame, problem, sample_from, staged_files
@@ -20,7 +20,7 @@ def data(spark):
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
     sample_from(monkeypatch, 2000)
-    monkeypatch.setattr(checked_sampling, "_MIN_ROUNDS", 2)
+    monkeypatch.setattr(sample_size, "_MIN_ROUNDS", 2)
 
 
 def check_against_local(data, execution, **params):
@@ -50,7 +50,7 @@ def test_the_executors_grow_a_sample_that_is_not_for_the_driver(data, execution,
 
 @pytest.mark.parametrize("pattern", ["*.*", "*"], ids=["scores", "everything"])
 def test_sampling_goes_on_after_files_are_lost(data, scratch, monkeypatch, pattern):
-    grow, lost = checked_sampling._Shards.grow, []
+    grow, lost = sampled_rows.SampledRows.grow, []
 
     def losing(*arguments):
         for path in staged_files(scratch):
@@ -58,7 +58,7 @@ def test_sampling_goes_on_after_files_are_lost(data, scratch, monkeypatch, patte
                 lost.append(path.unlink())
         return grow(*arguments)
 
-    monkeypatch.setattr(checked_sampling._Shards, "grow", losing)
+    monkeypatch.setattr(sampled_rows.SampledRows, "grow", losing)
     check_against_local(data, "jobs")
     assert lost
 
@@ -74,7 +74,7 @@ def test_a_check_that_fails_after_caching_its_scores_gives_the_same_result(
                 raise OSError("first attempt")
             return result
 
-    monkeypatch.setattr(checked_sampling, "Check", Failing)
+    monkeypatch.setattr(sampled_rows, "Check", Failing)
     check_against_local(data, "jobs")
     assert (tmp_path / "failed").exists()
 

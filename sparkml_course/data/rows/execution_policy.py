@@ -47,7 +47,7 @@ class Cluster:
 class Choice:
     """A choice says where some work runs, and why."""
 
-    execution: str  # "local", "jobs" or "barrier", as the fit reports it
+    execution: str  # "local", "jobs" or "barrier", or "shards" while it may be either of those two
     reason: str  # a clause that can follow "because"
     tasks: int = 0  # how many tasks keep the rows in memory
 
@@ -56,6 +56,8 @@ class Choice:
         """This phrase says where the work runs."""
         if self.execution == "local":
             return "on the driver"
+        if self.execution == "shards":
+            return "where the rows are"
         if self.execution == "barrier":
             return f"in a barrier stage of {self.tasks} task{'s' * (self.tasks > 1)}"
         return "in one ordinary task" if self.tasks else "as one Spark job for each pass"
@@ -78,6 +80,19 @@ def choose_for_fit(requested: str, rows: int, sampled_rows: int) -> Choice:
     if requested == "local":
         return Choice("local", _is_set(requested))
     return Choice("local", f"the driver's sample holds all {rows:,} rows")
+
+
+def choose_for_trees(requested: str, may_sample: bool, nbytes: int, max_bytes: int) -> Choice:
+    """Choose whether boosting brings the rows that it grows trees on to the driver.
+
+    They are a sample or all the rows. If they stay in their shards, `choose_for_loop` is next.
+    """
+    if requested == "barrier":
+        return Choice("shards", _is_set(requested))
+    if requested == "jobs" and not may_sample:
+        return Choice("shards", f"{_is_set(requested)}, and rowSampling='none'")
+    need = f"their rows need {nbytes >> 20:,} MB, and maxSampleMemoryInMB is {max_bytes >> 20:,}"
+    return Choice("local" if nbytes <= max_bytes else "shards", need)
 
 
 def choose_for_loop(requested: str, loop: Loop[Any], cluster: Cluster) -> Choice:

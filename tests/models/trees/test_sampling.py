@@ -11,7 +11,7 @@ from scipy import sparse
 from sparkml_course.classification import GBTClassifier
 from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.data.rows.shards import MemoryScratch
-from sparkml_course.models.trees.core.boosting import checked_sampling, in_memory, sampling
+from sparkml_course.models.trees.core.boosting import in_memory, sampled_rows, sampling
 from sparkml_course.regression import GBTRegressor
 from tests.models.trees.test_in_memory import assert_same_fit
 from tests.support import (
@@ -144,6 +144,14 @@ def test_rare_positives_and_outliers_are_always_drawn(monkeypatch):
         assert first.copies.sum() == pytest.approx(ROWS, rel=0.1)
 
 
+def test_a_regression_with_little_noise_takes_every_row():
+    x = np.random.default_rng(0).random((ROWS, 2))
+    estimator = GBTRegressor(maxIter=12)
+    assert_same_fit(
+        *(fit(estimator.setRowSampling(how), x, x.sum(axis=1)) for how in ("auto", "none"))
+    )
+
+
 def test_rows_that_are_all_alike_take_every_row():
     x = np.random.default_rng(0).integers(3, size=(ROWS, 2)) * 1.0
     assert fit(GBTRegressor(maxIter=2), x, x.sum(axis=1)).sample_sizes == (ROWS, ROWS)
@@ -154,7 +162,7 @@ def test_shards_that_lose_their_scores_rebuild_them(monkeypatch):
     estimator = GBTClassifier(maxIter=100, stepSize=0.03, maxLeaves=3)
     expected, find, calls = fit(estimator, x, y), MemoryScratch.find, count()
     assert expected.sample_sizes[-1] < ROWS
-    monkeypatch.setattr(checked_sampling, "_SHARED_TREE_BYTES", 100_000)
+    monkeypatch.setattr(sampled_rows, "_SHARED_TREE_BYTES", 100_000)
     monkeypatch.setattr(MemoryScratch, "find", lambda *a: find(*a) if next(calls) % 2 else None)
     assert_same_fit(fit(estimator, x, y), expected)
 

@@ -1,7 +1,7 @@
 """Gradient boosting minimises the weighted sum of a loss over the rows, one round at a time.
 
 This module sets up a fit on the driver, after the few passes that `dataset` and `label_statistics`
-take. It leaves the rounds to `checked_sampling`, and turns their trees into the model's state.
+take. It has the rounds run on samples or on all the rows, and makes a state of their trees.
 """
 
 import math
@@ -14,11 +14,14 @@ import numpy as np
 from sparkml_course.core.state import ABSENT_CLASS_SCORE, FitResult
 from sparkml_course.data.training import TrainingData
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.boosting import checked_sampling, label_statistics, losses
+from sparkml_course.models.trees.core.boosting import label_statistics, losses
 from sparkml_course.models.trees.core.boosting.binned_trees import first_trees
+from sparkml_course.models.trees.core.boosting.checked_sampling import Boosted, boost_on_samples
 from sparkml_course.models.trees.core.boosting.distributed import GradientBooster
 from sparkml_course.models.trees.core.boosting.losses import Loss
 from sparkml_course.models.trees.core.boosting.rounds import OUTPUT, RoundConfig
+from sparkml_course.models.trees.core.boosting.sample_size import SampleRules
+from sparkml_course.models.trees.core.boosting.sampled_rows import SampledRows, boost_rows
 from sparkml_course.models.trees.core.boosting.schedule import Schedule
 from sparkml_course.models.trees.core.dataset import TreeDataset, build_dataset
 from sparkml_course.models.trees.core.loss_history import LossHistory
@@ -28,6 +31,9 @@ from sparkml_course.models.trees.core.targets import Sampling
 from sparkml_course.models.trees.core.trees import Trees
 from sparkml_course.numerics.jit import read_only
 from sparkml_course.numerics.matrices import Array
+
+# A leaf needs this many of a sample's rows, or else splits would seek out the gaps between them.
+_MIN_DRAWN_ROWS = 10
 
 
 def fit_boosting(
@@ -71,9 +77,7 @@ def fit_boosting(
     return FitResult(state, SOLVER, history.training, sample_sizes=tuple(sample_sizes))
 
 
-def _boost(
-    training: TrainingData, data: TreeDataset, booster: GradientBooster
-) -> checked_sampling.Boosted:
+def _boost(training: TrainingData, data: TreeDataset, booster: GradientBooster) -> Boosted:
     """Run the rounds, on samples if the settings allow it and the data is large."""
     settings, count, min_losses = booster.settings, training.data_stats.rows, (0.0, 0.0)
     if booster.config.loss.kind == losses.POISSON:
@@ -83,11 +87,11 @@ def _boost(
     # Without ids a key is a position, on which the model must not depend unless subsampling does.
     by_content = not training.data_stats.schema.id_name and settings.rate == 1
     copies_per_key = float(data.sketch.sample.copies.mean()) if by_content else 1.0
-    size = checked_sampling.first_sample_size(booster, copies_per_key)
-    if not (settings.samples_rows and size):
-        return checked_sampling.boost_all_rows(data.binned(), count, booster, history)
+    if (rules := SampleRules.of(booster, copies_per_key)) is None:
+        run = boost_rows(data.binned(), count, booster, history)
+        return Boosted(run.trees, run.history, [data.sketch.rows] * run.history.rounds)
     binned = replace(data, encoder=replace(data.encoder, keys_by_content=by_content)).binned()
-    return checked_sampling.boost_on_samples(binned, count, booster, history, size, min_losses[0])
+    return boost_on_samples(SampledRows(binned, count, booster), rules, history, min_losses[0])
 
 
 def _round_config(
@@ -115,6 +119,7 @@ def _round_config(
         schedule=Schedule.of(settings.trees, float(settings.step_size), name),
         max_depth=settings.max_depth,
         min_rows=settings.min_rows or 1,
+        max_count=max(1, (settings.min_rows or 1) // _MIN_DRAWN_ROWS),
         min_weight_share=float(settings.min_weight_share),
         min_gain=float(settings.min_gain),
         subset=subset if subset < data.bins.width else 0,

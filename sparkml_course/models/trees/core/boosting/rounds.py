@@ -67,6 +67,7 @@ class RoundConfig(NamedTuple):
     # The rest limit a tree, in the user's units.
     max_depth: int
     min_rows: int
+    max_count: int  # the most that one row of a sample counts towards `min_rows`
     min_weight_share: float
     min_gain: float
     subset: int
@@ -234,7 +235,7 @@ def quantize(
         count = np.int64(rows.copies[row])
         if config.min_draw:
             count *= row_draw(rows.key[row], key) >= config.min_draw
-        weight = rows.w[row] * count
+        weight, count = rows.w[row] * count, min(count, config.max_count)
         quantized[row, COUNT] = count
         quantized[row, HESSIAN] = max(np.int64(weight * hessians[row] * scales.weight), count)
         quantized[row, FIRST_SUM] = np.int64(-weight * gradients[row] * scales.sum)

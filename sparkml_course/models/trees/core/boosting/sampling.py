@@ -124,7 +124,7 @@ class CheckResult(Additive):
     sums: sparse.csr_array  # after the last round
     round_sums: sparse.csr_array  # the weights and losses after each round
     sample_rows: int
-    sample: list[ScoredBlock]  # which lacks some of its rows if they were too many to send
+    sample: list[BinnedBlock]  # which lacks some of its rows if they were too many to send
 
 
 @dataclass(frozen=True)
