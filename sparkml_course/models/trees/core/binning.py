@@ -20,6 +20,7 @@ from sparkml_course.numerics.moments import SINGLE_ROUNDING, is_rounding_error
 _MIN_DENSE_SHARE = 0.15  # a column that is non-zero in fewer of the rows is stored as sparse
 _WIDE_COLUMNS = 1024  # in wider data, columns that are mostly zero get fewer bins
 _ROWS_PER_RARE_BIN = 32
+_FEW_LEVELS = 32
 _TAIL_SHARE = 1 / 5  # the largest share of a column's edges that each of its tails gets
 _TAIL_WIDTH = 0.5  # in interquartile ranges; a narrower bin is never cut for being in a tail
 
@@ -65,6 +66,13 @@ class Bins:
     def max_bins(self) -> int:
         """Return the largest number of bins of any feature, with that for missing values."""
         return int(np.diff(self._layout.starts).max(initial=1))
+
+    @property
+    def has_rare_values(self) -> Array:
+        """Tell, for each feature, whether it is sparse or a category of many levels."""
+        layout = self._layout
+        has_many_levels = layout.is_category & (np.diff(layout.starts) > _FEW_LEVELS)
+        return has_many_levels | (np.arange(self.features) >= layout.dense)
 
     @property
     def entries_per_row(self) -> float:

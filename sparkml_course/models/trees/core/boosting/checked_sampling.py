@@ -55,7 +55,8 @@ def boost_on_samples(
         losses, on_sample = _mean_losses(result), np.array(run.history.training)
         losses[0, 0], fall = history.training[-1], on_sample[0] - on_sample[-1]
         initial, before, after = np.append(history.training[0], losses[[0, -1], 0]) - min_loss
-        is_kept, needed = rules.check(sampler.size, done, Losses(initial, before, after, fall))
+        compared = Losses(initial, before, after, fall)
+        is_kept, needed = rules.check(sampler.size, done, run.trees, compared)
         _log.info(
             "Rounds %d to %d lowered the loss by %.3g on a sample of %s rows, and by %.3g on all%s",
             *(done + 1, last, fall, f"{drawn:,}", before - after),

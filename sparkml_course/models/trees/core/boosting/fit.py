@@ -33,6 +33,7 @@ from sparkml_course.numerics.jit import read_only
 from sparkml_course.numerics.matrices import Array
 
 # A leaf needs this many of a sample's rows, or else splits would seek out the gaps between them.
+# With rare values the limit is lifted, since it would hide their effects without failing a check.
 _MIN_DRAWN_ROWS = 10
 
 
@@ -103,7 +104,7 @@ def _round_config(
     outputs["l2"] = settings.l2 * weight
     if loss.kind == losses.POISSON:  # whose hessian is in the label's units
         outputs["l2"] *= label_statistics.count_units(data)
-    subset = settings.subset_size(data.bins.width)
+    subset, min_rows = settings.subset_size(data.bins.width), settings.min_rows or 1
     return RoundConfig(
         loss=loss,
         outputs=read_only(outputs),
@@ -118,8 +119,10 @@ def _round_config(
         min_draw=int(Sampling.of(settings.rate, False).bounds[0]),
         schedule=Schedule.of(settings.trees, float(settings.step_size), name),
         max_depth=settings.max_depth,
-        min_rows=settings.min_rows or 1,
-        max_count=max(1, (settings.min_rows or 1) // _MIN_DRAWN_ROWS),
+        min_rows=min_rows,
+        max_count=UNLIMITED
+        if data.bins.has_rare_values.any()
+        else max(1, min_rows // _MIN_DRAWN_ROWS),
         min_weight_share=float(settings.min_weight_share),
         min_gain=float(settings.min_gain),
         subset=subset if subset < data.bins.width else 0,

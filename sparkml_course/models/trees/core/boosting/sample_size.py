@@ -9,9 +9,13 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from sparkml_course.models.trees.core.best_first_grower import max_leaves
 from sparkml_course.models.trees.core.boosting import in_memory, losses
+from sparkml_course.models.trees.core.boosting.binned_trees import BinnedTrees
 from sparkml_course.models.trees.core.boosting.distributed import GradientBooster
+from sparkml_course.numerics.matrices import Array
 
 MIN_SAMPLE_ROWS = 250_000
 ROWS_PER_LEAF = 2_000  # in the first sample
@@ -21,6 +25,8 @@ _MIN_ROUNDS, _MAX_ROUNDS = 5, 50  # on one sample
 _FIRST_ROUNDS_SHARE = 0.3
 # The shortfall is the share of the sample's fall in the loss that is not found on all the rows.
 _ENLARGE_ABOVE, _DISCARD_ABOVE = 0.15, 0.25
+# Noise in a threshold mostly averages out over the trees, but noise in a rare value's effect stays.
+_RARE_VALUE_FACTOR = 3.0
 _MIN_GROWTH, _MAX_GROWTH = 1.5, 8.0
 # No shortfall matters if it is below this part of the loss, over the number of samples so far.
 _NEGLIGIBLE = 5e-4
@@ -45,6 +51,7 @@ class SampleRules:
     rows: int
     rounds_per_sample: int
     loss_kind: int
+    has_rare_values: Array  # for each feature
 
     @classmethod
     def of(cls, booster: GradientBooster, copies_per_key: float) -> SampleRules | None:
@@ -58,7 +65,7 @@ class SampleRules:
         if not settings.samples_rows or work < MIN_WORK or size > _MAX_FIRST_SHARE * rows:
             return None
         rounds = round(min(max(1 / settings.step_size, _MIN_ROUNDS), _MAX_ROUNDS))
-        return cls(int(size), rows, rounds, booster.config.loss.kind)
+        return cls(int(size), rows, rounds, booster.config.loss.kind, booster.bins.has_rare_values)
 
     def is_worth_drawing(self, size: int) -> bool:
         """Tell whether a sample of this size is enough smaller than all the rows."""
@@ -75,10 +82,15 @@ class SampleRules:
             return math.ceil(_FIRST_ROUNDS_SHARE * self.rounds_per_sample)
         return (done // self.rounds_per_sample + 1) * self.rounds_per_sample
 
-    def check(self, size: int, done: int, loss: Losses) -> tuple[bool, int]:
+    def check(
+        self, size: int, done: int, trees: list[BinnedTrees], loss: Losses
+    ) -> tuple[bool, int]:
         """Tell whether to keep the rounds grown on a sample of `size`, and what size they needed."""
         missing = loss.fall_on_sample - (loss.before - loss.after)
         shortfall = missing / loss.fall_on_sample if loss.fall_on_sample > 0 else 1.0
+        features = np.concatenate([part.nodes["feature"][part.nodes["is_split"]] for part in trees])
+        rare_share = self.has_rare_values[features].sum() / max(len(features), 1)
+        shortfall *= 1 + (_RARE_VALUE_FACTOR - 1) * rare_share
         if missing <= _NEGLIGIBLE * loss.before / (1 + done // self.rounds_per_sample):
             shortfall = 0.0
         needed = self._size_for_precision(loss)
