@@ -1,4 +1,4 @@
-"""These benchmarks time boosting on checked samples: beside its peers, and beside exact boosting."""
+"""These benchmarks time boosting on checked samples, beside its peers and exact boosting."""
 
 import os
 import subprocess
@@ -61,7 +61,7 @@ def _cells(estimator: Any, train: DataFrame, test: DataFrame) -> list[str]:
 
 
 def _tall(spark: SparkSession) -> None:
-    """Time every way to run the same fit. Each other kind of session runs in a process of its own."""
+    """Time every way to run the same fit. Each other kind of session gets its own process."""
     header("By", "Seconds", "Log loss", "Execution, passes", "Sample rows")
     train, test = _frames(spark, partial(data.frame, spark, _TALL), ROWS)
     ours = partial(GBTClassifier, maxDepth=6)
@@ -87,7 +87,7 @@ def _tall(spark: SparkSession) -> None:
     spark.catalog.clearCache()
     for name in _SESSIONS:
         with tempfile.TemporaryDirectory() as home:
-            # A local cluster's workers keep their files under SPARK_HOME, so they get a scratch one.
+            # A local cluster's workers write under SPARK_HOME, so they get a scratch one.
             for part in ("bin", "jars", "python"):
                 Path(home, part).symlink_to(Path(_find_spark_home(), part))
             Path(home, "RELEASE").touch()
@@ -130,7 +130,7 @@ def _rare(rng: np.random.Generator, rows: int) -> tuple[Array, Array]:
 
 
 def _heavy_tailed(spark: SparkSession, rows: int, seed: int) -> DataFrame:
-    """Return labels whose noise is a ratio with the tails of Student's t on 3 degrees of freedom."""
+    """Return labels whose noise follows Student's t on three degrees of freedom."""
     chi_squared = sum(F.randn(10 * seed + i) ** 2 for i in range(3))
     noise = F.randn(10 * seed + 3) / F.sqrt(chi_squared / 3)
     frame = data.frame(spark, partial(data.curved, 30), rows, seed)
@@ -172,7 +172,7 @@ def _beside_exact(name: str, spark: SparkSession) -> None:
 
 
 def _tiny(spark: SparkSession) -> None:
-    """Time 50 trees on 300 rows in this process, as a model for each of many groups would be fitted."""
+    """Time 50 trees on 300 rows in this process, as for one of many groups."""
     header("Features", "Ours, ms", "LightGBM, ms")
     for width in (3, 10):
         x, score = data.curved(width, np.random.default_rng(0), 300)

@@ -1,8 +1,8 @@
 """This module runs one compiled function on several threads, which meet at a spinning barrier.
 
 A tree's threads meet thousands of times a second, which is too often for Python's own barrier.
-Numba's `prange` would start its threads anew at each meeting, and its thread pools are unsafe either
-in a forked worker or under fits that run at once.
+Numba's `prange` would start its threads anew at each meeting, and its thread pools are unsafe
+either in a forked worker or under fits that run at once.
 """
 
 import os
@@ -20,10 +20,11 @@ from numba.extending import intrinsic
 from sparkml_course.numerics.jit import jit_inner
 from sparkml_course.numerics.matrices import Array
 
-# About a millisecond. A longer wait means that some thread has no core, and needs this one's.
-_SPINS = 1 << 21
-_yield_core = numba.types.ExternalFunction(
-    "SwitchToThread" if sys.platform == "win32" else "sched_yield", numba.int32()
+# A thread spins for about as long as the shortest sleep. A longer wait may mean that another thread
+# has no core. It then sleeps, as yielding would lose its whole turn to any busy process.
+_SPINS = 1 << 17
+_sleep = numba.types.ExternalFunction(
+    "Sleep" if sys.platform == "win32" else "usleep", numba.void(numba.uint32)
 )
 
 
@@ -55,7 +56,8 @@ def run_threads[R](work: Callable[[int], R], threads: int) -> R:
 
     with ThreadPoolExecutor(threads) as pool:
         try:
-            return list(pool.map(run, range(threads)))[0]
+            first, *_ = pool.map(run, range(threads))
+            return first
         finally:
             started.abort()
 
@@ -74,7 +76,7 @@ def synchronize(barrier: Array) -> None:
         while _load(barrier[1:]) < target:
             spins += 1
             if spins > _SPINS:
-                _yield_core()
+                _sleep(1)
 
 
 @intrinsic

@@ -221,13 +221,18 @@ def check_interruptions(data):
             started = time.monotonic()
             threading.Thread(target=during_a_job, args=[end]).start()
             with pytest.raises(error_type, match=message):
-                C.GBTClassifier(maxIter=1_000_000, execution=execution).fit(data)
+                C.GBTClassifier(maxIter=1_000_000, rowSampling="none", execution=execution).fit(
+                    data
+                )
             assert time.monotonic() - started < 60
             assert_nothing_left()
 
 
 def speculation():
-    data, boosting = rows(20_000), C.GBTClassifier(maxIter=2, maxDepth=2, idCol="id")
+    data, boosting = (
+        rows(20_000),
+        C.GBTClassifier(maxIter=2, maxDepth=2, idCol="id", rowSampling="none"),
+    )
     expected, run_pass = scores(boosting.fit(data), data), tasks.run_pass
 
     def straggling(open_shards, task, batches):

@@ -28,9 +28,18 @@ from sparkml_course.engine.execution.stores import FileRows
 from sparkml_course.engine.runtime import broadcasts
 from sparkml_course.errors import InputError
 from sparkml_course.evaluation import ClassificationEvaluator
+from sparkml_course.models.trees.core.boosting.sampled_rows import SampledRows
 from sparkml_course.regression import RandomForestRegressor, RidgeRegression
 from sparkml_course.tuning import TrainValidationSplit
-from tests.support import assert_same_trees, column_of, frame, problem, scores_of, staged_files
+from tests.support import (
+    assert_same_trees,
+    column_of,
+    frame,
+    problem,
+    sample_from,
+    scores_of,
+    staged_files,
+)
 
 
 def _cluster(settings=None):
@@ -48,6 +57,7 @@ def executor_pids(blocks):
 def _check_trees(data, boosting):
     for estimator, execution in [
         (GBTClassifier(maxIter=2, maxDepth=2), boosting),
+        (GBTClassifier(maxIter=2, maxDepth=2, rowSampling="none"), boosting),
         (RandomForestClassifier(numTrees=3, idCol="row"), "jobs"),
     ]:
         model, local = (estimator.setExecution(e).fit(data) for e in (execution, "local"))
@@ -130,6 +140,28 @@ def barrier(folder):
     model = estimator.setExecution("barrier").fit(data)
     assert (folder / "killed").exists()
     assert list(folder.glob("from-[12]"))
+    assert_same_trees(model._state.trees, expected._state.trees)
+    spark.stop()
+
+
+def sampled(folder):
+    """One of two executor JVMs is killed while the driver grows trees on its second sample."""
+    spark, patches = _cluster(), pytest.MonkeyPatch()
+    sample_from(patches, 5000)
+    data = frame(spark, *problem(20_000), partitions=4)
+    estimator = GBTClassifier(maxIter=12, maxDepth=2)
+    expected, grow, calls = estimator.fit(data), SampledRows.grow, []
+
+    def killing(rows, *arguments):
+        calls.append(rows._rows.reduce(executor_pids))
+        if len(calls) == 2:
+            os.kill(calls[0][0], signal.SIGKILL)
+        return grow(rows, *arguments)
+
+    patches.setattr(SampledRows, "grow", killing)
+    model = estimator.setExecution("jobs").fit(data)
+    assert calls[0][0] not in calls[-1]
+    assert max(model.fitReport.sampleSizes) < 10_000
     assert_same_trees(model._state.trees, expected._state.trees)
     spark.stop()
 

@@ -11,7 +11,16 @@ from pyspark.find_spark_home import _find_spark_home
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "program",
-    ["executors", "shuffled", "barrier", "dynamic", "small_results", "connect", "encrypted"],
+    [
+        "executors",
+        "shuffled",
+        "barrier",
+        "sampled",
+        "dynamic",
+        "small_results",
+        "connect",
+        "encrypted",
+    ],
 )
 def test_in_a_spark_of_its_own(program, tmp_path):
     # A local cluster's workers keep their files under SPARK_HOME, so lend them a scratch one.

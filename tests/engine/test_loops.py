@@ -38,6 +38,7 @@ def boosting(**params):
         "subsamplingRate": 0.6,
         "idCol": "row",
         "weightCol": "w",
+        "rowSampling": "none",
     }
     return GBTClassifier(**defaults | params)
 
@@ -69,7 +70,7 @@ def is_large(monkeypatch):
     "estimator",
     [
         boosting(validationFraction=0.2, timeCol="row"),
-        GBTRegressor(maxIter=2, maxLeaves=3, lossType="huber"),
+        GBTRegressor(maxIter=2, maxLeaves=3, lossType="huber", rowSampling="none"),
         AdaBoostRegressor(maxIter=2, maxDepth=1),
     ],
     ids=lambda each: type(each).__name__,

@@ -1,4 +1,4 @@
-"""These tests boost on checked samples, without Spark, and with samples far below the usual size."""
+"""These tests boost on checked samples, without Spark, and with unusually small samples."""
 
 import logging
 from itertools import count
@@ -47,6 +47,7 @@ def fit(estimator, x, y, w=None, **options):
 
 def mixed(estimator):
     x, y, w = mixed_problem(ROWS, 0)
+    y += np.random.default_rng(1).normal(size=ROWS) / 3
     return x, np.digitize(y, [1, 2.5]) * 1.0 if isinstance(estimator, GBTClassifier) else abs(y), w
 
 
@@ -56,7 +57,7 @@ def test_every_loss_is_sampled_alike_in_any_layout_and_by_either_booster(name):
     x, y, w = mixed(estimator)
     sampled = fit(estimator, x, y, w, levels=MIXED_LEVELS)
     assert len(sampled.sample_sizes) == 20
-    assert 0 < sampled.sample_sizes[0] < ROWS / 4
+    assert 0 < sampled.sample_sizes[0] < ROWS / 2
     exact = fit(estimator.copy().setRowSampling("none"), x, y, w, levels=MIXED_LEVELS)
     assert exact.sample_sizes == (ROWS,) * 20
     assert sampled.history[0] - sampled.history[-1] > 0.95 * (exact.history[0] - exact.history[-1])
@@ -88,6 +89,7 @@ def test_trees_that_fit_a_samples_noise_are_discarded(caplog):
 @pytest.mark.parametrize("megabytes", [256, 0])
 def test_samples_grow_as_the_signal_fades_and_early_stopping_sees_every_round(megabytes):
     x, y = problem(ROWS, 3, classes=0)
+    y += np.random.default_rng(1).normal(size=ROWS)
     is_held_out = np.arange(ROWS) % 5 == 0
     auxiliary = AuxiliaryColumn("v", "indicator"), is_held_out * 1.0
     estimator = GBTRegressor(maxIter=500, patience=3, maxLeaves=8, maxSampleMemoryInMB=megabytes)

@@ -1,8 +1,8 @@
 """The best-first grower grows a boosted tree, in compiled code, on rows that are all in memory.
 
 Its threads work as the ranks of a barrier stage do, and give the tree that the level-wise grower
-would. Each keeps its own copy of the tree. For every split, a thread partitions its own range of the
-rows, and then builds and searches the children's histograms for its own range of the features.
+would. Each keeps its own copy of the tree. For every split, a thread partitions its own range of
+the rows, and then builds and searches the children's histograms for its own range of the features.
 """
 
 from itertools import pairwise
@@ -44,7 +44,8 @@ _CHANNELS = 4
 _MAX_MARKED_SHARE = 0.5
 _ROWS_PER_CELL = 16  # a cell of the histogram costs a tree about as much time as this many entries
 _MARKED = 0  # the slot of the histogram that all such nodes share, which is all zero between them
-_INDEX_BITS = 32
+_MAX_SLOTS = 256  # which are searched one by one
+_INDEX_BITS = 32  # of an item in the heap; the rest are those of the node's key
 
 
 class Shared(NamedTuple):
@@ -101,11 +102,17 @@ def new_shared(block: BinnedBlock, bins: Bins, settings: TreeSettings, threads: 
     spans = np.empty((threads, 4 * max_leaves(settings, rows) + 2, 2), np.int64)
     spans[:, 0] = list(pairwise(rows * rank // threads for rank in range(threads + 1)))
     return Shared(
-        *(block.matrix(), bins.layout, new_cells(rows, _CHANNELS), *np.empty((2, rows), np.uint32)),
-        *(spans, np.zeros((threads, 2, split_size), np.int64), new_barrier(threads)),
-        settings.max_leaves - 1,
-        int(_MAX_MARKED_SHARE * bins.cells / max(bins.entries_per_row, 1)),
-        block.has_equal_weights,
+        matrix=block.matrix(),
+        layout=bins.layout,
+        quantized=new_cells(rows, _CHANNELS),
+        order=np.empty(rows, np.uint32),
+        buffer=np.empty(rows, np.uint32),
+        spans=spans,
+        splits=np.zeros((threads, 2, split_size), np.int64),
+        barrier=new_barrier(threads),
+        max_splits=settings.max_leaves - 1,
+        max_marked_rows=int(_MAX_MARKED_SHARE * bins.cells / max(bins.entries_per_row, 1)),
+        may_pack=block.has_equal_weights,
     )
 
 
@@ -130,11 +137,17 @@ def new_histograms(
     dense = max(0, min(end, layout.dense) - first)
     own = layout._replace(starts=read_only(starts), dense=dense)
     count = settings.memory_bytes // histogram_bytes(bins, _CHANNELS)
-    count = max(3, min(count, max_leaves(settings, len(block)) + 2, 256))
+    count = max(3, min(count, max_leaves(settings, len(block)) + 2, _MAX_SLOTS))
     return Histograms(
-        *(first, end, block.with_features(layout, first, end).matrix(), own),
-        *(new_cells(count, int(starts[-1]), _CHANNELS), np.empty(count, np.int64)),
-        *(np.zeros(starts[-1] // 64 + 1, np.int64), new_packed(), Workspace.of(bins, _CHANNELS)),
+        first=first,
+        end=end,
+        matrix=block.with_features(layout, first, end).matrix(),
+        layout=own,
+        slots=new_cells(count, int(starts[-1]), _CHANNELS),
+        owners=np.empty(count, np.int64),
+        marks=np.zeros(starts[-1] // 64 + 1, np.int64),
+        packed=new_packed(),
+        work=Workspace.of(bins, _CHANNELS),
     )
 
 
@@ -160,17 +173,15 @@ def grow(
     _start_tree(shared, rank, tree, key, config)
     for slot in range(len(histograms.owners)):
         histograms.owners[slot] = -1
-    parent, first, count = np.int64(-1), np.int64(0), np.int64(1)  # the nodes to search
+    # The nodes to search are the root, and later the two children of each split that is taken.
+    parent, first, count = np.int64(-1), np.int64(0), np.int64(1)
     while True:
         if nodes[first].is_open or nodes[first + count - 1].is_open:
             synchronize(shared.barrier)
             _search_siblings(shared, rank, histograms, tree, parent, first, count, config)
             synchronize(shared.barrier)
             for index in range(first, first + count):
-                split = shared.splits[0, index - first]
-                for other in range(1, len(shared.splits)):
-                    if is_better(shared.splits[other, index - first], split):
-                        split = shared.splits[other, index - first]
+                split = shared.splits[_best_rank(shared.splits, index - first), index - first]
                 if not split[GAIN]:
                     _release(histograms.owners, index)
                     continue
@@ -178,11 +189,7 @@ def grow(
                     return False
                 signs = shared.layout.signs
                 add_children(nodes, tree.sums, tree.levels, tree.used, index, split, signs, config)
-                # With no limit on leaves every split is taken, and the latest is still in the cache.
-                is_limited = shared.max_splits < UNLIMITED - 1
-                priority = -nodes[index].gain if is_limited else -np.float64(index)
-                item = nodes[index].key >> _INDEX_BITS << _INDEX_BITS | index  # keys break ties
-                push(tree.heap_keys, tree.heap_items, pending, priority, item)
+                _queue(tree, pending, index, shared.max_splits)
                 pending += 1
         else:
             _release(histograms.owners, parent)
@@ -190,9 +197,9 @@ def grow(
             return True
         pop_smallest(tree.heap_keys, tree.heap_items, pending, np.int64(1), np.bool_(False))
         pending, taken = pending - 1, taken + 1
-        parent, count = tree.heap_items[pending] & ((1 << _INDEX_BITS) - 1), np.int64(2)
+        parent = tree.heap_items[pending] & ((1 << _INDEX_BITS) - 1)
         node, start, end = nodes[parent], spans[parent, 0], spans[parent, 1]
-        node.is_split, first = True, np.int64(node.left)
+        node.is_split, first, count = True, np.int64(node.left), np.int64(2)
         rows, buffer = shared.order[start:end], shared.buffer[start:end]
         middle = start + partition_rows(
             shared.matrix, shared.layout, node, tree.levels, rows, buffer, tree.goes_left
@@ -201,6 +208,26 @@ def grow(
         spans[first + 1, 0], spans[first + 1, 1] = middle, end
         if taken == shared.max_splits:
             return True
+
+
+@jit_inline
+def _best_rank(splits: Array, side: int) -> int:
+    """Return the thread that found the best split of one of two siblings."""
+    best = 0
+    for rank in range(1, len(splits)):
+        if is_better(splits[rank, side], splits[best, side]):
+            best = rank
+    return best
+
+
+@jit_in_caller
+def _queue(tree: Tree, pending: int, index: int, max_splits: int) -> None:
+    """Queue a node's split by its gain. As in the level-wise grower, the node's key breaks ties."""
+    node = tree.nodes[index]
+    # With no limit every split is taken, so the latest goes first, while it is in the cache.
+    priority = -node.gain if max_splits < UNLIMITED - 1 else -np.float64(index)
+    item = node.key >> _INDEX_BITS << _INDEX_BITS | index
+    push(tree.heap_keys, tree.heap_items, pending, priority, item)
 
 
 @jit_in_caller
@@ -225,7 +252,7 @@ def _start_tree(shared: Shared, rank: int, tree: Tree, key: int, config: SplitCo
 
 @jit_inline
 def _slot_of(owners: Array, index: int) -> int:
-    """Return the first slot of this node, or for -1 the first free one; `_MARKED` if there is none."""
+    """Return this node's slot, or for -1 a free one. `_MARKED` means that there is none."""
     for slot in range(1, len(owners)):
         if owners[slot] == index:
             return slot
@@ -260,12 +287,9 @@ def _search_siblings(
 
     If the parent's histogram was kept, the larger child's is found by subtracting the smaller's.
     """
-    slots, owners, marks, spans = (
-        histograms.slots,
-        histograms.owners,
-        histograms.marks,
-        shared.spans,
-    )
+    slots = histograms.slots
+    owners = histograms.owners
+    spans = shared.spans
     last = first + count - 1
     larger = last if _count_rows(spans, last) > _count_rows(spans, first) else first
     parent_slot = _slot_of(owners, parent) if parent >= 0 else _MARKED
@@ -279,63 +303,37 @@ def _search_siblings(
         if not (node.is_open or subtracts):
             continue
         if not (subtracts and index == larger):
-            is_marked = _count_rows(spans, index) <= shared.max_marked_rows
-            # When no slot is free, marking serves for a node of any size.
-            slot = _MARKED if is_marked else _slot_of(owners, np.int64(-1))
-            owners[slot] = index
-            _build(
-                shared,
-                histograms.matrix,
-                histograms.layout,
-                slots[slot],
-                marks,
-                histograms.packed,
-                index,
-                slot == _MARKED,
-            )
-        cells, minuend = (
-            slots[slot],
-            slots[parent_slot][: slots.shape[1] * (subtracts and index != larger)],
-        )
+            slot = _build(shared, histograms, index)
+        cells, work = slots[slot], histograms.work
         if node.is_open:
-            work, own_marks = histograms.work, marks[: len(marks) * (slot == _MARKED)]
-            search_histogram(
-                cells,
-                own_marks,
-                shared.layout,
-                histograms.first,
-                histograms.end,
-                node,
-                tree.sums[index],
-                config,
-                work,
-            )
+            marks = histograms.marks[: len(histograms.marks) if slot == _MARKED else 0]
+            start, end, total = histograms.first, histograms.end, tree.sums[index]
+            search_histogram(cells, marks, shared.layout, start, end, node, total, config, work)
             for i in range(LEFT_SUMS + _CHANNELS + work.split[LEVEL_COUNT]):
                 best[i] = work.split[i]
+        parent_cells = slots[parent_slot, : len(cells) if subtracts and index != larger else 0]
         if slot == _MARKED:
-            clear_marked(cells, marks, minuend)
+            clear_marked(cells, histograms.marks, parent_cells)
         else:
-            for cell in range(len(minuend)):
-                subtract_cell(minuend, cells, cell)
+            for cell in range(len(parent_cells)):
+                subtract_cell(parent_cells, cells, cell)
 
 
 @jit_in_caller
-def _build(
-    shared: Shared,
-    matrix: BinnedMatrix,
-    layout: Layout,
-    cells: Array,
-    marks: Array,
-    packed: Array,
-    index: int,
-    is_marked: bool,
-) -> None:
-    """Build a node's histogram from its rows in every thread's range."""
-    if not is_marked:
+def _build(shared: Shared, histograms: Histograms, index: int) -> int:
+    """Build a node's histogram from its rows in every thread's range, and return its slot."""
+    spans, matrix, layout = shared.spans, histograms.matrix, histograms.layout
+    is_small = _count_rows(spans, index) <= shared.max_marked_rows
+    # When no slot is free, marking serves for a node of any size.
+    slot = _MARKED if is_small else _slot_of(histograms.owners, np.int64(-1))
+    cells, histograms.owners[slot] = histograms.slots[slot], index
+    if slot != _MARKED:
         fill_zeros(cells)
-    for rank in range(len(shared.spans)):
-        rows = shared.order[shared.spans[rank, index, 0] : shared.spans[rank, index, 1]]
-        if is_marked:
-            add_marked(cells, marks, matrix, layout, shared.quantized, rows)
+    for rank in range(len(spans)):
+        rows = shared.order[spans[rank, index, 0] : spans[rank, index, 1]]
+        quantized = shared.quantized
+        if slot == _MARKED:
+            add_marked(cells, histograms.marks, matrix, layout, quantized, rows)
         else:
-            add_rows(cells, packed, shared.may_pack, matrix, layout, shared.quantized, rows)
+            add_rows(cells, histograms.packed, shared.may_pack, matrix, layout, quantized, rows)
+    return slot

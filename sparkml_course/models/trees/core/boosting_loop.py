@@ -1,4 +1,4 @@
-"""This loop runs the rounds of gradient boosting and AdaBoost, with early stopping.
+"""This loop runs the rounds of AdaBoost and of distributed gradient boosting.
 
 A round grows its trees with the level-wise grower, and then takes one pass to update the rows'
 scores and add up their loss. The engine runs the loop on the driver, where each pass is a Spark
@@ -46,8 +46,9 @@ class ScoreCache(NamedTuple):
 class Booster[R](ABC):
     """A booster supplies the arithmetic of one kind of boosting to the loop.
 
-    `R` is a round, which holds what a shard needs to update its rows' scores. `iteration` is the index of the current round. `totals` are sums over all the rows under the
-    current scores, as `totals_of` gives them.
+    `R` is a round, which holds what a shard needs to update its rows' scores. `iteration` is the
+    index of the current round. `totals` are sums over all the rows under the current scores, as
+    `totals_of` gives them.
     """
 
     bins: Bins
@@ -117,7 +118,7 @@ class TrainingState[R]:
 def run_boosting[R](
     binned: Rows[BinnedBlock], booster: Booster[R], rows: int, history: LossHistory
 ) -> TrainingState[R]:
-    """Run rounds until `history` is done. `rows`, with those held out, gives the engine's estimates."""
+    """Run rounds until `history` is done. The number of `rows` gives the engine's estimates."""
     rounds = history.end - history.rounds
     bins, settings, outputs = booster.bins, booster.settings, booster.outputs
     leaves = min(settings.max_leaves, 2 ** min(settings.max_depth, 20), rows)

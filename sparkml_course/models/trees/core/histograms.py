@@ -228,7 +228,7 @@ def _add_sparse(cells: Array, matrix: BinnedMatrix, quantized: Array, rows: Arra
 
 @jit_inline
 def mark(marks: Array, cell: int) -> None:
-    """Set a cell's bit. For a node of few rows, that is quicker than looking for its cells later."""
+    """Set a cell's bit. For a node of few rows, that is quicker than looking for its cells."""
     marks[np.uint64(cell >> 6)] |= 1 << (cell & 63)
 
 

@@ -49,7 +49,7 @@ class BinnedTrees(NamedTuple):
         """Return a copy of the first trees, or of all of them if there are no more."""
         trees = min(trees, len(self.step_sizes))
         lengths = *3 * [self.starts[trees]], self.level_starts[trees], trees, trees + 1, trees + 1
-        return self._make(part[:length].copy() for part, length in zip(self, lengths, strict=True))
+        return BinnedTrees(*(part[:n].copy() for part, n in zip(self, lengths, strict=True)))
 
     def structure(self, tree: int) -> TreeStructure:
         """Return a view of one tree's nodes, with the levels that they refer to."""
@@ -66,7 +66,7 @@ class BinnedTrees(NamedTuple):
 
     def add_to_scores(self, block: BinnedBlock, bins: Bins, scores: Array, trees: range) -> None:
         """Add the shrunken leaf values of these trees to the scores of a block's rows."""
-        matrix, layout, arrays = block.matrix(), bins.layout, self._make(map(read_only, self))
+        matrix, layout, arrays = block.matrix(), bins.layout, BinnedTrees(*map(read_only, self))
         bin_counts = np.diff(layout.starts)
         for tree in trees:
             nodes = arrays.structure(tree).nodes
@@ -102,9 +102,10 @@ def _list_all_in_preorder(nodes: Array, starts: Array, order: Array) -> int:
 
 @jit_no_alloc
 def _fill_table(layout: Layout, nodes: Array, levels: Array, table: Array, bits: Array) -> None:
-    """Write each node's feature, its left child, and where in `bits` it marks the bins that go right.
+    """Write each node's feature, its left child, and where its words start in `bits`.
 
-    A leaf is a split on the first feature whose left child is itself, and that marks no bin.
+    Those mark the bins that go right. A leaf is a split on the first feature whose left child is
+    itself, and that marks no bin.
     """
     used = _LEAF_WORDS
     for index in range(len(nodes)):
@@ -134,11 +135,12 @@ def _add_tree(
     """Add one tree's steps to the scores. Rows go down it in step, so that their loads overlap."""
     width = np.uint64(layout.dense)
     for first in range(0, len(scores), len(nodes)):
-        start, count, moved = np.uint64(first), np.uint64(min(len(nodes), len(scores) - first)), 1
+        start, count = np.uint64(first), np.uint64(min(len(nodes), len(scores) - first))
+        moved = np.int64(1)
         for i in range(count):
             nodes[i] = 0
         while moved:
-            moved = 0
+            moved = np.int64(0)
             for i in range(count):
                 node, feature = nodes[i], table[nodes[i], 0]
                 if feature < width:

@@ -36,7 +36,7 @@ class Boosted(NamedTuple):
 def boost_on_samples(
     rows: SampledRows, rules: SampleRules, history: LossHistory, min_loss: float
 ) -> Boosted:
-    """Run rounds until `history` is done. `min_loss` is the training loss of perfect predictions."""
+    """Run rounds until `history` is done. `min_loss` is the loss of perfect predictions."""
     kept = rows.check()
     rows.keep()
     history, size, sizes = history.extended(_mean_losses(kept).tolist()), rules.first_size, []
@@ -91,10 +91,8 @@ def _interpolated(losses: Array, on_sample: Array) -> Array:
     """Fill the gaps in the training losses with the sample's curve, scaled to meet their ends."""
     filled = losses.copy()
     for first, last in pairwise(np.flatnonzero(~np.isnan(losses))):
-        falls, whole = (
-            on_sample[first] - on_sample[first + 1 : last],
-            on_sample[first] - on_sample[last],
-        )
+        falls = on_sample[first] - on_sample[first + 1 : last]
+        whole = on_sample[first] - on_sample[last]
         shares = (falls / whole).clip(0, 1) if whole else 0.0
         filled[first + 1 : last] = losses[first] + shares * (losses[last] - losses[first])
     return filled

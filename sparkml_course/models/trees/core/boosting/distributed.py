@@ -1,8 +1,8 @@
 """The distributed booster runs rounds on rows that stay in their shards.
 
 Scores, gradients and histograms are computed where the rows are. A round takes about one pass for
-each depth of its trees, one for each line search, and one to update the scores. `boosting_loop` runs
-the rounds, and the level-wise grower grows their trees.
+each depth of its trees, one for each line search, and one to update the scores. `boosting_loop`
+runs the rounds, and the level-wise grower grows their trees.
 """
 
 from collections.abc import Iterable
@@ -79,10 +79,8 @@ class GradientBooster(Booster[BinnedTrees]):
     def quantize(
         self, block: BinnedBlock, cache: ScoreCache, totals: Array, iteration: int, output: int
     ) -> Array:
-        quantized, rows = (
-            np.empty((len(block), 4), np.int64),
-            RowValues.of(block, cache.scores, cache.terms),
-        )
+        quantized = np.empty((len(block), 4), np.int64)
+        rows = RowValues.of(block, cache.scores, cache.terms)
         rounds.quantize(self.config, totals, iteration, output, rows, 0, len(block), quantized)
         return quantized
 

@@ -59,19 +59,15 @@ def boost_in_memory(
     block: BinnedBlock, booster: GradientBooster, history: LossHistory, monitor: Monitor
 ) -> Run:
     """Run rounds on the block until `history` is done."""
-    bins, settings, config, outputs = (
-        booster.bins,
-        booster.settings,
-        booster.config,
-        booster.outputs,
-    )
+    bins = booster.bins
+    settings = booster.settings
+    config = booster.config
+    outputs = booster.outputs
     work = tree_work(bins, len(block))
     threads = max(1, min(int(work // _WORK_PER_THREAD), bins.features))
     threads = min(threads, usable_cores()) if threads > 1 else 1
-    shared, ranges = (
-        grower.new_shared(block, bins, settings, threads),
-        grower.feature_ranges(block, bins, threads),
-    )
+    shared = grower.new_shared(block, bins, settings, threads)
+    ranges = grower.feature_ranges(block, bins, threads)
     histograms = [grower.new_histograms(block, bins, settings, *own) for own in pairwise(ranges)]
     rows, nodes = RowValues.of(block, booster.initial_scores(block)), shared.spans.shape[1]
     buffers = _Buffers(
@@ -79,7 +75,8 @@ def boost_in_memory(
         *(np.empty((outputs, len(block)), np.int32), np.zeros(nodes)),
         np.zeros((threads, 2, line_search.BUCKETS), np.int64),
     )
-    levels, parts = _FIRST_LEVELS * bool(bins.layout.is_category.any()), []
+    levels = _FIRST_LEVELS * bool(bins.layout.is_category.any())
+    parts: list[BinnedTrees] = []
 
     def run(trees: BinnedTrees, loss_table: Array, rank: int) -> int:
         own = rank, histograms[rank], grower.new_tree(shared, levels)
@@ -93,10 +90,8 @@ def boost_in_memory(
             _WORK_PER_CALL / (work + nodes * bins.cells), _NODES_PER_CALL / (nodes + levels / 16)
         )
         wanted = min(history.certain_rounds, max(1, int(most / outputs)))
-        trees, loss_table = (
-            BinnedTrees.empty(wanted * outputs, nodes, levels),
-            np.empty((wanted + 1, 2)),
-        )
+        trees = BinnedTrees.empty(wanted * outputs, nodes, levels)
+        loss_table = np.empty((wanted + 1, 2))
         done = run_threads(partial(run, trees, loss_table), threads)
         check_finite(buffers.totals)
         history = history.extended(loss_table[bool(history.training) : done + 1].tolist())

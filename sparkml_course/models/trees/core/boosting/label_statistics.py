@@ -76,7 +76,7 @@ def _small_positives(data: TreeDataset, values: Array) -> Array:
 
 
 def check_counts(data: TreeDataset) -> tuple[float, float]:
-    """Refuse negative labels, and return the lowest possible training and held-out Poisson losses."""
+    """Refuse negative labels; return the lowest possible training and held-out Poisson losses."""
     negative, *totals = exact.values_of(data.raw.reduce(partial(_count_sums, data.encoder)))
     if negative:
         raise InputError(f"The Poisson loss needs labels of zero or more; {negative:,.0f} are not.")

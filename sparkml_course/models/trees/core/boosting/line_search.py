@@ -2,8 +2,8 @@
 
 These losses have no useful hessian, so the search minimises the loss itself in each leaf. The
 weights of a leaf's residuals are summed in buckets that are 3% wide, from 2**-24 to 2**40 times the
-labels' standard deviation on either side of zero. The leaf's value is the bucket middle that has the
-lowest loss.
+labels' standard deviation on either side of zero. The leaf's value is the bucket middle that has
+the lowest loss.
 """
 
 import math
@@ -70,7 +70,7 @@ def best_value(loss: Loss, std: float, buckets: Array, occupied: Array) -> float
         is_falling = _terms_at(loss, std, buckets, occupied, probe)[1] < 0
         low, high = (probe + 1, high) if is_falling else (low, probe)
     # At a kink the gradient is a mean of both sides, so the middle before may be the better one.
-    before = max(low - 1, 0)
+    before = low - (low > 0)
     if (
         _terms_at(loss, std, buckets, occupied, before)[0]
         < _terms_at(loss, std, buckets, occupied, low)[0]

@@ -4,8 +4,8 @@ Scores are rows x outputs, and a round grows one tree for each output. In order,
 
 1. `add_terms` on all the rows, for their gradients and hessians and the exact sums of those.
 2. `fill_totals`, which turns the sums into the round's `totals`.
-3. For each tree, `split_config` and `quantize`; and once it is grown, `store_tree`. A leaf's value is
-   a Newton step with an L2 penalty, or for losses with no useful hessian comes from `line_search`.
+3. For each tree, `split_config` and `quantize`; and once it is grown, `store_tree`. A leaf's value
+   is a Newton step with an L2 penalty. Under a loss with no useful hessian, `line_search` sets it.
 4. `set_step_sizes`.
 """
 
@@ -235,7 +235,7 @@ def quantize(
         count = np.int64(rows.copies[row])
         if config.min_draw:
             count *= row_draw(rows.key[row], key) >= config.min_draw
-        weight, count = rows.w[row] * count, min(count, config.max_count)
+        weight, count = rows.w[row] * count, min(count, np.int64(config.max_count))
         quantized[row, COUNT] = count
         quantized[row, HESSIAN] = max(np.int64(weight * hessians[row] * scales.weight), count)
         quantized[row, FIRST_SUM] = np.int64(-weight * gradients[row] * scales.sum)
@@ -270,19 +270,13 @@ def store_tree(
 
     `searched_values` has the leaves' values if they come from a line search.
     """
-    output, first, first_level = (
-        tree % len(config.outputs),
-        trees.starts[tree],
-        trees.level_starts[tree],
-    )
-    trees.starts[tree + 1], trees.level_starts[tree + 1] = (
-        first + len(nodes),
-        first_level + len(levels),
-    )
-    scales, is_searched = (
-        _scales(config, totals, output),
-        losses.needs_line_search(config.loss.kind),
-    )
+    output = tree % len(config.outputs)
+    first = trees.starts[tree]
+    first_level = trees.level_starts[tree]
+    trees.starts[tree + 1] = first + len(nodes)
+    trees.level_starts[tree + 1] = first_level + len(levels)
+    scales = _scales(config, totals, output)
+    is_searched = losses.needs_line_search(config.loss.kind)
     l2, exponent = config.outputs[output].l2 * scales.weight, criteria.gain_exponent(scales)
     if is_searched:
         line_search.make_monotone(nodes, sums, signs, searched_values)

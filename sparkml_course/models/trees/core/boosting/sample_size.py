@@ -1,8 +1,8 @@
 """These rules say how many rows a sample needs, and whether the trees grown on it may be kept.
 
-They use exact sums and the user's settings, and nothing of the cluster or of memory. So the model is
-the same wherever its trees are grown. The constants were chosen on generated problems, to keep the
-held-out loss within 0.3% of that of boosting on every row.
+They use exact sums and the user's settings, and nothing of the cluster or of memory. So the model
+is the same wherever its trees are grown. The constants were chosen on generated problems, to keep
+the held-out loss within 0.3% of that of boosting on every row.
 """
 
 import math
@@ -30,7 +30,7 @@ _RARE_VALUE_FACTOR = 3.0
 _MIN_GROWTH, _MAX_GROWTH = 1.5, 8.0
 # No shortfall matters if it is below this part of the loss, over the number of samples so far.
 _NEGLIGIBLE = 5e-4
-# The first size serves a regression that explains up to this many times the variance that it leaves.
+# The first size serves a regression that explains up to this many times the variance it leaves.
 _MAX_EXPLAINED_RATIO = 4.0
 
 
@@ -85,7 +85,7 @@ class SampleRules:
     def check(
         self, size: int, done: int, trees: list[BinnedTrees], loss: Losses
     ) -> tuple[bool, int]:
-        """Tell whether to keep the rounds grown on a sample of `size`, and what size they needed."""
+        """Tell whether to keep the trees grown on a sample of `size`, and what size they need."""
         missing = loss.fall_on_sample - (loss.before - loss.after)
         shortfall = missing / loss.fall_on_sample if loss.fall_on_sample > 0 else 1.0
         features = np.concatenate([part.nodes["feature"][part.nodes["is_split"]] for part in trees])

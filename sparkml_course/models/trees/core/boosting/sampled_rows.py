@@ -1,4 +1,4 @@
-"""This is the driver's side of boosting on samples: it asks for passes, and hands rows to a booster.
+"""This is the driver's side of sampling: it asks for passes, and hands rows to a booster.
 
 Rows that fit in the memory allowed for them are brought to the driver, for the in-memory booster.
 Others stay in their shards, for the distributed one.
@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from sparkml_course.data.rows.base import Monitor, Rows, RowsView, identity, run_on_view
+from sparkml_course.data.rows.base import Monitor, Rows, RowsView, run_on_view
 from sparkml_course.data.rows.execution_policy import Choice, choose_for_trees, log_choice
 from sparkml_course.data.rows.shards import private_view
 from sparkml_course.models.trees.core.binned import BinnedBlock
@@ -74,8 +74,7 @@ class SampledRows:
 
     @property
     def _scores(self) -> Scores:
-        trees = *self._shared, partial(identity, list(self._unshared))
-        return Scores(self._booster, self._name, trees)
+        return Scores(self._booster, self._name, tuple(self._shared), tuple(self._unshared))
 
     def sampler(self, size: int, sums: Array, summed_rows: int) -> Sampler:
         """Return a sampler of about `size` rows, whose draws are unlike those of any before it."""

@@ -8,7 +8,7 @@ all the rows. A row's draw is a hash of its key, so the sample does not depend o
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -84,15 +84,20 @@ class Scores:
 
     booster: GradientBooster
     name: str  # in the shard's scratch; it is never used for other trees
-    trees: tuple[Callable[[], Sequence[BinnedTrees]], ...] = ()  # read only if the scores are lost
+    # The trees are read only if the scores are lost. The earlier ones have been broadcast.
+    shared_trees: tuple[Callable[[], Sequence[BinnedTrees]], ...]
+    latest_trees: tuple[BinnedTrees, ...]
 
     def of(self, shard: Shard[BinnedBlock]) -> Iterator[tuple[BinnedBlock, Array]]:
         """Yield each block with a copy of its scores."""
         for block, kept in zip(shard, shard.scratch.find(self.name) or repeat(None), strict=False):
-            scores = self.booster.initial_scores(block) if kept is None else kept.copy()
-            for part in (part for get in self.trees if kept is None for part in get()):
-                part.add_to_scores(block, self.booster.bins, scores, range(len(part.step_sizes)))
-            yield block, scores
+            yield block, self._rebuild(block) if kept is None else kept.copy()
+
+    def _rebuild(self, block: BinnedBlock) -> Array:
+        scores = self.booster.initial_scores(block)
+        for part in chain(*(get() for get in self.shared_trees), self.latest_trees):
+            part.add_to_scores(block, self.booster.bins, scores, range(len(part.step_sizes)))
+        return scores
 
     def sample(self, sampler: Sampler | None, shard: Shard[BinnedBlock]) -> Shard[ScoredBlock]:
         """Return a view of the rows that `sampler` draws, or of all of them, with their scores."""
@@ -141,11 +146,12 @@ class Check:
     trees: Sequence[BinnedTrees]
     extra_round: int
     sampler: Sampler | None
-    # A shard sends its sample only while that is at most so many rows, plus so many for each row read.
+    # A shard's sample is sent up to this many rows, plus this many for each row that it has read.
     max_rows: tuple[float, float]
 
     def __call__(self, shard: Shard[BinnedBlock]) -> CheckResult:
-        booster, sample, drawn, read = self.before.booster, [], 0, 0
+        booster, drawn, read = self.before.booster, 0, 0
+        sample: list[BinnedBlock] = []
         count = sum(len(part.step_sizes) for part in self.trees) // booster.outputs
         sums, round_sums = booster.new_sums(), exact.new_sums(FIRST_GROUP * (count + 1))
 
@@ -170,7 +176,7 @@ class Check:
         return CheckResult(sparse.csr_array(sums), sparse.csr_array(round_sums), drawn, sample)
 
     def _add_rounds(self, block: BinnedBlock, rows: RowValues, count: int, sums: Array) -> None:
-        """Add the `count` rounds to a block's scores, and sum the losses that are wanted on the way."""
+        """Add the `count` rounds to a block's scores, and sum the wanted losses on the way."""
         booster, done = self.before.booster, 0
         stops = range(1, count) if block.is_held_out.any() else [self.extra_round]
         for stop in (*(stop for stop in stops if 0 < stop < count), count):
