@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 # Tasks import these. Spark brings PySpark, and only the driver needs the other dependencies.
-ON_EXECUTORS = ("numba", "numpy", "pandas", "pyarrow", "pyzmq", "scipy", "threadpoolctl")
+ON_EXECUTORS = ("joblib", "numba", "numpy", "pandas", "pyarrow", "pyzmq", "scipy", "threadpoolctl")
 
 LAUNCHER = """#!/bin/sh
 here=$(cd "$(dirname "$0")" && pwd)

@@ -71,7 +71,7 @@ class SupervisedParams(DeclaredParams):
         doc="Where the fit runs. 'jobs' runs a Spark job for each pass, and 'local' runs on the "
         "driver, for up to 256 MB of rows. 'barrier' keeps the tasks of boosting or a neural "
         "network running, and they exchange results directly. 'auto' is local for a few "
-        "megabytes, and otherwise barrier where that can run, or else jobs.",
+        "megabytes, and otherwise whichever of the others suits the work and the cluster.",
     )
 
 
