@@ -364,3 +364,13 @@ def test_damaged_trees_are_refused_before_a_kernel_reads_them():
         replace(state.trees, column=state.trees.column[::-1])
     with pytest.raises(InputError, match="do not match the features"):
         replace(state, trees=replace(state.trees, column=np.where(state.trees.column < 0, -1, 9)))
+
+
+@pytest.mark.parametrize(("copies", "passes"), [(1, 1), (5, 2)])
+def test_many_shards_send_less_and_give_the_same_sketch(copies, passes):
+    x, y = (np.repeat(part, copies, axis=0) for part in problem(200_000 // copies, 2))
+    few, many = (training(x, y, True, shards=shards) for shards in (2, 10))
+    one, other = (build_dataset(rows, (0.0, 1.0), TreeSettings()).sketch for rows in (few, many))
+    assert_array_equal(one.sample.rows.key, other.sample.rows.key)
+    assert_array_equal(one.sample.copies, other.sample.copies)
+    assert many.rows.monitor.passes == 1 + passes

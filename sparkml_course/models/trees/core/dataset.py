@@ -24,14 +24,17 @@ from sparkml_course.models.trees.core.features import TreeFeatures
 from sparkml_course.models.trees.core.histograms import sum_rows
 from sparkml_course.models.trees.core.settings import TreeSettings
 from sparkml_course.models.trees.core.sketch import (
+    HASH_MARGIN,
+    MAX_HASH,
     Sketch,
     content_hashes,
+    likely_max_hash,
     sketch_blocks,
     sketch_bytes,
 )
 from sparkml_course.models.trees.core.targets import Scales, Targets
 from sparkml_course.numerics import exact
-from sparkml_course.numerics.matrices import Array
+from sparkml_course.numerics.matrices import Array, csr_arrays
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,7 @@ def build_dataset(
     signs = _monotone_signs(features, settings.monotone)
     held_out = ValidationSplit.of(training, settings.held_out_fraction, settings.seed)
     encoder = BlockEncoder(features, classes, held_out)
-    task = partial(_sketch, encoder, settings.max_bins)
-    sketch = training.rows.reduce(task, sketch_bytes(features.width))
+    sketch = _take_sketch(training, encoder, settings.max_bins)
     held_out.check(sketch.rows)
     levels = {column: len(names) for column, names in features.level_names().items()}
     ranks = np.argsort(np.argsort(features.schema_columns(), kind="stable"))
@@ -154,8 +156,26 @@ def _monotone_signs(features: TreeFeatures, monotone: Sequence[Any]) -> Array:
     return signs
 
 
-def _sketch(encoder: BlockEncoder, max_bins: int, blocks: Iterable[RawBlock]) -> Sketch:
-    return sketch_blocks(encoder.features.width, max_bins, map(encoder.training_block, blocks))
+def _take_sketch(training: TrainingData, encoder: BlockEncoder, max_bins: int) -> Sketch:
+    """Return the sketch of all the training rows. It takes one pass, or now and then two."""
+    rows, width, seen = training.rows, encoder.features.width, training.sample.blocks
+    task = partial(_sketch, encoder, max_bins)
+    if rows.shard_count > HASH_MARGIN and (count := sum(map(len, seen))):
+        # Many shards would each send a full sample, of which merging keeps only the lowest hashes.
+        values = sum(np.count_nonzero(csr_arrays(block.features.x)[0]) for block in seen)
+        guess = likely_max_hash(training.data_stats.rows, values / count)
+        size = sketch_bytes(width, HASH_MARGIN / rows.shard_count)
+        sketch = rows.reduce(partial(task, guess), size)
+        if sketch.sample.max_hash < guess or guess == MAX_HASH:
+            return sketch
+    return rows.reduce(partial(task, MAX_HASH), sketch_bytes(width))
+
+
+def _sketch(
+    encoder: BlockEncoder, max_bins: int, max_hash: np.uint64, blocks: Iterable[RawBlock]
+) -> Sketch:
+    training_blocks = map(encoder.training_block, blocks)
+    return sketch_blocks(encoder.features.width, max_bins, training_blocks, max_hash)
 
 
 def _exact_sums(encoder: BlockEncoder, targets: Targets, blocks: Iterable[RawBlock]) -> Array:

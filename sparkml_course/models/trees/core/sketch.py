@@ -21,7 +21,8 @@ SAMPLE_VALUES = 1 << 20  # about how many non-zero values the sample holds
 _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS = 2048, 1 << 15
 _VALUES_PER_ROW = 4  # what a row costs beside its features
 TABLE_VALUES = 1 << 18  # about how many distinct values are listed, over all the columns
-_MAX_HASH = np.uint64(2**64 - 1)
+MAX_HASH = np.uint64(2**64 - 1)
+HASH_MARGIN = 2  # how many full samples the shards send between them, under `likely_max_hash`
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def _hash_limit(hashes: Array, stored: Array) -> np.uint64:
     """Return the highest hash that fits, given sorted distinct hashes and their rows' lengths."""
     capacity = np.searchsorted(np.cumsum(stored + _VALUES_PER_ROW), SAMPLE_VALUES)
     capacity = np.clip(capacity, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS)
-    return hashes[capacity] - np.uint64(1) if capacity < len(hashes) else _MAX_HASH
+    return hashes[capacity] - np.uint64(1) if capacity < len(hashes) else MAX_HASH
 
 
 class ColumnSummary(NamedTuple):
@@ -90,13 +91,22 @@ class Sketch:
         return Sketch(self.rows + other.rows, self.weight + other.weight, columns, sample)
 
 
-def sketch_bytes(width: int) -> int:
-    """Estimate the size of a sketch of this many columns."""
-    return 12 * SAMPLE_VALUES + 8 * TABLE_VALUES + 56 * width
+def sketch_bytes(width: int, sample_share: float = 1.0) -> int:
+    """Estimate the size of a sketch of this many columns, with this share of a full sample."""
+    return int(12 * SAMPLE_VALUES * sample_share) + 8 * TABLE_VALUES + 56 * width
 
 
-def sketch_blocks(width: int, max_bins: int, blocks: Iterable[Block]) -> Sketch:
-    """Return the sketch of one shard's blocks."""
+def likely_max_hash(rows: int, values_per_row: float) -> np.uint64:
+    """Return a hash that bounds those of the final sample, unless many of the rows are alike."""
+    capacity = SAMPLE_VALUES / (values_per_row + _VALUES_PER_ROW)
+    share = HASH_MARGIN * min(max(capacity, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS) / rows
+    return np.uint64(share * 2.0**64) if share < 1 else MAX_HASH
+
+
+def sketch_blocks(
+    width: int, max_bins: int, blocks: Iterable[Block], max_hash: np.uint64 = MAX_HASH
+) -> Sketch:
+    """Return the sketch of one shard's blocks, which samples no row above `max_hash`."""
     capacity = min(max_bins, max(2, TABLE_VALUES // width))
     columns = ColumnSummary(
         np.zeros((2, width), np.int64),
@@ -104,13 +114,13 @@ def sketch_blocks(width: int, max_bins: int, blocks: Iterable[Block]) -> Sketch:
         np.zeros((width, capacity)),
         np.zeros(width, np.int64),
     )
-    rows, pending, max_hash, parts = 0, 0, _MAX_HASH, []
+    rows, pending, parts = 0, 0, []
     weight = exact.new_sums(1)
     for block in blocks:
         exact.add_products(weight[0], block.w, 1.0)
         _scan_rows(*csr_arrays(block.x), *columns)
         hashes = content_hashes(block)
-        if max_hash == _MAX_HASH and is_dense(block.x):  # spares making most of the rows sparse
+        if max_hash == MAX_HASH and is_dense(block.x):  # spares making most of the rows sparse
             distinct, firsts = np.unique(hashes, return_index=True)
             max_hash = _hash_limit(distinct, np.count_nonzero(block.x, axis=1)[firsts])
         sampled = Block(block.x, block.y, block.w, hashes).take(np.flatnonzero(hashes <= max_hash))
