@@ -154,6 +154,14 @@ def test_a_regression_with_little_noise_takes_every_row():
     )
 
 
+def test_a_drawn_sample_keeps_nothing_of_its_block_in_memory(monkeypatch):
+    parts, draw = [], sampling.Sampler.draw
+    monkeypatch.setattr(sampling.Sampler, "draw", lambda *a: parts.append(draw(*a)) or parts[-1])
+    fit(GBTClassifier(maxIter=5), *problem(ROWS, 3))
+    assert len({id(part.cells) for part in parts}) == len(parts) > 3
+    assert all(array.base is None for part in parts for array in vars(part).values())
+
+
 def test_rows_that_are_all_alike_take_every_row():
     x = np.random.default_rng(0).integers(3, size=(ROWS, 2)) * 1.0
     assert fit(GBTRegressor(maxIter=2), x, x.sum(axis=1)).sample_sizes == (ROWS, ROWS)

@@ -90,9 +90,9 @@ class BinnedBlock:
 
     def take(self, rows: Array) -> Self:
         """Return a block of the rows at these indices."""
-        cells = self.cells
-        if len(cells):
-            cells = cells[concat_ranges(self.matrix().starts[rows], self.lengths[rows])]
+        cells = self.cells[:0].copy()  # even an empty view would keep a staged block mapped
+        if len(self.cells):
+            cells = self.cells[concat_ranges(self.matrix().starts[rows], self.lengths[rows])]
         names = (field.name for field in fields(self) if field.name != "cells")
         taken = {name: getattr(self, name).take(rows, axis=0) for name in names}
         return type(self)(cells=cells, **taken)
