@@ -11,7 +11,7 @@ from scipy import sparse
 from sparkml_course.classification import GBTClassifier
 from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.data.rows.shards import MemoryScratch
-from sparkml_course.models.trees.core.boosting import in_memory, sampled_rows, sampling
+from sparkml_course.models.trees.core.boosting import in_memory, sample_size, sampled_rows, sampling
 from sparkml_course.regression import GBTRegressor
 from tests.models.trees.test_in_memory import assert_same_fit
 from tests.support import (
@@ -52,19 +52,34 @@ def mixed(estimator):
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_every_loss_is_sampled_alike_in_any_layout_and_by_either_booster(name):
+def test_every_loss_is_sampled_alike_in_any_layout_and_by_either_booster(name, monkeypatch):
+    monkeypatch.setattr(sample_size, "_MAX_RARE_VALUE_LOSS", np.inf)  # or it would take every row
     estimator = ESTIMATORS[name].copy().setParams(maxIter=20, maxLeaves=5, stepSize=0.11)
     x, y, w = mixed(estimator)
     sampled = fit(estimator, x, y, w, levels=MIXED_LEVELS)
     assert len(sampled.sample_sizes) == 20
     assert 0 < sampled.sample_sizes[0] < ROWS / 2
-    exact = fit(estimator.copy().setRowSampling("none"), x, y, w, levels=MIXED_LEVELS)
-    assert exact.sample_sizes == (ROWS,) * 20
-    assert sampled.history[0] - sampled.history[-1] > 0.95 * (exact.history[0] - exact.history[-1])
     order = np.random.default_rng(0).permutation(ROWS)
     moved = sparse.csr_array(x[order]), y[order], w[order]
     on_shards = estimator.setMaxSampleMemoryInMB(0)
     assert_same_fit(fit(on_shards, *moved, levels=MIXED_LEVELS, shards=2), sampled)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("has_rare_values", [False, True])
+def test_every_loss_ends_near_that_of_exact_boosting(name, has_rare_values, monkeypatch):
+    sample_from(monkeypatch, 9000)
+    estimator = ESTIMATORS[name].copy().setParams(maxIter=40, maxLeaves=5, stepSize=0.11)
+    x, y, w = mixed(estimator)
+    if not has_rare_values:
+        x[:, 3], x[:, 4] = x[:, 3] % 3, np.where(x[:, 4] == 0, x[:, 0] / 100, x[:, 4])
+    levels = MIXED_LEVELS if has_rare_values else {2: 5, 3: 3}
+    sampled, exact = (
+        fit(estimator.setRowSampling(how), x, y, w, levels=levels) for how in ("auto", "none")
+    )
+    assert exact.sample_sizes == (ROWS,) * 40
+    assert has_rare_values or sampled.sample_sizes[0] < ROWS / 2
+    assert sampled.history[-1] < (1.005 if has_rare_values else 1.02) * exact.history[-1]
 
 
 def test_passes_follow_the_samples_and_not_the_trees():

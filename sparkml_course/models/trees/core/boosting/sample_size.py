@@ -27,6 +27,7 @@ _FIRST_ROUNDS_SHARE = 0.3
 _ENLARGE_ABOVE, _DISCARD_ABOVE = 0.15, 0.25
 # Noise in a threshold mostly averages out over the trees, but noise in a rare value's effect stays.
 _RARE_VALUE_FACTOR = 3.0
+_MAX_RARE_VALUE_LOSS = 0.003  # the part of the loss that such noise may add, even in a large fall
 _MIN_GROWTH, _MAX_GROWTH = 1.5, 8.0
 # No shortfall matters if it is below this part of the loss, over the number of samples so far.
 _NEGLIGIBLE = 5e-4
@@ -86,19 +87,27 @@ class SampleRules:
         self, size: int, done: int, trees: list[BinnedTrees], loss: Losses
     ) -> tuple[bool, int]:
         """Tell whether to keep the trees grown on a sample of `size`, and what size they need."""
-        missing = loss.fall_on_sample - (loss.before - loss.after)
-        shortfall = missing / loss.fall_on_sample if loss.fall_on_sample > 0 else 1.0
-        features = np.concatenate([part.nodes["feature"][part.nodes["is_split"]] for part in trees])
-        rare_share = self.has_rare_values[features].sum() / max(len(features), 1)
-        shortfall *= 1 + (_RARE_VALUE_FACTOR - 1) * rare_share
-        if missing <= _NEGLIGIBLE * loss.before / (1 + done // self.rounds_per_sample):
-            shortfall = 0.0
+        shortfall = self._shortfall(done, trees, loss)
         needed = self._size_for_precision(loss)
         is_kept = shortfall <= _DISCARD_ABOVE and needed <= 2 * size
         if shortfall > _ENLARGE_ABOVE:  # the shortfall is about proportional to one over the size
             growth = min(max(shortfall / _ENLARGE_ABOVE, _MIN_GROWTH), _MAX_GROWTH)
             needed = max(needed, size * growth)
         return is_kept, math.ceil(min(needed, self.rows))
+
+    def _shortfall(self, done: int, trees: list[BinnedTrees], loss: Losses) -> float:
+        """Return the shortfall of these trees, raised as far as they split on rare values."""
+        missing = loss.fall_on_sample - (loss.before - loss.after)
+        if missing <= _NEGLIGIBLE * loss.before / (1 + done // self.rounds_per_sample):
+            return 0.0
+        if min(loss.fall_on_sample, loss.after) <= 0:
+            return 1.0
+        features = np.concatenate([part.nodes["feature"][part.nodes["is_split"]] for part in trees])
+        rare_share = self.has_rare_values[features].sum() / max(len(features), 1)
+        return max(
+            missing / loss.fall_on_sample * (1 + (_RARE_VALUE_FACTOR - 1) * rare_share),
+            missing * rare_share / loss.after / _MAX_RARE_VALUE_LOSS * _DISCARD_ABOVE,
+        )
 
     def _size_for_precision(self, loss: Losses) -> float:
         """Return the size that a regression with little noise needs.
@@ -111,6 +120,7 @@ class SampleRules:
         if loss.after <= 0:
             return math.inf
         final = loss.after * math.sqrt(loss.after / loss.before)  # were the fall to go on slowing
-        power = 2 if losses.needs_line_search(self.loss_kind) else 1  # those are not variances
+        # The absolute and quantile losses grow as a standard deviation does, not as a variance.
+        power = 2 if self.loss_kind in (losses.ABSOLUTE, losses.QUANTILE) else 1
         explained_ratio = min(loss.initial / final, 1e9) ** power - 1
         return self.first_size * (max(explained_ratio, 0) / _MAX_EXPLAINED_RATIO) ** 2
