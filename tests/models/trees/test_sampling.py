@@ -74,12 +74,13 @@ def test_every_loss_ends_near_that_of_exact_boosting(name, has_rare_values, monk
     if not has_rare_values:
         x[:, 3], x[:, 4] = x[:, 3] % 3, np.where(x[:, 4] == 0, x[:, 0] / 100, x[:, 4])
     levels = MIXED_LEVELS if has_rare_values else {2: 5, 3: 3}
-    sampled, exact = (
-        fit(estimator.setRowSampling(how), x, y, w, levels=levels) for how in ("auto", "none")
-    )
+    # Any change of the rows sends greedy trees down another path, so the mean of a few is compared.
+    sampled = [fit(estimator.setSeed(seed), x, y, w, levels=levels) for seed in range(3)]
+    exact = fit(estimator.setRowSampling("none"), x, y, w, levels=levels)
     assert exact.sample_sizes == (ROWS,) * 40
-    assert has_rare_values or sampled.sample_sizes[0] < ROWS / 2
-    assert sampled.history[-1] < (1.005 if has_rare_values else 1.02) * exact.history[-1]
+    assert has_rare_values or sampled[0].sample_sizes[0] < ROWS / 2
+    loss = np.mean([result.history[-1] for result in sampled])
+    assert loss < (1.005 if has_rare_values else 1.02) * exact.history[-1]
 
 
 def test_passes_follow_the_samples_and_not_the_trees():
