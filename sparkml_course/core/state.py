@@ -189,7 +189,9 @@ class FitReport:
     sampleSizes: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
-        shown = (f"{k}={v!r}" for k, v in vars(self).items() if not isinstance(v, tuple))
+        shown = [f"{k}={v!r}" for k, v in vars(self).items() if not isinstance(v, tuple)]
+        if len(set(self.sampleSizes)) > 1:
+            shown.append(f"sampleSizes=({self.sampleSizes[0]}, ..., {self.sampleSizes[-1]})")
         return f"FitReport({', '.join(shown)})"
 
 

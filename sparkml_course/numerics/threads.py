@@ -31,7 +31,7 @@ _sleep = numba.types.ExternalFunction(
 def usable_cores() -> int:
     """Return how many cores this process may use.
 
-    Spark sets OMP_NUM_THREADS to a task's cores, and to `spark.driver.cores` if that is set.
+    Spark sets OMP_NUM_THREADS to a task's cores. So does spark-submit to `spark.driver.cores`.
     """
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(int(limit), _machine_cores())) if limit.isdigit() else _machine_cores()
@@ -45,7 +45,10 @@ def _machine_cores() -> int:
 
 
 def run_threads[R](work: Callable[[int], R], threads: int) -> R:
-    """Call `work` with each rank, all at once, and return the result of rank 0."""
+    """Call `work` with each rank, all at once, and return the result of rank 0.
+
+    `work` must not fail in only some threads, so allocate its memory beforehand.
+    """
     if threads == 1:
         return work(0)
     started = threading.Barrier(threads)

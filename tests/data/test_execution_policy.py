@@ -10,6 +10,7 @@ from sparkml_course.data.rows.execution_policy import (
     Cluster,
     choose_for_fit,
     choose_for_loop,
+    choose_for_trees,
     log_choice,
 )
 
@@ -84,3 +85,20 @@ def test_a_fit_logs_a_choice_again_only_if_it_has_changed(caplog):
         for monitor, tasks in (fit, 4), (fit, 4), (fit, 2), (next_fit, 2):
             log_choice(monitor, "It", Choice("barrier", "it is quickest", tasks))
     assert caplog.messages == [f"It runs {barrier(n)}, because it is quickest" for n in (4, 2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("requested", "may_sample", "megabytes", "execution"),
+    [
+        ("auto", True, 256, "local"),
+        ("auto", False, 256, "local"),
+        ("auto", True, 257, "shards"),
+        ("jobs", True, 1, "local"),
+        ("jobs", False, 1, "shards"),
+        ("barrier", True, 1, "shards"),
+    ],
+)
+def test_where_boosting_grows_its_trees(requested, may_sample, megabytes, execution):
+    assert (
+        choose_for_trees(requested, may_sample, megabytes << 20, 256 << 20).execution == execution
+    )

@@ -76,10 +76,10 @@ def choose_for_fit(requested: str, rows: int, sampled_rows: int) -> Choice:
     if requested in ("jobs", "barrier"):
         return Choice("jobs", _is_set(requested))
     if sampled_rows < rows:
-        return Choice("jobs", f"the driver's sample holds only {sampled_rows:,} of {rows:,} rows")
+        return Choice("jobs", f"its first pass returned only {sampled_rows:,} of {rows:,} rows")
     if requested == "local":
         return Choice("local", _is_set(requested))
-    return Choice("local", f"the driver's sample holds all {rows:,} rows")
+    return Choice("local", f"its first pass returned all {rows:,} rows")
 
 
 def choose_for_trees(requested: str, may_sample: bool, nbytes: int, max_bytes: int) -> Choice:
@@ -91,7 +91,7 @@ def choose_for_trees(requested: str, may_sample: bool, nbytes: int, max_bytes: i
         return Choice("shards", _is_set(requested))
     if requested == "jobs" and not may_sample:
         return Choice("shards", f"{_is_set(requested)}, and rowSampling='none'")
-    need = f"their rows need {nbytes >> 20:,} MB, and maxSampleMemoryInMB is {max_bytes >> 20:,}"
+    need = f"its rows need {nbytes / 2**20:,.1f} MB, and maxSampleMemoryInMB is {max_bytes >> 20:,}"
     return Choice("local" if nbytes <= max_bytes else "shards", need)
 
 

@@ -178,6 +178,20 @@ def test_a_drawn_sample_keeps_nothing_of_its_block_in_memory(monkeypatch):
     assert all(array.base is None for part in parts for array in vars(part).values())
 
 
+def test_outliers_in_the_label_do_not_hide_a_samples_noise():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.integers(100, size=ROWS), rng.normal(size=ROWS)])
+    y = rng.normal(size=100)[x[:, 0].astype(int)] / 2 + x[:, 1] + rng.normal(size=ROWS)
+    y[::1000] = 999_999
+    sizes = fit(GBTRegressor(maxIter=20, lossType="huber"), x, y, levels={0: 100}).sample_sizes
+    assert sizes == (ROWS,) * 20
+
+
+def test_a_regression_of_several_outputs_takes_every_row():
+    x, y = problem(ROWS, 4, classes=0)
+    assert fit(GBTRegressor(maxIter=1), x, np.column_stack([y, 1e3 * y])).sample_sizes == (ROWS,)
+
+
 def test_rows_that_are_all_alike_take_every_row():
     x = np.random.default_rng(0).integers(3, size=(ROWS, 2)) * 1.0
     assert fit(GBTRegressor(maxIter=2), x, x.sum(axis=1)).sample_sizes == (ROWS, ROWS)

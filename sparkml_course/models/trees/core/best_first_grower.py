@@ -43,6 +43,7 @@ _CHANNELS = 4
 # A node whose rows add to fewer cells than this share of all marks them, and keeps no histogram.
 _MAX_MARKED_SHARE = 0.5
 _ROWS_PER_CELL = 16  # a cell of the histogram costs a tree about as much time as this many entries
+_COUNTED_CELLS = 1 << 18  # enough sparse entries to tell how they are spread over the features
 _MARKED = 0  # the slot of the histogram that all such nodes share, which is all zero between them
 _MAX_SLOTS = 256  # which are searched one by one
 _INDEX_BITS = 32  # of an item in the heap; the rest are those of the node's key
@@ -121,7 +122,8 @@ def feature_ranges(block: BinnedBlock, bins: Bins, threads: int) -> list[int]:
     layout = bins.layout
     if threads == 1:
         return [0, bins.features]
-    below = np.append(0, np.cumsum(np.bincount(block.cells, minlength=bins.cells)))
+    step = len(block.cells) // _COUNTED_CELLS | 1
+    below = step * np.append(0, np.cumsum(np.bincount(block.cells[::step], minlength=bins.cells)))
     dense_entries = np.minimum(np.arange(bins.features + 1), layout.dense) * len(block)
     work = dense_entries + below[layout.starts] + _ROWS_PER_CELL * layout.starts
     middles = (work[:-1] + work[1:]) / 2

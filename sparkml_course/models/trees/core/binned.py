@@ -78,15 +78,14 @@ class BinnedBlock:
         """Return the rows with only the features from `first` up to `end`, numbered from zero."""
         if end - first == len(layout.columns):
             return self
-        is_kept = (self.cells >= layout.starts[first]) & (self.cells < layout.starts[end])
-        lengths = self.lengths
-        if len(self.cells):
-            kept_before = np.append(np.uint32(0), np.cumsum(is_kept, dtype=np.uint32))
-            lengths = np.diff(kept_before[self.matrix().starts])
-        dense, cells = self.dense[:, first:end].copy(), self.cells[is_kept]
-        return replace(
-            self, dense=dense, cells=cells - np.uint32(layout.starts[first]), lengths=lengths
-        )
+        cells, lengths = self.cells, self.lengths
+        if len(cells):
+            lengths, bounds = np.empty_like(lengths), (layout.starts[first], layout.starts[end])
+            cells = np.empty(
+                _select_cells(self.matrix(), *bounds, cells[:0].copy(), lengths), np.uint32
+            )
+            _select_cells(self.matrix(), *bounds, cells, lengths)
+        return replace(self, dense=self.dense[:, first:end].copy(), cells=cells, lengths=lengths)
 
     def take(self, rows: Array) -> Self:
         """Return a block of the rows at these indices."""
@@ -193,6 +192,21 @@ def bin_block(bins: Bins, block: Block, is_held_out: Array) -> BinnedBlock:
         used = _bin_rows(values, indices, starts, features, layout, edges, dense, cells, lengths)
     cells = cells[:used].copy()
     return BinnedBlock(dense, cells, lengths, block.y, block.w, block.key, is_held_out)
+
+
+@jit_no_alloc
+def _select_cells(matrix: BinnedMatrix, first: int, end: int, cells: Array, lengths: Array) -> int:
+    """Count the cells from `first` up to `end`, and unless `cells` is empty, copy them into it."""
+    count = 0
+    for row in range(len(lengths)):
+        before = count
+        for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+            if first <= matrix.cells[entry] < end:
+                if len(cells):
+                    cells[count] = matrix.cells[entry] - first
+                count += 1
+        lengths[row] = count - before
+    return count
 
 
 @jit_inline

@@ -15,7 +15,7 @@ import numpy as np
 
 from sparkml_course.models.trees.core.boosting import rounds
 from sparkml_course.models.trees.core.boosting.binned_trees import BinnedTrees
-from sparkml_course.models.trees.core.boosting.sample_size import Losses, SampleRules
+from sparkml_course.models.trees.core.boosting.sample_size import CheckedLosses, SampleRules
 from sparkml_course.models.trees.core.boosting.sampled_rows import SampledRows
 from sparkml_course.models.trees.core.boosting.sampling import CheckResult
 from sparkml_course.models.trees.core.loss_history import LossHistory, check_finite
@@ -33,45 +33,50 @@ class Boosted(NamedTuple):
     sample_sizes: list[int]  # for each round
 
 
-def boost_on_samples(
-    rows: SampledRows, rules: SampleRules, history: LossHistory, min_loss: float
-) -> Boosted:
-    """Run rounds until `history` is done. `min_loss` is the loss of perfect predictions."""
-    kept = rows.check()
+def boost_on_samples(rows: SampledRows, rules: SampleRules, history: LossHistory) -> Boosted:
+    """Run rounds until `history` is done."""
+    latest = rows.check()  # the last pass whose trees were kept
     rows.keep()
-    history, size, sizes = history.extended(_mean_losses(kept).tolist()), rules.first_size, []
-    sampler = None  # that of the sample in `kept`, if it has one that is yet to be used
+    history = history.extended(_mean_losses(latest).tolist())
+    initial_loss = rules.typical_loss(latest.sums.toarray())
+    size = rules.first_size
+    sizes: list[int] = []
+    sampler = None  # that of the sample in `latest`, if it has one that is yet to be used
     while not history.is_done and rules.is_worth_drawing(size):
         if sampler is None:
-            sampler = rows.sampler(size, kept.sums.toarray(), rules.rows)
-            kept = rows.check(sampler=sampler)
+            sampler = rows.sampler(size, latest.sums.toarray(), rules.rows)
+            latest = rows.check(sampler=sampler)
             rows.keep()
-        if not kept.sample_rows:  # which takes very many rows with one key
+        if not (drawn := latest.sample_rows):  # possible if nearly all the rows share a few keys
             break
-        done, last, drawn = history.rounds, rules.last_round(history.rounds), kept.sample_rows
-        run = rows.grow(sampler, kept, LossHistory(done, last))
+        done, last = history.rounds, rules.last_round(history.rounds)
+        run = rows.grow(sampler, latest, LossHistory(done, last))
         next_sampler = rows.sampler(size, run.sums, drawn) if last < history.end else None
         result = rows.check(run.trees, history.end - done, next_sampler)
-        losses, on_sample = _mean_losses(result), np.array(run.history.training)
-        losses[0, 0], fall = history.training[-1], on_sample[0] - on_sample[-1]
-        initial, before, after = np.append(history.training[0], losses[[0, -1], 0]) - min_loss
-        compared = Losses(initial, before, after, fall)
-        is_kept, needed = rules.check(sampler.size, done, run.trees, compared)
+
+        losses = _losses_of_rounds(result, history.training[-1], run.history)
+        fall_on_sample = run.history.training[0] - run.history.training[-1]
+        before, after = (rules.typical_loss(each.sums.toarray()) for each in (latest, result))
+        checked = CheckedLosses(
+            fall_on_sample, losses[0, 0] - losses[-1, 0], initial_loss, before, after
+        )
+        is_good, needed = rules.judge(sampler.size, done, run.trees, checked)
         _log.info(
             "Rounds %d to %d lowered the loss by %.3g on a sample of %s rows, and by %.3g on all%s",
-            *(done + 1, last, fall, f"{drawn:,}", before - after),
-            "" if is_kept else ". They need more rows, and are discarded",
+            *(done + 1, last, fall_on_sample, f"{drawn:,}", checked.fall),
+            "" if is_good else ". They need more rows, and are discarded",
         )
-        size, sampler = max(size, needed), next_sampler if is_kept else None
-        if is_kept:
+        size = max(size, needed)
+        if is_good:
             rows.keep()
-            losses[:, 0] = _interpolated(losses[:, 0], on_sample)
-            kept, history = result, history.extended(losses[1:].tolist())
+            latest, sampler = result, next_sampler
+            history = history.extended(losses[1:].tolist())
             sizes += [drawn] * (history.rounds - done)
             rows.monitor.on_step(history.rounds, history.end, history.training[-1])
         else:
             result.sample.clear()
-    kept.sample.clear()
+            sampler = None
+    latest.sample.clear()
     if history.is_done:
         return Boosted(rows.trees, history, sizes)
     _log.info("Rounds from %d on take every row", history.rounds + 1)
@@ -87,12 +92,17 @@ def _mean_losses(result: CheckResult) -> Array:
     return np.array([rounds.mean_losses(each) for each in totals])
 
 
-def _interpolated(losses: Array, on_sample: Array) -> Array:
-    """Fill the gaps in the training losses with the sample's curve, scaled to meet their ends."""
-    filled = losses.copy()
-    for first, last in pairwise(np.flatnonzero(~np.isnan(losses))):
+def _losses_of_rounds(result: CheckResult, before: float, sample: LossHistory) -> Array:
+    """Return the training and held-out losses before a sample's rounds and after each of them.
+
+    Gaps in the training losses are filled with the sample's curve, scaled to meet their ends.
+    """
+    losses, on_sample = _mean_losses(result), np.array(sample.training)
+    training = losses[:, 0]
+    training[0] = before
+    for first, last in pairwise(np.flatnonzero(~np.isnan(training))):
         falls = on_sample[first] - on_sample[first + 1 : last]
         whole = on_sample[first] - on_sample[last]
         shares = (falls / whole).clip(0, 1) if whole else 0.0
-        filled[first + 1 : last] = losses[first] + shares * (losses[last] - losses[first])
-    return filled
+        training[first + 1 : last] = training[first] + shares * (training[last] - training[first])
+    return losses

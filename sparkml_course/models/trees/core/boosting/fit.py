@@ -88,11 +88,11 @@ def _boost(training: TrainingData, data: TreeDataset, booster: GradientBooster) 
     # Without ids a key is a position, on which the model must not depend unless subsampling does.
     by_content = not training.data_stats.schema.id_name and settings.rate == 1
     copies_per_key = float(data.sketch.sample.copies.mean()) if by_content else 1.0
-    if (rules := SampleRules.of(booster, copies_per_key)) is None:
+    if (rules := SampleRules.of(booster, copies_per_key, min_losses[0])) is None:
         run = boost_rows(data.binned(), count, booster, history)
         return Boosted(run.trees, run.history, [data.sketch.rows] * run.history.rounds)
     binned = replace(data, encoder=replace(data.encoder, keys_by_content=by_content)).binned()
-    return boost_on_samples(SampledRows(binned, count, booster), rules, history, min_losses[0])
+    return boost_on_samples(SampledRows(binned, count, booster), rules, history)
 
 
 def _round_config(
@@ -113,7 +113,7 @@ def _round_config(
         if is_class
         else 1,
         rows=data.sketch.rows,
-        weight_scale=2.0 ** -math.frexp(weight)[1],
+        weight_scale=2.0 ** min(-math.frexp(weight)[1], 1000),
         key=settings.key,
         rate=float(settings.rate),
         min_draw=int(Sampling.of(settings.rate, False).bounds[0]),

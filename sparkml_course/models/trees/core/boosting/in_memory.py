@@ -78,8 +78,8 @@ def boost_in_memory(
     levels = _FIRST_LEVELS * bool(bins.layout.is_category.any())
     parts: list[BinnedTrees] = []
 
-    def run(trees: BinnedTrees, loss_table: Array, rank: int) -> int:
-        own = rank, histograms[rank], grower.new_tree(shared, levels)
+    def run(growing: list[grower.Tree], trees: BinnedTrees, loss_table: Array, rank: int) -> int:
+        own = rank, histograms[rank], growing[rank]
         is_first = not parts
         return _run_rounds(
             config, rows, buffers, shared, *own, history.rounds, is_first, trees, loss_table
@@ -92,7 +92,8 @@ def boost_in_memory(
         wanted = min(history.certain_rounds, max(1, int(most / outputs)))
         trees = BinnedTrees.empty(wanted * outputs, nodes, levels)
         loss_table = np.empty((wanted + 1, 2))
-        done = run_threads(partial(run, trees, loss_table), threads)
+        growing = [grower.new_tree(shared, levels) for _ in range(threads)]
+        done = run_threads(partial(run, growing, trees, loss_table), threads)
         check_finite(buffers.totals)
         history = history.extended(loss_table[bool(history.training) : done + 1].tolist())
         parts.append(trees.head(done * outputs))

@@ -15,6 +15,8 @@ from sparkml_course.models.trees.core.best_first_grower import max_leaves
 from sparkml_course.models.trees.core.boosting import in_memory, losses
 from sparkml_course.models.trees.core.boosting.binned_trees import BinnedTrees
 from sparkml_course.models.trees.core.boosting.distributed import GradientBooster
+from sparkml_course.models.trees.core.boosting.rounds import LOSS, WEIGHT
+from sparkml_course.numerics import exact
 from sparkml_course.numerics.matrices import Array
 
 MIN_SAMPLE_ROWS = 250_000
@@ -31,17 +33,20 @@ _MAX_RARE_VALUE_LOSS = 0.003  # the part of the loss that such noise may add, ev
 _MIN_GROWTH, _MAX_GROWTH = 1.5, 8.0
 # No shortfall matters if it is below this part of the loss, over the number of samples so far.
 _NEGLIGIBLE = 5e-4
+_MAX_LOSS_RATIO = 10  # a row's loss is capped at this many times the mean
 # The first size serves a regression that explains up to this many times the variance it leaves.
 _MAX_EXPLAINED_RATIO = 4.0
 
 
-class Losses(NamedTuple):
-    """These are the training losses that a check compares, less that of perfect predictions."""
+class CheckedLosses(NamedTuple):
+    """These are the mean training losses from which a sample's rounds are judged."""
 
-    initial: float  # on all the rows, before the fit's first round
-    before: float  # on all the rows, before the sample's rounds
-    after: float
     fall_on_sample: float
+    fall: float  # on all the rows
+    # These are on all the rows too, as `SampleRules.typical_loss` gives them.
+    initial: float  # before the fit's first round
+    before: float  # before the sample's rounds
+    after: float
 
 
 @dataclass(frozen=True)
@@ -52,10 +57,13 @@ class SampleRules:
     rows: int
     rounds_per_sample: int
     loss_kind: int
+    min_loss: float  # that of perfect predictions
     has_rare_values: Array  # for each feature
 
     @classmethod
-    def of(cls, booster: GradientBooster, copies_per_key: float) -> SampleRules | None:
+    def of(
+        cls, booster: GradientBooster, copies_per_key: float, min_loss: float
+    ) -> SampleRules | None:
         """Return the rules, or None if every round is to take every row.
 
         Rows with one key are drawn together, so it takes more of them to give a sample as good.
@@ -65,8 +73,17 @@ class SampleRules:
         work = in_memory.tree_work(booster.bins, rows) * booster.outputs
         if not settings.samples_rows or work < MIN_WORK or size > _MAX_FIRST_SHARE * rows:
             return None
+        if booster.config.groups > 1:  # in one loss, an output of large units would hide the others
+            return None
         rounds = round(min(max(1 / settings.step_size, _MIN_ROUNDS), _MAX_ROUNDS))
-        return cls(int(size), rows, rounds, booster.config.loss.kind, booster.bins.has_rare_values)
+        return cls(
+            int(size),
+            rows,
+            rounds,
+            booster.config.loss.kind,
+            min_loss,
+            booster.bins.has_rare_values,
+        )
 
     def is_worth_drawing(self, size: int) -> bool:
         """Tell whether a sample of this size is enough smaller than all the rows."""
@@ -83,8 +100,18 @@ class SampleRules:
             return math.ceil(_FIRST_ROUNDS_SHARE * self.rounds_per_sample)
         return (done // self.rounds_per_sample + 1) * self.rounds_per_sample
 
-    def check(
-        self, size: int, done: int, trees: list[BinnedTrees], loss: Losses
+    def typical_loss(self, sums: Array) -> float:
+        """Return how far the mean loss in these exact sums is above that of perfect predictions.
+
+        Outliers in a regression's labels are capped, or no other loss would seem to matter.
+        """
+        total = exact.value_of(sums[LOSS])
+        if not losses.is_classification(self.loss_kind) and self.loss_kind != losses.POISSON:
+            total = exact.winsorized_sum(sums[LOSS], self.rows / _MAX_LOSS_RATIO)
+        return total / exact.value_of(sums[WEIGHT]) - self.min_loss
+
+    def judge(
+        self, size: int, done: int, trees: list[BinnedTrees], loss: CheckedLosses
     ) -> tuple[bool, int]:
         """Tell whether to keep the trees grown on a sample of `size`, and what size they need."""
         shortfall = self._shortfall(done, trees, loss)
@@ -95,9 +122,9 @@ class SampleRules:
             needed = max(needed, size * growth)
         return is_kept, math.ceil(min(needed, self.rows))
 
-    def _shortfall(self, done: int, trees: list[BinnedTrees], loss: Losses) -> float:
+    def _shortfall(self, done: int, trees: list[BinnedTrees], loss: CheckedLosses) -> float:
         """Return the shortfall of these trees, raised as far as they split on rare values."""
-        missing = loss.fall_on_sample - (loss.before - loss.after)
+        missing = loss.fall_on_sample - loss.fall
         if missing <= _NEGLIGIBLE * loss.before / (1 + done // self.rounds_per_sample):
             return 0.0
         if min(loss.fall_on_sample, loss.after) <= 0:
@@ -109,7 +136,7 @@ class SampleRules:
             missing * rare_share / loss.after / _MAX_RARE_VALUE_LOSS * _DISCARD_ABOVE,
         )
 
-    def _size_for_precision(self, loss: Losses) -> float:
+    def _size_for_precision(self, loss: CheckedLosses) -> float:
         """Return the size that a regression with little noise needs.
 
         A sample's splits lie a little off the best, which costs a tiny part of all that the trees
@@ -119,7 +146,8 @@ class SampleRules:
             return 0.0
         if loss.after <= 0:
             return math.inf
-        final = loss.after * math.sqrt(loss.after / loss.before)  # were the fall to go on slowing
+        # This guesses that all later rounds together achieve half as much again as these did.
+        final = loss.after * math.sqrt(loss.after / loss.before)
         # The absolute and quantile losses grow as a standard deviation does, not as a variance.
         power = 2 if self.loss_kind in (losses.ABSOLUTE, losses.QUANTILE) else 1
         explained_ratio = min(loss.initial / final, 1e9) ** power - 1

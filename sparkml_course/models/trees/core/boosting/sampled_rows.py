@@ -40,7 +40,7 @@ def boost_rows(
     driver, and is emptied.
     """
     choice, blocks = _choose(rows, count, booster), at_hand or []
-    log_choice(rows.monitor, "Growing the trees", choice)
+    log_choice(rows.monitor, "Boosting", choice)
     if choice.execution != "local" or sum(map(len, blocks)) < count:
         blocks.clear()
     if choice.execution != "local":
@@ -69,7 +69,9 @@ class SampledRows:
         self.trees: list[BinnedTrees] = []
         self._shared: list[Callable[[], Sequence[BinnedTrees]]] = []
         self._unshared: list[BinnedTrees] = []
-        self._name, self._obsolete = uuid.uuid4().hex, uuid.uuid4().hex  # of cached scores
+        # Shards cache the kept scores and one other version, which the next check drops. That is
+        # the last check's, or after `keep` the version before it.
+        self._name, self._other_name = uuid.uuid4().hex, uuid.uuid4().hex
         self._checked: Sequence[BinnedTrees] = ()
 
     @property
@@ -94,13 +96,13 @@ class SampledRows:
             limit = self._booster.settings.sample_bytes / in_memory.row_bytes(self._booster)
         # Shards may differ in size or in gradients, and together they send at most twice the limit.
         max_rows, name = (limit / self._rows.shard_count, limit / self._count), uuid.uuid4().hex
-        task = Check(self._scores, name, self._obsolete, trees, extra_round, sampler, max_rows)
-        self._obsolete, self._checked = name, trees
+        task = Check(self._scores, name, self._other_name, trees, extra_round, sampler, max_rows)
+        self._other_name, self._checked = name, trees
         return self._rows.reduce(task)
 
     def keep(self) -> None:
         """Keep the trees of the last check, and go on from the scores that it cached."""
-        self._name, self._obsolete = self._obsolete, self._name
+        self._name, self._other_name = self._other_name, self._name
         self.trees += self._checked
         self._unshared += self._checked
         # Every pass carries the trees, for a shard that has lost its scores, so many are broadcast.

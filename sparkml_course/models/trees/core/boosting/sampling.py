@@ -20,7 +20,7 @@ from sparkml_course.models.trees.core.binned import BinnedBlock, ScoredBlock
 from sparkml_course.models.trees.core.boosting import rounds
 from sparkml_course.models.trees.core.boosting.binned_trees import BinnedTrees
 from sparkml_course.models.trees.core.boosting.distributed import GradientBooster
-from sparkml_course.models.trees.core.boosting.rounds import FIRST_GROUP, GROUP_SUMS, RowValues
+from sparkml_course.models.trees.core.boosting.rounds import FIRST_GROUP, RowValues
 from sparkml_course.models.trees.core.targets import row_draw
 from sparkml_course.numerics import exact
 from sparkml_course.numerics.jit import jit_no_alloc
@@ -38,7 +38,8 @@ class Sampler(NamedTuple):
     key: int
     size: int  # about how many rows it draws
     uniform: float  # the probability that every row has at least
-    rates: Array  # groups x 2: the probability for each unit of hessian and of absolute gradient
+    per_hessian: float  # what each unit of a row's weighted hessians adds to that
+    per_gradient: float
 
     @classmethod
     def of(cls, key: int, size: int, rows: int, sums: Array, summed_rows: int) -> Sampler:
@@ -46,35 +47,32 @@ class Sampler(NamedTuple):
 
         `sums` are exact sums over `summed_rows` rows, which may be those of an earlier sample.
         """
-        groups = sums[FIRST_GROUP:].reshape(-1, GROUP_SUMS, sums.shape[1])
         # A row is drawn at most once, so outliers must not use up the sample.
         parts = min(size, summed_rows) / 8
-        pairs = groups[:, [rounds.HESSIANS, rounds.GRADIENTS]]
-        totals = np.array(
-            [[exact.winsorized_sum(each.copy(), parts) for each in pair] for pair in pairs]
-        )
-        shares = np.array([_HESSIAN_SHARE, _GRADIENT_SHARE]) * size / len(groups)
-        return cls(key, size, _UNIFORM_SHARE * size / rows, ratio(shares, totals))
+        indices = FIRST_GROUP + rounds.HESSIANS, FIRST_GROUP + rounds.GRADIENTS
+        totals = np.array([exact.winsorized_sum(sums[index].copy(), parts) for index in indices])
+        rates = ratio(np.array([_HESSIAN_SHARE, _GRADIENT_SHARE]) * size, totals)
+        return cls(key, size, _UNIFORM_SHARE * size / rows, *rates.tolist())
 
     def draw(self, block: BinnedBlock, rows: RowValues) -> ScoredBlock:
         """Return the training rows of a block that are drawn, given their gradients."""
         copies = np.empty(len(block), np.int32)
-        _draw_copies(self.key, self.uniform, self.rates.copy(), rows, copies)
+        _draw_copies(self, rows, copies)
         drawn = np.flatnonzero(copies)
         return ScoredBlock.of(block.take(drawn), rows.scores[drawn], copies[drawn])
 
 
 @jit_no_alloc
-def _draw_copies(key: int, uniform: float, rates: Array, rows: RowValues, copies: Array) -> None:
+def _draw_copies(sampler: Sampler, rows: RowValues, copies: Array) -> None:
     for row in range(len(copies)):
         rate = 0.0
         for output in range(len(rows.gradients)):
-            group = output if len(rates) > 1 else 0
-            rate += rates[group, 0] * rows.hessians[output, row]
-            rate += rates[group, 1] * abs(rows.gradients[output, row])
+            rate += sampler.per_hessian * rows.hessians[output, row]
+            rate += sampler.per_gradient * abs(rows.gradients[output, row])
         # The probability is rounded to one over a whole number, so that counts of rows stay whole.
-        count = np.int64(min(max(1 / (uniform + rows.w[row] * rate) + 0.5, 1.0), _MAX_COPIES))
-        is_drawn = row_draw(rows.key[row], key) * np.float64(count) <= 2.0**63
+        probability = sampler.uniform + rows.w[row] * rate
+        count = np.int64(min(max(1 / probability + 0.5, 1.0), _MAX_COPIES))
+        is_drawn = row_draw(rows.key[row], sampler.key) * np.float64(count) <= 2.0**63
         copies[row] = count * is_drawn * rows.copies[row]
 
 
