@@ -11,11 +11,11 @@ from sklearn import tree as sklearn_tree
 from sparkml_course.classification import GBTClassifier
 from sparkml_course.data.columns.schema import AuxiliaryColumn
 from sparkml_course.errors import InputError
-from sparkml_course.models.trees.core.boosting import (
-    BOOSTED_CLASSIFICATION_LOSSES,
-    BOOSTED_REGRESSION_LOSSES,
-)
 from sparkml_course.models.trees.core.boosting.distributed import GradientBooster
+from sparkml_course.models.trees.core.boosting.losses import (
+    CLASSIFICATION_LOSSES,
+    REGRESSION_LOSSES,
+)
 from sparkml_course.numerics import exact
 from sparkml_course.regression import (
     AdaBoostRegressor,
@@ -66,7 +66,7 @@ def test_an_outlier_label_does_not_stop_a_forest_from_splitting_categories():
     assert np.median(np.abs(predicted + x[:, 1] - truth)) < 0.15
 
 
-@pytest.mark.parametrize("loss", BOOSTED_CLASSIFICATION_LOSSES[::2])
+@pytest.mark.parametrize("loss", CLASSIFICATION_LOSSES[::2])
 def test_an_outlier_weight_does_not_stop_boosting_from_splitting_categories(loss):
     x, _, y = levels_that_matter()
     w = np.append(1e6, np.ones(len(y) - 1))
@@ -83,7 +83,7 @@ def test_robust_losses_survive_an_outlier_where_most_labels_are_equal(loss, outl
     assert np.abs(predictions(GBTRegressor(lossType=loss), x, y) - truth)[1:].mean() < 0.02
 
 
-@pytest.mark.parametrize("loss", BOOSTED_REGRESSION_LOSSES)
+@pytest.mark.parametrize("loss", REGRESSION_LOSSES)
 def test_no_loss_depends_on_the_units_of_labels_or_weights(loss):
     x, truth, y = levels_that_matter(1500)
     estimator = GBTRegressor(lossType=loss, maxIter=20)
@@ -125,7 +125,7 @@ def test_each_output_has_its_own_units(loss):
     assert_allclose(raw_of(learn(estimator, x, both, levels=LEVELS), x), alone, rtol=1e-8)
 
 
-@pytest.mark.parametrize("loss", BOOSTED_CLASSIFICATION_LOSSES[::2])
+@pytest.mark.parametrize("loss", CLASSIFICATION_LOSSES[::2])
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("rounds", [20, 100])
 def test_a_class_found_only_in_held_out_rows_changes_nothing(loss, classes, rounds):
@@ -145,7 +145,7 @@ def test_held_out_rows_that_all_have_unknown_classes_are_refused():
         learn(GBTClassifier(), x, np.where(auxiliary[1], 2, y), auxiliary=auxiliary)
 
 
-@pytest.mark.parametrize("loss", BOOSTED_REGRESSION_LOSSES)
+@pytest.mark.parametrize("loss", REGRESSION_LOSSES)
 def test_a_held_out_outlier_does_not_end_boosting(loss):
     x, truth, y = levels_that_matter(2000)
     estimator = GBTRegressor(lossType=loss, validationTol=0.001)

@@ -7,16 +7,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sparkml_course.base.estimator import learners_of
 from sparkml_course.classification import GBTClassifier
 from sparkml_course.data.columns.raw import RawFeatures
-from sparkml_course.models.trees.core.boosting import (
-    BOOSTED_CLASSIFICATION_LOSSES,
-    BOOSTED_REGRESSION_LOSSES,
+from sparkml_course.models.trees.core.boosting.losses import (
+    CLASSIFICATION_LOSSES,
+    REGRESSION_LOSSES,
 )
 from sparkml_course.regression import GBTRegressor
 from sparkml_course.tuning.grids import learner_groups
 from tests.support import learn, problem, raw_of, training
 
 
-@pytest.mark.parametrize("loss", BOOSTED_REGRESSION_LOSSES)
+@pytest.mark.parametrize("loss", REGRESSION_LOSSES)
 def test_a_short_run_of_small_steps_reaches_the_labels(loss):
     x = np.random.default_rng(0).integers(2, size=(3000, 1)) * 1.0
     y = 10 + 90 * x[:, 0] + np.random.default_rng(1).normal(size=3000)
@@ -24,7 +24,7 @@ def test_a_short_run_of_small_steps_reaches_the_labels(loss):
     assert_allclose(raw_of(state, [[0], [1]])[:, 0], [10, 100], atol=3)
 
 
-@pytest.mark.parametrize("loss", BOOSTED_CLASSIFICATION_LOSSES[::2])
+@pytest.mark.parametrize("loss", CLASSIFICATION_LOSSES[::2])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_short_run_finds_a_rare_class(loss, classes):
     counts = np.array([[50, 4750, 200], [140, 40, 20]])[:, :classes]
