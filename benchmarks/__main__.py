@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help="names of rows; all by default")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--transform", action="store_true", help="time scoring, not fitting")
-    parser.add_argument("--public", action="store_true", help="trees on the named data sets")
+    parser.add_argument("--public", action="store_true", help="forests on the named data sets")
     parser.add_argument("--boosting", action="store_true", help="boosting on checked samples")
     parser.add_argument("--nonlinear", action="store_true", help="kNN, perceptrons, kernels")
     parser.add_argument("--first", action="store_true", help="the first calls of a new process")

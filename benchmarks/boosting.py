@@ -16,10 +16,12 @@ from pyspark.find_spark_home import _find_spark_home
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from scipy.sparse import issparse
 from sklearn.metrics import log_loss
 from xgboost.spark import SparkXGBClassifier
 
 from benchmarks import data
+from benchmarks.public import TABLES
 from benchmarks.report import arrays, header, row, timed
 from sparkml_course.base.estimator import learners_of
 from sparkml_course.classification import GBTClassifier
@@ -29,6 +31,7 @@ from tests.support import training
 
 ROWS = 2_000_000
 _TALL = partial(data.dense, 50)
+_PUBLIC_ROUNDS = {"flights": 100, "covertype": 100, "reuters": 100, "fashion": 10}
 _LEVELS = 5000, 2000, 500
 
 
@@ -124,6 +127,28 @@ def _in_other_session(name: str) -> None:
     spark.stop()
 
 
+def _public(spark: SparkSession) -> None:
+    """Time trees of 31 leaves on public data. Each cell holds the seconds and the log loss."""
+    header("Data", "Rounds", "Ours", "xgboost.spark", "LightGBM, in memory")
+    shape = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0, "learning_rate": 0.1}
+    for name, rounds in _PUBLIC_ROUNDS.items():
+        table, cells = TABLES[name](), []
+        form = {"enable_sparse_data_optim": True, "missing": 0.0} if issparse(table.x) else {}
+        for source, estimator, param in (
+            (table, GBTClassifier(**table.feature_params), "maxIter"),
+            (table.codes(), SparkXGBClassifier(num_workers=2, **shape, **form), "n_estimators"),
+        ):
+            train = source.frame(spark, False).repartition(2).cache()
+            estimator.fit(train, {estimator.getParam(param): 1})
+            timed_fit = estimator.copy({estimator.getParam(param): rounds})
+            cells.append("{} s, {}".format(*_cells(timed_fit, train, source.frame(spark, True))))
+            spark.catalog.clearCache()
+        peer = lightgbm.LGBMClassifier(n_estimators=rounds, n_jobs=2, verbose=-1)
+        seconds, model = timed(partial(peer.fit, *table.part(False)))
+        x, y = table.part(True)
+        row(name, rounds, *cells, f"{seconds:.1f} s, {log_loss(y, model.predict_proba(x)):.5f}")
+
+
 def _rare(rng: np.random.Generator, rows: int) -> tuple[Array, Array]:
     x, score = data.curved(30, rng, rows)
     return x, score / 2 - 6.5
@@ -187,6 +212,7 @@ def _tiny(spark: SparkSession) -> None:
 
 COMPARISONS: dict[str, Callable[[SparkSession], None]] = {
     "tall": _tall,
+    "public": _public,
     "tiny": _tiny,
     **{
         name: partial(_beside_exact, name)

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -69,12 +69,11 @@ def assert_nothing_left():
         shipped = [
             p for p in psutil.process_iter(["cwd", "name"]) if str(CLUSTER) in str(p.info["cwd"])
         ]
-        forks = [
-            p
-            for p in shipped
-            if p.info["name"].startswith("python") and p.parent().name() != "java"
-        ]
-        ports = [c for p in forks for c in p.net_connections() if c.status == "LISTEN"]
+        ports = []
+        for process in shipped:
+            with suppress(psutil.NoSuchProcess):  # a cancelled task's worker may end at any moment
+                if process.info["name"].startswith("python") and process.parent().name() != "java":
+                    ports += [c for c in process.net_connections() if c.status == "LISTEN"]
         left = staged(), spark.sparkContext._jsc.getPersistentRDDs().size(), ports
         if left == ([], 0, []):
             return
