@@ -170,7 +170,7 @@ def _level_effects(spark: SparkSession, rows: int, seed: int) -> DataFrame:
         frame = frame.withColumn(
             f"c{index}", F.floor(F.rand(10 * seed + index) * count).cast("string")
         )
-        score += F.xxhash64(f"c{index}", F.lit(index)) / 2**63 * 0.7
+        score += F.xxhash64(f"c{index}", F.lit(index)) / 2.0**63 * 0.7
     return frame.withColumn(
         "label", (F.rand(10 * seed + 9) < 1 / (1 + F.exp(-score))).cast("double")
     )
